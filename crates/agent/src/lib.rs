@@ -1,0 +1,1 @@
+//! The program that fabcheck runs on each host.

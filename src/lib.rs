@@ -1,0 +1,1 @@
+//! A libfabric provider-compatibility test harness.
