@@ -1,0 +1,97 @@
+//! What the agent tells about its host when greeted, the login environment included.
+
+use std::fs;
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
+use std::sync::mpsc;
+use std::thread;
+use std::time::Duration;
+
+use fabcheck_agent::sysfs;
+use fabcheck_agent::wire::{Env, Facts, Hello};
+use rustix::process::{Resource, getrlimit};
+use rustix::time::{ClockId, clock_getres};
+
+use crate::job::Scratch;
+
+const LOGIN_LIMIT: Duration = Duration::from_secs(20);
+const AGENT_VAR: &str = "FABCHECK_LOGIN_AGENT";
+const FILE_VAR: &str = "FABCHECK_LOGIN_FILE";
+
+pub fn gather(hello: &Hello) -> io::Result<Facts> {
+    let snapshot = sysfs::snapshot(&hello.sysfs)
+        .map_err(|e| io::Error::other(format!("cannot read the sysfs root {e}")))?;
+    let root = fs::metadata(&hello.sysfs)?;
+    let uname = rustix::system::uname();
+    let hostname = uname.nodename().to_string_lossy().into_owned();
+    let line = |path: &std::path::Path| {
+        fs::read_to_string(path)
+            .ok()
+            .map(|text| text.trim().to_owned())
+    };
+    let machine =
+        line("/proc/sys/kernel/random/boot_id".as_ref()).unwrap_or_else(|| hostname.clone());
+    Ok(Facts {
+        hostname,
+        arch: std::env::consts::ARCH.to_owned(),
+        kernel: uname.release().to_string_lossy().into_owned(),
+        identity: format!("{machine}/{}/{}", root.dev(), root.ino()),
+        tick_us: clock_getres(ClockId::MonotonicCoarse).tv_nsec as u64 / 1000,
+        memlock_bytes: getrlimit(Resource::Memlock).current,
+        product: line(&hello.sysfs.join("class/dmi/id/product_name")),
+        emulated: snapshot.devices.values().any(|device| device.emulated),
+        env: if hello.login { login_env()? } else { own_env() },
+    })
+}
+
+fn own_env() -> Env {
+    let pairs = std::env::vars_os()
+        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
+    pairs
+        .filter(|(name, _)| name != AGENT_VAR && name != FILE_VAR)
+        .collect()
+}
+
+/// The other end of [`login_env`]. It writes to a file, since profiles print what they like.
+pub fn print_env() -> io::Result<()> {
+    fs::write(
+        std::env::var_os(FILE_VAR).unwrap_or_default(),
+        serde_json::to_vec(&own_env())?,
+    )
+}
+
+/// Users' paths come from profiles and modules, which only a login shell reads.
+fn login_env() -> io::Result<Env> {
+    let shell = std::env::var("SHELL").unwrap_or_else(|_| "/bin/sh".to_owned());
+    let file = Scratch::new()?;
+    let mut command = Command::new(&shell);
+    // csh takes -l only as its sole argument.
+    if shell.ends_with("csh") {
+        command.arg0("-csh");
+    } else {
+        command.arg("-l");
+    }
+    command.args(["-c", &format!("exec \"${AGENT_VAR}\" print-env")]);
+    command
+        .env(AGENT_VAR, std::env::current_exe()?)
+        .env(FILE_VAR, file.path());
+    let mut child = command
+        .stdin(Stdio::null())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .spawn()?;
+    let (done, ended) = mpsc::channel();
+    thread::spawn(move || done.send(child.wait()));
+    let problem = |what: &str| {
+        io::Error::other(format!(
+            "the login shell ({shell} -l) {what}. Mend the profile, or set `login: false` for this host"
+        ))
+    };
+    ended
+        .recv_timeout(LOGIN_LIMIT)
+        .map_err(|_| problem(&format!("did not finish in {} s", LOGIN_LIMIT.as_secs())))??;
+    serde_json::from_slice(&file.contents(16 << 20)?)
+        .map_err(|_| problem("ended without running its command"))
+}

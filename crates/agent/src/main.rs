@@ -1,0 +1,43 @@
+//! The agent: the one program that fabcheck starts on a host.
+//!
+//! It is two processes. The outer one only waits, then kills whatever is left below it; the
+//! inner one serves the engine. Either cleans up when the other is killed.
+
+mod facts;
+mod job;
+mod lock;
+mod port;
+mod process_tree;
+mod ready;
+mod serve;
+mod sockets;
+mod supervise;
+
+use std::process::ExitCode;
+
+use fabcheck_agent::wire;
+
+fn main() -> ExitCode {
+    let args: Vec<_> = std::env::args_os().skip(1).collect();
+    let result = match args.first().and_then(|arg| arg.to_str()) {
+        Some("version") => {
+            println!("{}", wire::VERSION);
+            Ok(())
+        }
+        Some("start") => std::env::current_exe()
+            .and_then(|me| supervise::run(me.as_ref(), &["serve".into()], false)),
+        Some("guard") if args.len() > 1 => supervise::run(&args[1], &args[2..], true),
+        Some("serve") => serve::run(),
+        Some("print-env") => facts::print_env(),
+        _ => Err(std::io::Error::other(
+            "this program is started by fabcheck, not by hand",
+        )),
+    };
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(e) => {
+            eprintln!("fabcheck-agent: {e}");
+            ExitCode::FAILURE
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! Reads the RDMA counter files under a sysfs root, as they are. The engine gives them meaning.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::io::{self, Read};
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+/// Every counter file of one host at one moment.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Snapshot {
+    pub devices: BTreeMap<String, Device>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Device {
+    pub driver: Option<String>,
+    /// Whether this is fabcheck's software device.
+    pub emulated: bool,
+    /// For how long the kernel caches `hw_counters`.
+    pub lifespan_ms: u64,
+    /// By path below the device, such as `ports/1/hw_counters/send_bytes`.
+    pub files: BTreeMap<String, Reading>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Reading {
+    Value(u64),
+    /// What the file held in place of a number, or why it could not be read.
+    Unreadable(String),
+}
+
+/// A root without `class/infiniband` has no devices; a root that is not there is an error.
+pub fn snapshot(root: &Path) -> io::Result<Snapshot> {
+    let in_path =
+        |path: &Path, e: io::Error| io::Error::new(e.kind(), format!("{}: {e}", path.display()));
+    fs::read_dir(root).map_err(|e| in_path(root, e))?;
+    let class = root.join("class/infiniband");
+    let devices = match names(&class) {
+        Ok(names) => names,
+        Err(e) if e.kind() == io::ErrorKind::NotFound => Vec::new(),
+        Err(e) => return Err(in_path(&class, e)),
+    };
+    let devices = devices
+        .into_iter()
+        .filter(|name| class.join(name).is_dir())
+        .map(|name| {
+            let device = device(&class.join(&name));
+            (name, device)
+        });
+    Ok(Snapshot {
+        devices: devices.collect(),
+    })
+}
+
+fn device(dir: &Path) -> Device {
+    let driver = fs::read_link(dir.join("device/driver")).ok();
+    let mut device = Device {
+        driver: driver.and_then(|path| Some(path.file_name()?.to_string_lossy().into_owned())),
+        emulated: dir.join("emulated").exists(),
+        ..Device::default()
+    };
+    let mut groups = vec!["hw_counters".to_owned()];
+    for port in names(&dir.join("ports")).unwrap_or_default() {
+        groups.extend(
+            ["hw_counters", "counters", "counters_ext"]
+                .map(|group| format!("ports/{port}/{group}")),
+        );
+    }
+    for group in groups {
+        for name in names(&dir.join(&group)).unwrap_or_default() {
+            let path = format!("{group}/{name}");
+            match (name.as_str(), reading(&dir.join(&path))) {
+                ("lifespan", Reading::Value(ms)) => device.lifespan_ms = device.lifespan_ms.max(ms),
+                ("lifespan", _) => {}
+                (_, reading) => drop(device.files.insert(path, reading)),
+            }
+        }
+    }
+    device
+}
+
+fn names(dir: &Path) -> io::Result<Vec<String>> {
+    let names = fs::read_dir(dir)?
+        .flatten()
+        .map(|entry| entry.file_name().to_string_lossy().into_owned());
+    Ok(names.filter(|name| !name.starts_with('.')).collect())
+}
+
+fn reading(path: &Path) -> Reading {
+    // sysfs gives a whole attribute in one read.
+    let mut bytes = [0; 128];
+    match fs::File::open(path).and_then(|mut file| file.read(&mut bytes)) {
+        Ok(len) => {
+            let text = String::from_utf8_lossy(&bytes[..len]);
+            let text = text.trim();
+            text.parse().map_or_else(
+                |_| Reading::Unreadable(format!("holds {text:?}")),
+                Reading::Value,
+            )
+        }
+        Err(e) => Reading::Unreadable(e.to_string()),
+    }
+}
