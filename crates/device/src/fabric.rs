@@ -1,0 +1,176 @@
+//! The directory through which the processes of one lab find each other.
+//!
+//! | Entry | Meaning |
+//! |---|---|
+//! | `slots` | A process holds the lock on one byte, its slot. |
+//! | `SLOT.sock` | Where that process listens. |
+//! | `GID` | A process holds the lock on byte N while it has the device's queue pair N. |
+//! | `GID.N` | A symbolic link to the socket of that process. |
+//!
+//! Only the locks confer ownership, and the kernel drops them with their process. Whatever else a
+//! killed process leaves is replaced by the next owner.
+
+use crate::link::{Link, LinkId};
+use crate::model::{Address, Gid, MAX_QPS};
+use crate::os::{self, Epoll};
+use crate::status::{Status, complain};
+use std::collections::{BTreeMap, btree_map::Entry};
+use std::fs::{self, DirBuilder, File, Permissions};
+use std::io::{self, ErrorKind};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt, symlink};
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::{Path, PathBuf};
+
+pub const LISTENER: LinkId = 0;
+const MAX_PROCESSES: u32 = 65536;
+
+pub struct Fabric {
+    /// The directory by way of `/proc`, which is short enough for a socket's address.
+    dir: PathBuf,
+    _dir_and_slot: [File; 2],
+    socket_name: String,
+    listener: UnixListener,
+    /// Kept open for good: closing a file drops all of a process's locks on it.
+    qpn_locks: BTreeMap<Gid, File>,
+    outgoing: BTreeMap<PathBuf, LinkId>,
+    last_link: LinkId,
+    pub links: BTreeMap<LinkId, Link>,
+    pub epoll: Epoll,
+}
+
+fn lock_file(path: &Path) -> io::Result<File> {
+    File::options()
+        .write(true)
+        .create(true)
+        .truncate(false)
+        .mode(0o600)
+        .open(path)
+}
+
+fn gid_name(gid: Gid) -> String {
+    format!("{:032x}", u128::from_be_bytes(gid))
+}
+
+impl Fabric {
+    pub fn join(path: &Path) -> io::Result<Self> {
+        DirBuilder::new().recursive(true).mode(0o700).create(path)?;
+        let handle = File::open(path)?;
+        let dir = PathBuf::from(format!("/proc/self/fd/{}", handle.as_raw_fd()));
+        let slots = lock_file(&dir.join("slots"))?;
+        let slot = (0..MAX_PROCESSES).find(|slot| os::set_byte_lock(&slots, *slot, true));
+        let socket_name = format!("{}.sock", slot.ok_or_else(io::Error::last_os_error)?);
+        let socket = dir.join(&socket_name);
+        let _ = fs::remove_file(&socket);
+        let listener = UnixListener::bind(&socket)?;
+        fs::set_permissions(&socket, Permissions::from_mode(0o600))?;
+        listener.set_nonblocking(true)?;
+        let epoll = Epoll::new()?;
+        epoll.control(
+            libc::EPOLL_CTL_ADD,
+            listener.as_raw_fd(),
+            libc::EPOLLIN,
+            LISTENER,
+        )?;
+        Ok(Self {
+            dir,
+            _dir_and_slot: [handle, slots],
+            socket_name,
+            listener,
+            qpn_locks: BTreeMap::new(),
+            outgoing: BTreeMap::new(),
+            last_link: LISTENER,
+            links: BTreeMap::new(),
+            epoll,
+        })
+    }
+
+    fn entry(&self, address: Address) -> PathBuf {
+        self.dir
+            .join(format!("{}.{}", gid_name(address.gid), address.qpn))
+    }
+
+    /// Takes the device's lowest free number. A process's own locks never stop it, hence `is_ours`.
+    pub fn claim(&mut self, gid: Gid, is_ours: impl Fn(&Address) -> bool) -> io::Result<Address> {
+        let locks = match self.qpn_locks.entry(gid) {
+            Entry::Occupied(entry) => entry.into_mut(),
+            Entry::Vacant(entry) => entry.insert(lock_file(&self.dir.join(gid_name(gid)))?),
+        };
+        let address = (0..MAX_QPS)
+            .map(|qpn| Address { gid, qpn })
+            .find(|address| !is_ours(address) && os::set_byte_lock(locks, address.qpn, true))
+            .ok_or(io::Error::from_raw_os_error(libc::ENOMEM))?;
+        let _ = fs::remove_file(self.entry(address));
+        symlink(&self.socket_name, self.entry(address)).inspect_err(|_| self.release(address))?;
+        Ok(address)
+    }
+
+    pub fn release(&self, address: Address) {
+        if let Some(locks) = self.qpn_locks.get(&address.gid) {
+            let _ = fs::remove_file(self.entry(address));
+            os::set_byte_lock(locks, address.qpn, false);
+        }
+    }
+
+    /// The link to the process that has `address`. It is looked up each time, as numbers are reused.
+    pub fn route(&mut self, address: Address) -> Result<LinkId, Status> {
+        let Ok(socket) = fs::read_link(self.entry(address)) else {
+            let device_known = self.dir.join(gid_name(address.gid)).exists();
+            return Err(if device_known {
+                Status::BAD_DEST_QPN
+            } else {
+                Status::UNREACHABLE
+            });
+        };
+        if let Some(id) = self.outgoing.get(&socket) {
+            return Ok(*id);
+        }
+        match UnixStream::connect(self.dir.join(&socket)).and_then(|stream| self.adopt(stream)) {
+            Ok(id) => Ok(*self.outgoing.entry(socket).or_insert(id)),
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    ErrorKind::ConnectionRefused | ErrorKind::NotFound
+                ) =>
+            {
+                Err(Status::BAD_DEST_QPN)
+            }
+            Err(error) => {
+                complain(format_args!("cannot connect to a peer: {error}"));
+                Err(Status::UNREACHABLE)
+            }
+        }
+    }
+
+    pub fn accept(&mut self) {
+        while let Ok((stream, _)) = self.listener.accept() {
+            let _ = self.adopt(stream);
+        }
+    }
+
+    fn adopt(&mut self, stream: UnixStream) -> io::Result<LinkId> {
+        self.last_link += 1;
+        self.links.insert(
+            self.last_link,
+            Link::new(self.last_link, stream, &self.epoll)?,
+        );
+        Ok(self.last_link)
+    }
+
+    pub fn disconnect(&mut self, id: LinkId) {
+        self.outgoing.retain(|_, link| *link != id);
+        if let Some(link) = self.links.remove(&id) {
+            link.close(&self.epoll);
+        }
+    }
+
+    pub fn link(&mut self, id: LinkId) -> Option<&mut Link> {
+        self.links.get_mut(&id)
+    }
+
+    pub fn flush(&mut self, id: LinkId) {
+        if let Some(link) = self.links.get_mut(&id) {
+            link.flush(&self.epoll);
+        }
+    }
+}

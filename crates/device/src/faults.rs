@@ -1,0 +1,78 @@
+//! The faults that `FABCHECK_DEVICE_FAULTS` asks for.
+
+use std::time::Duration;
+
+const NAMES: &str = "seed, reorder, rnr, read-error, corrupt, unresponsive, counter-reset, \
+    counter-stale, foreign-traffic, no-rdma-read, no-rdma-write";
+const MAX_FOREIGN_TRAFFIC_MS: u64 = 600_000;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Faults {
+    pub seed: u64,
+    pub reorder: f64,
+    pub rnr: f64,
+    pub read_error: f64,
+    pub corrupt: f64,
+    pub unresponsive_after: Option<u64>,
+    pub counter_reset: bool,
+    pub counter_stale: bool,
+    pub foreign_traffic: Duration,
+    pub no_rdma_read: bool,
+    pub no_rdma_write: bool,
+}
+
+impl Faults {
+    pub fn from_env() -> Result<Self, String> {
+        let text = std::env::var_os("FABCHECK_DEVICE_FAULTS").unwrap_or_default();
+        Self::parse(&text.to_string_lossy())
+    }
+
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let mut faults = Self::default();
+        for item in text
+            .split(',')
+            .map(str::trim)
+            .filter(|item| !item.is_empty())
+        {
+            faults
+                .set(item)
+                .map_err(|want| format!("FABCHECK_DEVICE_FAULTS: {item:?}: expected {want}"))?;
+        }
+        Ok(faults)
+    }
+
+    fn set(&mut self, item: &str) -> Result<(), String> {
+        let (name, value) = item.split_once('=').ok_or("NAME=VALUE")?;
+        let value = value.trim();
+        let number = || value.parse::<u64>().map_err(|_| "a whole number");
+        let switch = || {
+            number()
+                .ok()
+                .filter(|n| *n <= 1)
+                .map(|n| n == 1)
+                .ok_or("0 or 1")
+        };
+        let probability = || {
+            let parsed = value.parse().ok().filter(|p| (0.0..=1.0).contains(p));
+            parsed.ok_or("a probability from 0 to 1")
+        };
+        match name.trim() {
+            "seed" => self.seed = number()?,
+            "reorder" => self.reorder = probability()?,
+            "rnr" => self.rnr = probability()?,
+            "read-error" => self.read_error = probability()?,
+            "corrupt" => self.corrupt = probability()?,
+            "unresponsive" => self.unresponsive_after = Some(number()?),
+            "counter-reset" => self.counter_reset = switch()?,
+            "counter-stale" => self.counter_stale = switch()?,
+            "foreign-traffic" => match number()? {
+                ms @ ..=MAX_FOREIGN_TRAFFIC_MS => self.foreign_traffic = Duration::from_millis(ms),
+                _ => return Err(format!("at most {MAX_FOREIGN_TRAFFIC_MS} milliseconds")),
+            },
+            "no-rdma-read" => self.no_rdma_read = switch()?,
+            "no-rdma-write" => self.no_rdma_write = switch()?,
+            _ => return Err(format!("one of {NAMES}")),
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,141 @@
+//! Writes a lab host's sysfs tree, laid out as the kernel's EFA driver lays it out.
+//!
+//! The software device finds its devices here and keeps the counter files up to date.
+
+use std::fs;
+use std::io;
+use std::os::unix::fs::symlink;
+use std::path::Path;
+
+const MAX_DEVICES: u32 = 32;
+
+/// The names and their split between device and port are those of the kernel's `efa_verbs.c`.
+const DEVICE_COUNTERS: &str = "submitted_cmds completed_cmds cmds_err no_completion_cmds \
+    keep_alive_rcvd alloc_pd_err create_qp_err create_cq_err reg_mr_err alloc_ucontext_err \
+    create_ah_err mmap_err";
+const PORT_COUNTERS: &str = "tx_bytes tx_pkts rx_bytes rx_pkts rx_drops send_bytes send_wrs \
+    recv_bytes recv_wrs rdma_read_wrs rdma_read_bytes rdma_read_wr_err rdma_read_resp_bytes \
+    retrans_bytes retrans_pkts retrans_timeout_events unresponsive_remote_events \
+    impaired_remote_conn_events";
+const WRITE_COUNTERS: &str =
+    "rdma_write_wrs rdma_write_bytes rdma_write_wr_err rdma_write_recv_bytes";
+
+/// The EFA devices of one lab host.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct DeviceModel {
+    /// How many devices the host has, at most 32.
+    pub devices: u32,
+    /// The PCI device id, such as `0xefa2`, from which the provider infers the generation.
+    pub pci_device: u16,
+    /// Whether the devices offer RDMA read.
+    pub rdma_read: bool,
+    /// Whether the devices offer RDMA write.
+    pub rdma_write: bool,
+}
+
+/// Writes the tree under `root`, with every counter at zero, in place of any earlier one's devices.
+///
+/// Hosts of one lab need different values of `host_index`, from which the GIDs are made.
+pub fn write_tree(root: &Path, host_index: u16, model: &DeviceModel) -> io::Result<()> {
+    if model.devices > MAX_DEVICES {
+        let asked = model.devices;
+        let message = format!("a lab host has at most {MAX_DEVICES} devices, not {asked}");
+        return Err(io::Error::new(io::ErrorKind::InvalidInput, message));
+    }
+    remove_emulated_devices(root)?;
+    fs::create_dir_all(root.join("class/infiniband"))?;
+    fs::create_dir_all(root.join("bus/pci/drivers/efa"))?;
+    put(&root.join("class/infiniband_verbs"), "abi_version", "6")?;
+    (0..model.devices).try_for_each(|index| write_device(root, host_index, index, model))
+}
+
+/// Removes only what carries the marker, so a wrong `root` loses nothing.
+fn remove_emulated_devices(root: &Path) -> io::Result<()> {
+    for index in 0..MAX_DEVICES {
+        let place = Place::of(index);
+        let link = root.join("class/infiniband").join(&place.name);
+        if link.join("emulated").exists() {
+            fs::remove_file(link)?;
+            fs::remove_dir_all(root.join(place.pci_dir))?;
+        }
+    }
+    Ok(())
+}
+
+/// Where a device sits, and the name that udev gives a device there.
+struct Place {
+    name: String,
+    pci_dir: String,
+    pci_address: String,
+}
+
+impl Place {
+    fn of(index: u32) -> Self {
+        let bus = 0x10 + index;
+        let pci_address = format!("0000:{bus:02x}:00.0");
+        Self {
+            name: format!("rdmap{bus}s0"),
+            pci_dir: format!("devices/pci0000:{bus:02x}/{pci_address}"),
+            pci_address,
+        }
+    }
+}
+
+fn write_device(root: &Path, host: u16, index: u32, model: &DeviceModel) -> io::Result<()> {
+    let Place {
+        name,
+        pci_dir,
+        pci_address,
+    } = Place::of(index);
+    let pci = root.join(&pci_dir);
+    put(&pci, "vendor", "0x1d0f")?;
+    put(&pci, "device", &format!("{:#06x}", model.pci_device))?;
+    put(&pci, "numa_node", "-1")?;
+    symlink("../../../bus/pci/drivers/efa", pci.join("driver"))?;
+
+    let device = pci.join("infiniband").join(&name);
+    let guid = format!("00ef:a0ff:fe{index:02x}:{host:04x}");
+    let (read, write) = (u8::from(model.rdma_read), u8::from(model.rdma_write));
+    put(
+        &device,
+        "emulated",
+        &format!("rdma_read={read}\nrdma_write={write}"),
+    )?;
+    put(&device, "node_type", "7: unspecified")?;
+    put(&device, "node_guid", &guid)?;
+    put(&device, "fw_ver", "0.0.0.0")?;
+    symlink(format!("../../../{pci_address}"), device.join("device"))?;
+    put_counters(&device, DEVICE_COUNTERS)?;
+
+    let port = device.join("ports/1");
+    put(&port, "state", "4: ACTIVE")?;
+    put(&port, "phys_state", "5: LinkUp")?;
+    put(&port, "rate", "100 Gb/sec (4X EDR)")?;
+    put(&port, "link_layer", "Unknown")?;
+    put(&port, "lid", "0x0")?;
+    put(
+        &port.join("gids"),
+        "0",
+        &format!("fe80:0000:0000:0000:{guid}"),
+    )?;
+    put(&port.join("pkeys"), "0", "0xffff")?;
+    put_counters(&port, PORT_COUNTERS)?;
+    if model.rdma_write {
+        put_counters(&port, WRITE_COUNTERS)?;
+    }
+    let target = format!("../../{pci_dir}/infiniband/{name}");
+    symlink(target, root.join("class/infiniband").join(name))
+}
+
+fn put_counters(owner: &Path, names: &str) -> io::Result<()> {
+    let dir = owner.join("hw_counters");
+    put(&dir, "lifespan", "12")?;
+    names
+        .split_whitespace()
+        .try_for_each(|name| put(&dir, name, "0"))
+}
+
+fn put(dir: &Path, name: &str, value: &str) -> io::Result<()> {
+    fs::create_dir_all(dir)?;
+    fs::write(dir.join(name), format!("{value}\n"))
+}
