@@ -1,0 +1,214 @@
+//! The command line.
+
+use crate::failure::{Failure, Result};
+use crate::ffi::buffer::Memory;
+use crate::ffi::info::Completion;
+use crate::link::{Link, Listen, Listener};
+use clap::{Args, Parser, value_parser};
+use std::net::SocketAddr;
+
+pub const MAX_MESSAGE_BYTES: usize = 4 << 30;
+const MAX_ITERATIONS: u64 = 1 << 40;
+
+/// The built-in workloads of fabcheck.
+///
+/// Exit status: 0 done; 1 bad usage or set-up; 2 a transfer failed; 3 data corrupted;
+/// 61 unsupported here or on the peer. The last line of stderr names the cause.
+#[derive(Parser)]
+#[command(name = "fabcheck-workload", version, arg_required_else_help = false)]
+pub enum Command {
+    /// Bandwidth of tagged messages from client to server
+    TaggedBw(BandwidthOptions),
+    /// Bandwidth of untagged messages from client to server
+    MsgBw(BandwidthOptions),
+    /// Bandwidth of the client's RMA writes
+    WriteBw(BandwidthOptions),
+    /// Bandwidth of the client's RMA writes with remote completion data
+    WritedataBw(BandwidthOptions),
+    /// Bandwidth of the client's RMA reads
+    ReadBw(BandwidthOptions),
+    /// Latency of tagged messages, as half a round trip
+    Latency(LatencyOptions),
+    /// Latency of many pairs of endpoints at once
+    MultiLat(crate::multi_lat::Options),
+    /// Requests and responses, on a provider or on plain TCP
+    Pingpong(crate::pingpong::Options),
+    /// Copies to, from or between GPUs
+    Copy(crate::copy::Options),
+    /// Print what this host can do, as JSON
+    Probe {
+        /// Try only this provider
+        #[arg(long)]
+        provider: Option<String>,
+    },
+}
+
+impl Command {
+    pub fn from_arguments() -> Result<Self> {
+        Self::try_parse().map_err(|error| {
+            if !error.use_stderr() {
+                error.exit();
+            }
+            // The cause must be the last line, and clap's status 2 means a failed transfer here.
+            let text = error.to_string();
+            let cause = text
+                .split("\n\n")
+                .next()
+                .unwrap_or_default()
+                .trim_start_matches("error: ");
+            let cause: Vec<_> = cause.split_whitespace().collect();
+            Failure::setup(format!("{} (see --help)", cause.join(" ")))
+        })
+    }
+}
+
+#[derive(Args, Clone, Default)]
+pub struct FabricOptions {
+    /// The libfabric provider [default: the best that both sides have]
+    #[arg(long)]
+    pub provider: Option<String>,
+    /// The provider's fabric
+    #[arg(long, value_name = "NAME")]
+    pub fabric: Option<String>,
+    /// The provider's domain, which selects a device
+    #[arg(long, value_name = "NAME")]
+    pub domain: Option<String>,
+    /// This host's address on an IP fabric [default: that of the out-of-band connection]
+    #[arg(long)]
+    pub address: Option<String>,
+    /// When a transfer counts as complete
+    #[arg(long, value_enum, default_value_t)]
+    pub completion: Completion,
+    /// Where this side's buffers are
+    #[arg(long, value_enum, default_value_t)]
+    pub memory: Memory,
+}
+
+#[derive(Args)]
+pub struct PeerOptions {
+    /// Be the server, on this out-of-band port
+    #[arg(long, value_name = "[ADDRESS:]PORT", value_parser = parse_listen, required_unless_present = "connect")]
+    pub listen: Option<Listen>,
+    /// Be the client of this server
+    #[arg(long, value_name = "HOST:PORT", conflicts_with = "listen")]
+    pub connect: Option<String>,
+    #[command(flatten)]
+    pub fabric: FabricOptions,
+}
+
+impl PeerOptions {
+    pub fn is_server(&self) -> bool {
+        self.listen.is_some()
+    }
+
+    /// Comes before anything that can fail, so that the peer can be told why.
+    pub fn link(&self) -> Result<Link> {
+        match self.listen {
+            Some(listen) => Listener::open(listen)?.accept("client"),
+            None => self.dial(),
+        }
+    }
+
+    pub fn dial(&self) -> Result<Link> {
+        let target = self.connect.as_deref().unwrap_or_default();
+        Link::connect(target, target, None, "server")
+    }
+}
+
+#[derive(Args)]
+pub struct SweepOptions {
+    /// Message sizes in bytes [default: 65536; multi-lat: 0 and the powers of two to 4 MiB]
+    #[arg(long, value_name = "N,...", value_delimiter = ',', value_parser = parse_bytes)]
+    pub sizes: Vec<usize>,
+    /// Measured messages, or round trips, of each size [default: 100; multi-lat: 10000, above 8 KiB 1000]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..=MAX_ITERATIONS))]
+    pub iterations: Option<u64>,
+    /// Unmeasured ones before them [default: 10; multi-lat: 100, above 8 KiB 10]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(..=MAX_ITERATIONS))]
+    pub warmup: Option<u64>,
+    /// Measure speed only: neither write nor check the bytes
+    #[arg(long)]
+    pub no_verify: bool,
+}
+
+impl SweepOptions {
+    pub fn sizes(&self) -> Vec<usize> {
+        if self.sizes.is_empty() {
+            vec![65536]
+        } else {
+            self.sizes.clone()
+        }
+    }
+
+    pub fn iterations(&self) -> u64 {
+        self.iterations.unwrap_or(100)
+    }
+
+    pub fn warmup(&self) -> u64 {
+        self.warmup.unwrap_or(10)
+    }
+
+    /// What the two sides must agree on.
+    pub fn terms(&self, workload: &str, fabric: &FabricOptions) -> Vec<(&'static str, String)> {
+        let given =
+            |count: Option<u64>| count.map_or("the default".into(), |count| count.to_string());
+        vec![
+            ("the workload", workload.into()),
+            ("--sizes", format!("{:?}", self.sizes)),
+            ("--iterations", given(self.iterations)),
+            ("--warmup", given(self.warmup)),
+            ("--no-verify", self.no_verify.to_string()),
+            (
+                "--completion",
+                format!("{:?}", fabric.completion).to_lowercase(),
+            ),
+        ]
+    }
+}
+
+#[derive(Args)]
+pub struct BandwidthOptions {
+    #[command(flatten)]
+    pub peer: PeerOptions,
+    #[command(flatten)]
+    pub sweep: SweepOptions,
+    /// Most messages in flight
+    #[arg(long, value_name = "N", default_value_t = 64, value_parser = value_parser!(u64).range(1..=65536))]
+    pub window: u64,
+    /// Let messages arrive before their receives are posted
+    #[arg(long)]
+    pub unexpected: bool,
+}
+
+#[derive(Args)]
+pub struct LatencyOptions {
+    #[command(flatten)]
+    pub peer: PeerOptions,
+    #[command(flatten)]
+    pub sweep: SweepOptions,
+    /// Accepted so that one command line serves every workload; one message is in flight
+    #[arg(long, hide = true)]
+    window: Option<u64>,
+}
+
+pub fn parse_listen(text: &str) -> std::result::Result<Listen, &'static str> {
+    let anywhere = text.parse().map(|port| Listen {
+        address: None,
+        port,
+    });
+    let at = |at: SocketAddr| Listen {
+        address: Some(at.ip()),
+        port: at.port(),
+    };
+    anywhere
+        .or_else(|_| text.parse().map(at))
+        .map_err(|_| "give a port, or an IP address and a port")
+}
+
+pub fn parse_bytes(text: &str) -> std::result::Result<usize, String> {
+    let bytes = text
+        .parse()
+        .ok()
+        .filter(|&bytes| bytes <= MAX_MESSAGE_BYTES);
+    bytes.ok_or_else(|| format!("give plain bytes, from 0 to {MAX_MESSAGE_BYTES}"))
+}

@@ -1,0 +1,110 @@
+//! Joining the clients of several host pairs into one measurement.
+//!
+//! One client leads and the others connect to it. Their one operation is to gather a list from each
+//! and give all of it to all, which is also a barrier.
+
+use crate::cli::parse_listen;
+use crate::failure::{Failure, Result};
+use crate::link::{Link, Listen, Listener};
+use serde::{Serialize, de::DeserializeOwned};
+use std::time::{Duration, Instant};
+
+/// Clients start in any order, so the leader may not be listening yet.
+const JOIN_TIME: Duration = Duration::from_secs(60);
+
+#[derive(clap::Args)]
+#[group(id = "coordination")]
+pub struct Options {
+    /// As a client, lead other clients, which join on this port
+    #[arg(long, value_name = "[ADDRESS:]PORT", value_parser = parse_listen, requires = "clients", conflicts_with_all = ["listen", "coordinator"])]
+    coordinate: Option<Listen>,
+    /// How many clients take part, the leader included
+    #[arg(long, value_name = "N", requires = "coordinate", value_parser = clap::value_parser!(u16).range(1..=1000))]
+    clients: Option<u16>,
+    /// As a client, join the one that leads here
+    #[arg(
+        long,
+        value_name = "HOST:PORT",
+        requires = "rank",
+        conflicts_with = "listen"
+    )]
+    coordinator: Option<String>,
+    /// This client's place, from 1; pairs are numbered in order of rank, the leader's first
+    #[arg(long, value_name = "N", requires = "coordinator", value_parser = clap::value_parser!(u16).range(1..1000))]
+    rank: Option<u16>,
+}
+
+pub enum Coordinator {
+    /// With the others in order of rank. A client on its own leads nobody.
+    Leader(Vec<Link>),
+    Follower(Box<Link>),
+}
+
+impl Coordinator {
+    pub fn join(options: &Options, terms: &[(&str, String)]) -> Result<Self> {
+        if let Some(target) = options.coordinator.as_deref() {
+            let start = Instant::now();
+            let mut link = loop {
+                match Link::connect(target, target, None, "leading client") {
+                    Err(_) if start.elapsed() < JOIN_TIME => {
+                        std::thread::sleep(Duration::from_millis(50))
+                    }
+                    outcome => break outcome?,
+                }
+            };
+            link.run(|link| {
+                link.agree(terms)
+                    .and_then(|()| link.send("rank", &options.rank))
+            })?;
+            return Ok(Self::Follower(Box::new(link)));
+        }
+        let (Some(listen), Some(clients)) = (options.coordinate, options.clients) else {
+            return Ok(Self::Leader(Vec::new()));
+        };
+        let listener = Listener::open(listen)?;
+        let mut others = std::collections::BTreeMap::new();
+        for _ in 1..clients {
+            let mut link = listener.accept("other client")?;
+            let rank = link.run(|link| {
+                link.agree(terms)?;
+                match link.receive::<u16>("rank")? {
+                    rank if rank < clients && !others.contains_key(&rank) => Ok(rank),
+                    rank => Err(Failure::setup(format!(
+                        "--rank {rank} is taken, or not below --clients {clients}"
+                    ))),
+                }
+            })?;
+            others.insert(rank, link);
+        }
+        Ok(Self::Leader(others.into_values().collect()))
+    }
+
+    /// Returns when every client has called it, with their lists in order of rank.
+    pub fn gather<T: Serialize + DeserializeOwned>(&mut self, mut items: Vec<T>) -> Result<Vec<T>> {
+        match self {
+            Self::Follower(leader) => leader.exchange("gather", &items),
+            Self::Leader(others) => {
+                for other in others.iter_mut() {
+                    items.extend(other.receive::<Vec<T>>("gather")?);
+                }
+                others
+                    .iter_mut()
+                    .try_for_each(|other| other.send("gather", &items))?;
+                Ok(items)
+            }
+        }
+    }
+
+    pub fn barrier(&mut self) -> Result<()> {
+        self.gather(Vec::<()>::new()).map(drop)
+    }
+
+    /// Tells the other clients.
+    pub fn fail(&mut self, failure: &Failure) {
+        let links = match self {
+            Self::Leader(others) => others.as_mut_slice(),
+            Self::Follower(leader) => std::slice::from_mut(&mut **leader),
+        };
+        links.iter_mut().for_each(|link| link.tell(failure));
+    }
+}

@@ -1,0 +1,67 @@
+//! Why a workload ends without a result, and the exit status that says so.
+
+use serde::{Deserialize, Serialize};
+use std::{fmt, io::Write, thread, time::Duration};
+
+pub type Result<T> = std::result::Result<T, Failure>;
+
+/// The discriminant is the exit status.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Status {
+    Setup = 1,
+    Transfer = 2,
+    Corrupt = 3,
+    /// `ENODATA`, which fabtests also uses for "not here".
+    Unsupported = 61,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Failure {
+    pub status: Status,
+    pub cause: String,
+}
+
+impl Failure {
+    pub fn new(status: Status, cause: impl Into<String>) -> Self {
+        // The cause must be one line, to be the last line.
+        let cause = cause.into().trim_end().replace('\n', " ");
+        Self { status, cause }
+    }
+
+    pub fn setup(cause: impl Into<String>) -> Self {
+        Self::new(Status::Setup, cause)
+    }
+
+    pub fn transfer(cause: impl Into<String>) -> Self {
+        Self::new(Status::Transfer, cause)
+    }
+
+    pub fn corrupt(cause: impl Into<String>) -> Self {
+        Self::new(Status::Corrupt, cause)
+    }
+
+    pub fn unsupported(cause: impl Into<String>) -> Self {
+        Self::new(Status::Unsupported, cause)
+    }
+
+    /// The same failure, said to have happened at `place`.
+    pub fn at(self, place: impl fmt::Display) -> Self {
+        Self::new(self.status, format!("{place}: {}", self.cause))
+    }
+
+    /// Prints the cause and ends the process.
+    pub fn exit(&self) -> ! {
+        let _ = writeln!(std::io::stderr().lock(), "{}", self.cause);
+        // Providers log, and may block, in their exit handlers.
+        crate::ffi::os::exit_now(self.status as i32)
+    }
+
+    /// Exits shortly even if clean-up hangs, as closing an endpoint can when its peer is gone.
+    pub fn exit_soon(&self) {
+        let failure = self.clone();
+        thread::spawn(move || {
+            thread::sleep(Duration::from_secs(3));
+            failure.exit()
+        });
+    }
+}

@@ -1,0 +1,268 @@
+//! The CUDA driver API: device memory, pinned memory and streams.
+
+use super::dynamic::{Dynamic, call};
+use super::string;
+use crate::failure::{Failure, Result, Status};
+use std::ffi::{c_char, c_int, c_uint, c_void};
+use std::ptr::{null, null_mut};
+use std::sync::OnceLock;
+
+type Handle = *mut c_void;
+type DevicePointer = u64;
+
+const POINTER_ATTRIBUTE_SYNC_MEMOPS: c_int = 6;
+const STREAM_NON_BLOCKING: c_uint = 1;
+
+/// Calls the driver, and turns its error into a failure of `$status`.
+macro_rules! driver {
+    ($driver:expr, $status:ident, $name:literal($($argument:tt)*)) => {
+        call!($driver, $name($($argument)*) -> c_int)
+            .and_then(|code| check($driver, Status::$status, $name, code))
+    };
+}
+
+fn check(driver: &Dynamic, status: Status, call: &str, code: c_int) -> Result<()> {
+    if code == 0 {
+        return Ok(());
+    }
+    let mut name = null();
+    // SAFETY: as in cuda.h; the name is left null or set to a static string.
+    let name = unsafe {
+        let _ = call!(driver, "cuGetErrorName"(code => c_int, &mut name => *mut *const c_char) -> c_int);
+        string(name)
+    };
+    Err(Failure::new(status, format!("{call}: {name} ({code})")))
+}
+
+fn load() -> Result<(Dynamic, usize)> {
+    let library = Dynamic::open("libcuda.so.1").map_err(|failure| failure.at("no CUDA driver"))?;
+    let mut count = 0;
+    // SAFETY: as in cuda.h.
+    unsafe {
+        driver!(&library, Unsupported, "cuInit"(0 => c_uint))
+            .and_then(
+                |()| driver!(&library, Unsupported, "cuDeviceGetCount"(&mut count => *mut c_int)),
+            )
+            .map_err(|failure| failure.at("no usable GPU"))?;
+    }
+    match count {
+        1.. => Ok((library, count as usize)),
+        _ => Err(Failure::unsupported("the CUDA driver finds no GPU")),
+    }
+}
+
+fn loaded() -> Result<&'static (Dynamic, usize)> {
+    static DRIVER: OnceLock<Result<(Dynamic, usize)>> = OnceLock::new();
+    DRIVER.get_or_init(load).as_ref().map_err(Clone::clone)
+}
+
+/// At least 1, or the reason why there is none.
+pub fn gpu_count() -> Result<usize> {
+    Ok(loaded()?.1)
+}
+
+/// A GPU's primary context, which libfabric's use of the runtime API shares.
+#[derive(Clone, Copy)]
+pub struct Gpu {
+    driver: &'static Dynamic,
+    context: Handle,
+}
+
+impl Gpu {
+    pub fn open(ordinal: c_int) -> Result<Self> {
+        let driver = &loaded()?.0;
+        let (mut device, mut context) = (0, null_mut());
+        // SAFETY: as in cuda.h.
+        unsafe {
+            driver!(driver, Setup, "cuDeviceGet"(&mut device => *mut c_int, ordinal => c_int))?;
+            driver!(driver, Setup, "cuDevicePrimaryCtxRetain"(&mut context => *mut Handle, device => c_int))?;
+        }
+        Ok(Self { driver, context })
+    }
+
+    /// Makes it this thread's GPU.
+    fn enter(self) -> Result<&'static Dynamic> {
+        // SAFETY: the context is retained for ever.
+        unsafe { driver!(self.driver, Setup, "cuCtxSetCurrent"(self.context => Handle))? };
+        Ok(self.driver)
+    }
+
+    pub fn allocate(self, len: usize) -> Result<DeviceMemory> {
+        let (driver, mut pointer) = (self.enter()?, 0);
+        // SAFETY: as in cuda.h.
+        unsafe {
+            driver!(driver, Setup, "cuMemAlloc_v2"(&mut pointer => *mut DevicePointer, len => usize))?
+        };
+        Ok(DeviceMemory {
+            gpu: self,
+            pointer,
+            len,
+        })
+    }
+
+    /// Zeroed host memory that the GPU's copy engines reach directly.
+    pub fn allocate_pinned(self, len: usize) -> Result<PinnedMemory> {
+        let (driver, mut pointer) = (self.enter()?, null_mut());
+        // SAFETY: as in cuda.h; on success `len` bytes are ours.
+        unsafe {
+            driver!(driver, Setup, "cuMemAllocHost_v2"(&mut pointer => *mut *mut u8, len => usize))?;
+            pointer.write_bytes(0, len);
+        }
+        Ok(PinnedMemory {
+            gpu: self,
+            pointer,
+            len,
+        })
+    }
+
+    /// A stream that makes `copy` over and over, and holds its memory until it is dropped.
+    pub fn stream(self, copy: Transfer<'_>) -> Result<Stream<'_>> {
+        let (driver, mut handle) = (self.enter()?, null_mut());
+        // SAFETY: as in cuda.h.
+        unsafe {
+            driver!(driver, Setup, "cuStreamCreate"(&mut handle => *mut Handle, STREAM_NON_BLOCKING => c_uint))?
+        };
+        Ok(Stream {
+            driver,
+            handle,
+            copy,
+        })
+    }
+}
+
+pub struct DeviceMemory {
+    gpu: Gpu,
+    pointer: DevicePointer,
+    len: usize,
+}
+
+impl DeviceMemory {
+    pub(super) fn address(&self) -> *mut u8 {
+        self.pointer as *mut u8
+    }
+
+    /// GPUDirect RDMA needs copies to this memory to have ended when their call returns.
+    pub(super) fn share_with_network(&self) -> Result<()> {
+        let yes: c_uint = 1;
+        // SAFETY: as in cuda.h; this attribute takes a boolean.
+        unsafe {
+            driver!(self.gpu.driver, Setup, "cuPointerSetAttribute"(
+                &yes => *const c_uint,
+                POINTER_ATTRIBUTE_SYNC_MEMOPS => c_int,
+                self.pointer => DevicePointer,
+            ))
+        }
+    }
+
+    fn locate(&self, offset: usize, len: usize) -> DevicePointer {
+        assert!(len <= self.len && offset <= self.len - len);
+        self.pointer + offset as u64
+    }
+
+    pub fn write(&self, offset: usize, bytes: &[u8]) -> Result<()> {
+        let (driver, target) = (self.gpu.enter()?, self.locate(offset, bytes.len()));
+        // SAFETY: both ranges are in bounds.
+        unsafe {
+            driver!(driver, Transfer, "cuMemcpyHtoD_v2"(target => DevicePointer, bytes.as_ptr() => *const u8, bytes.len() => usize))
+        }
+    }
+
+    pub fn read(&self, offset: usize, bytes: &mut [u8]) -> Result<()> {
+        let (driver, source) = (self.gpu.enter()?, self.locate(offset, bytes.len()));
+        // SAFETY: both ranges are in bounds.
+        unsafe {
+            driver!(driver, Transfer, "cuMemcpyDtoH_v2"(bytes.as_mut_ptr() => *mut u8, source => DevicePointer, bytes.len() => usize))
+        }
+    }
+
+    /// Waits for earlier writes, which from pageable memory may outlast their call.
+    pub fn synchronize(&self) -> Result<()> {
+        let driver = self.gpu.enter()?;
+        // SAFETY: null is the default stream.
+        unsafe { driver!(driver, Transfer, "cuStreamSynchronize"(null_mut() => Handle)) }
+    }
+}
+
+impl Drop for DeviceMemory {
+    fn drop(&mut self) {
+        // SAFETY: ours, and no longer borrowed.
+        let _ = unsafe {
+            driver!(self.gpu.driver, Setup, "cuMemFree_v2"(self.pointer => DevicePointer))
+        };
+    }
+}
+
+pub struct PinnedMemory {
+    gpu: Gpu,
+    pointer: *mut u8,
+    len: usize,
+}
+
+impl PinnedMemory {
+    pub fn bytes(&mut self) -> &mut [u8] {
+        // SAFETY: initialised, and no stream borrows it.
+        unsafe { std::slice::from_raw_parts_mut(self.pointer, self.len) }
+    }
+}
+
+impl Drop for PinnedMemory {
+    fn drop(&mut self) {
+        // SAFETY: ours, and no longer borrowed.
+        let _ =
+            unsafe { driver!(self.gpu.driver, Setup, "cuMemFreeHost"(self.pointer => *mut u8)) };
+    }
+}
+
+/// A source, then a target.
+pub enum Transfer<'a> {
+    ToDevice(&'a PinnedMemory, &'a DeviceMemory),
+    FromDevice(&'a DeviceMemory, &'a mut PinnedMemory),
+    Peer(&'a DeviceMemory, &'a DeviceMemory),
+}
+
+pub struct Stream<'a> {
+    driver: &'static Dynamic,
+    handle: Handle,
+    copy: Transfer<'a>,
+}
+
+impl Stream<'_> {
+    pub fn start_copy(&self) -> Result<()> {
+        // SAFETY: as in cuda.h. No copy is longer than either end, and both stay borrowed until
+        // `drop` has waited for the stream.
+        unsafe {
+            match &self.copy {
+                Transfer::ToDevice(from, to) => {
+                    driver!(self.driver, Transfer, "cuMemcpyHtoDAsync_v2"(
+                        to.pointer => DevicePointer, from.pointer => *const u8,
+                        from.len.min(to.len) => usize, self.handle => Handle,
+                    ))
+                }
+                Transfer::FromDevice(from, to) => {
+                    driver!(self.driver, Transfer, "cuMemcpyDtoHAsync_v2"(
+                        to.pointer => *mut u8, from.pointer => DevicePointer,
+                        from.len.min(to.len) => usize, self.handle => Handle,
+                    ))
+                }
+                // With unified addressing the pointers say which GPUs are meant.
+                Transfer::Peer(from, to) => driver!(self.driver, Transfer, "cuMemcpyDtoDAsync_v2"(
+                    to.pointer => DevicePointer, from.pointer => DevicePointer,
+                    from.len.min(to.len) => usize, self.handle => Handle,
+                )),
+            }
+        }
+    }
+
+    pub fn synchronize(&self) -> Result<()> {
+        // SAFETY: the stream exists.
+        unsafe { driver!(self.driver, Transfer, "cuStreamSynchronize"(self.handle => Handle)) }
+    }
+}
+
+impl Drop for Stream<'_> {
+    fn drop(&mut self) {
+        let _ = self.synchronize();
+        // SAFETY: the stream exists, and is idle.
+        let _ = unsafe { driver!(self.driver, Setup, "cuStreamDestroy_v2"(self.handle => Handle)) };
+    }
+}

@@ -1,0 +1,160 @@
+//! The host's libfabric: its few exported functions, its version, and what it was built with.
+//!
+//! One binary serves every version from 1.17 on, whichever headers built it. The ABI only ever
+//! appends to its structures, so three rules suffice: use the library's newest symbols and let it
+//! allocate `fi_info`; touch only the fields of 1.17; and follow each structure that we allocate
+//! with zeros (`Padded`).
+
+use super::dynamic::Dynamic;
+use super::{string, sys};
+use crate::failure::{Failure, Result};
+use std::ffi::{c_char, c_int, c_void};
+use std::{path::PathBuf, sync::OnceLock};
+
+const OLDEST_VERSION: u32 = 1 << 16 | 17;
+
+type Info = *mut sys::fi_info;
+
+pub struct Libfabric {
+    pub(super) getinfo:
+        unsafe extern "C" fn(u32, *const c_char, *const c_char, u64, Info, *mut Info) -> c_int,
+    pub(super) dupinfo: unsafe extern "C" fn(Info) -> Info,
+    pub(super) freeinfo: unsafe extern "C" fn(Info),
+    pub(super) fabric: unsafe extern "C" fn(
+        *mut sys::fi_fabric_attr,
+        *mut *mut sys::fid_fabric,
+        *mut c_void,
+    ) -> c_int,
+    strerror: unsafe extern "C" fn(c_int) -> *const c_char,
+    /// We ask for the library's own API, so providers act as for a program built against it.
+    pub(super) api_version: u32,
+    /// In full, such as `1.22.0amzn4.0`.
+    pub version: String,
+    pub path: PathBuf,
+}
+
+/// The kinds of device memory that a libfabric was compiled for.
+#[derive(Clone, Copy)]
+pub struct Build {
+    pub hmem: bool,
+    pub cuda: bool,
+    pub neuron: bool,
+    pub gdrcopy: bool,
+}
+
+impl Libfabric {
+    pub fn get() -> Result<&'static Self> {
+        static LOADED: OnceLock<Result<Libfabric>> = OnceLock::new();
+        LOADED
+            .get_or_init(Self::load)
+            .as_ref()
+            .map_err(Clone::clone)
+    }
+
+    fn load() -> Result<Self> {
+        type ToStr =
+            unsafe extern "C" fn(*mut c_char, usize, *const c_void, sys::fi_type) -> *mut c_char;
+        let library =
+            Dynamic::open("libfabric.so.1").map_err(|failure| failure.at("no libfabric"))?;
+        // SAFETY: the types are those of rdma/fabric.h; `text` and `place` outlive their uses.
+        unsafe {
+            let fi_version: unsafe extern "C" fn() -> u32 = library.function("fi_version")?;
+            let api_version = fi_version();
+            if api_version < OLDEST_VERSION {
+                let (major, minor) = (api_version >> 16, api_version & 0xffff);
+                return Err(Failure::unsupported(format!(
+                    "libfabric {major}.{minor} is too old: the built-in workloads need 1.17 or later"
+                )));
+            }
+            let mut text = [0; 128];
+            let tostr: ToStr = library.function("fi_tostr_r")?;
+            let unused = (&raw const api_version).cast();
+            let version = string(tostr(
+                text.as_mut_ptr(),
+                text.len(),
+                unused,
+                sys::FI_TYPE_VERSION,
+            ));
+            let mut place: libc::Dl_info = std::mem::zeroed();
+            libc::dladdr(fi_version as *const c_void, &mut place);
+            Ok(Self {
+                getinfo: library.function("fi_getinfo")?,
+                dupinfo: library.function("fi_dupinfo")?,
+                freeinfo: library.function("fi_freeinfo")?,
+                fabric: library.function("fi_fabric")?,
+                strerror: library.function("fi_strerror")?,
+                api_version,
+                version,
+                path: string(place.dli_fname).into(),
+            })
+        }
+    }
+
+    /// Words for an error code of either sign.
+    pub(super) fn describe(&self, code: isize) -> String {
+        // SAFETY: `fi_strerror` returns a static string for any code.
+        let text = unsafe { string((self.strerror)(code.unsigned_abs() as c_int)) };
+        format!("{text} ({})", code.unsigned_abs())
+    }
+
+    /// No call tells "not built in" from "no device". But whether libfabric links a vendor's library
+    /// or loads it, its file names the vendor's functions exactly when it supports them.
+    fn build(&self) -> Result<Build> {
+        let file = std::fs::read(&self.path).map_err(|error| {
+            Failure::setup(format!("cannot read {}: {error}", self.path.display()))
+        })?;
+        let names = |function: &str| {
+            memchr::memmem::find(&file, format!("{function}\0").as_bytes()).is_some()
+        };
+        let (cuda, neuron) = (names("cuPointerGetAttribute"), names("nrt_tensor_allocate"));
+        let others = [
+            "hsa_amd_pointer_info",
+            "zeMemGetAllocProperties",
+            "synInitialize",
+        ];
+        Ok(Build {
+            hmem: cuda || neuron || others.into_iter().any(names),
+            cuda,
+            neuron,
+            gdrcopy: names("gdr_pin_buffer"),
+        })
+    }
+
+    /// Fails unless `feature` holds for this build; `name` is what the user calls it.
+    pub fn require(&self, name: &str, feature: impl Fn(Build) -> bool) -> Result<()> {
+        static BUILD: OnceLock<Result<Build>> = OnceLock::new();
+        let build = BUILD.get_or_init(|| self.build()).clone()?;
+        if feature(build) {
+            return Ok(());
+        }
+        let lacking = if build.hmem {
+            name
+        } else {
+            "device-memory (HMEM)"
+        };
+        Err(Failure::unsupported(format!(
+            "libfabric {} was built without {lacking} support",
+            self.version
+        )))
+    }
+}
+
+/// A structure followed by zeros, where a newer library looks for its newer fields.
+#[repr(C)]
+pub(super) struct Padded<T> {
+    pub value: T,
+    zeros: [u64; 32],
+}
+
+impl<T> Padded<T> {
+    /// # Safety
+    /// All zeros is a valid `T`.
+    pub unsafe fn zeroed() -> Self {
+        // SAFETY: the caller's promise.
+        unsafe { std::mem::zeroed() }
+    }
+
+    pub fn as_mut_ptr(&mut self) -> *mut T {
+        std::ptr::from_mut(self).cast()
+    }
+}

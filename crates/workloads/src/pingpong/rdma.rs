@@ -1,0 +1,191 @@
+//! Calls on a libfabric provider.
+//!
+//! A request is a message. A small response comes back in one message with its trailer. A large one
+//! is written into the client's segments with remote completion data, which the client counts, and
+//! the trailer follows as a message.
+
+use super::client::Transport;
+use super::{Calls, Damage, PIECE_BYTES, TRAILER_BYTES};
+use crate::cli::FabricOptions;
+use crate::failure::Result;
+use crate::ffi::buffer::Span;
+use crate::ffi::info::Operations;
+use crate::link::Link;
+use crate::pattern;
+use crate::session::{DATA_OFFSET, Needs, Session};
+use std::time::{Duration, Instant};
+
+const LARGEST_INLINE_BYTES: usize = 8192;
+
+/// Where things lie in the buffer of either side.
+struct Layout {
+    request: Span,
+    response: Span,
+    trailer: Span,
+    /// The message that answers: the trailer, after the response if that is small.
+    reply: Span,
+    writes: usize,
+}
+
+impl Layout {
+    fn new(calls: &Calls, is_server: bool) -> Self {
+        let request = Span {
+            offset: DATA_OFFSET,
+            len: calls.request_bytes,
+        };
+        // A server echoes the request from where it arrived.
+        let gap = if is_server && calls.is_echo() {
+            0
+        } else {
+            request.len.next_multiple_of(4096)
+        };
+        let response = Span {
+            offset: DATA_OFFSET + gap,
+            len: calls.response_bytes,
+        };
+        let trailer = Span {
+            offset: response.offset + response.len,
+            len: TRAILER_BYTES,
+        };
+        let (reply, writes) = match response.len {
+            ..=LARGEST_INLINE_BYTES => (
+                Span {
+                    len: response.len + trailer.len,
+                    ..response
+                },
+                0,
+            ),
+            _ => (
+                trailer,
+                calls.pieces().flat_map(|piece| calls.split(piece)).count(),
+            ),
+        };
+        Self {
+            request,
+            response,
+            trailer,
+            reply,
+            writes,
+        }
+    }
+
+    fn needs(&self) -> Needs {
+        let largest_write = self.response.len.min(PIECE_BYTES);
+        Needs {
+            operations: Operations::RmaWithData,
+            data_bytes: self.trailer.offset + self.trailer.len - DATA_OFFSET,
+            largest_message_bytes: self.request.len.max(self.reply.len).max(largest_write),
+            depth: self.writes + 2,
+        }
+    }
+}
+
+pub(super) fn serve(
+    link: &mut Link,
+    calls: &Calls,
+    fabric: &FabricOptions,
+    spin: Duration,
+) -> Result<Damage> {
+    let (layout, target) = (Layout::new(calls, true), Layout::new(calls, false).response);
+    Session::run(link, true, fabric, layout.needs(), |session| {
+        session.spin = Some(spin);
+        let mut damage = Damage::default();
+        for call in 0..calls.count() {
+            session.post(|endpoint| endpoint.receive(layout.request, 0))?;
+            session.finish_receives()?;
+            let start = Instant::now();
+            if calls.verify {
+                calls.check_request(
+                    session.endpoint.buffer().read(layout.request)?,
+                    call,
+                    &mut damage,
+                );
+            }
+            for piece in calls.pieces() {
+                let at = |offset, len| Span {
+                    offset: layout.response.offset + offset,
+                    len,
+                };
+                if !calls.is_echo() {
+                    let fill = |bytes: &mut [u8]| {
+                        pattern::fill(bytes, calls.response_message(call), piece.start)
+                    };
+                    session
+                        .endpoint
+                        .buffer()
+                        .write(at(piece.start, piece.len()), fill)?;
+                }
+                if layout.writes > 0 {
+                    for part in calls.split(piece) {
+                        let span = at(part.start, part.len());
+                        session.post(|endpoint| {
+                            endpoint.write(span, target.offset + part.start, Some(call as u32))
+                        })?;
+                    }
+                    // A provider without a thread of its own moves data only when polled.
+                    session.endpoint.poll()?;
+                }
+            }
+            let nanoseconds = (start.elapsed().as_nanos() as u64).to_le_bytes();
+            session
+                .endpoint
+                .buffer()
+                .write(layout.trailer, |bytes| bytes.copy_from_slice(&nanoseconds))?;
+            session.post(|endpoint| endpoint.send(layout.reply, 0))?;
+            session.finish_transmits()?;
+        }
+        damage.add(session.exchange("damage", &damage)?);
+        Ok(damage)
+    })
+}
+
+struct Client<'a, 'link> {
+    session: &'a mut Session<'link>,
+    layout: Layout,
+}
+
+pub(super) fn connect<T>(
+    link: &mut Link,
+    calls: &Calls,
+    fabric: &FabricOptions,
+    work: impl FnOnce(&mut dyn Transport) -> Result<T>,
+) -> Result<T> {
+    let layout = Layout::new(calls, false);
+    Session::run(link, false, fabric, layout.needs(), |session| {
+        work(&mut Client { session, layout })
+    })
+}
+
+impl Transport for Client<'_, '_> {
+    fn describe(&self) -> String {
+        self.session.description.clone()
+    }
+
+    fn fill_request(&mut self, message: u64) -> Result<()> {
+        self.session.fill(self.layout.request, message)
+    }
+
+    fn call(&mut self, deadline: Option<Instant>) -> Result<Duration> {
+        let Self { session, layout } = self;
+        session.deadline = deadline.map(|deadline| (deadline, "no response came"));
+        session.post(|endpoint| endpoint.send(layout.request, 0))?;
+        session.post(|endpoint| endpoint.receive(layout.reply, 0))?;
+        session.wait(|endpoint| {
+            endpoint.receives_pending + endpoint.transmits_pending == 0
+                && endpoint.remote_data.len() >= layout.writes
+        })?;
+        session.deadline = None;
+        session.endpoint.remote_data.clear();
+        let mut nanoseconds = [0; TRAILER_BYTES];
+        nanoseconds.copy_from_slice(session.endpoint.buffer().read(layout.trailer)?);
+        Ok(Duration::from_nanos(u64::from_le_bytes(nanoseconds)))
+    }
+
+    fn response(&mut self) -> Result<&[u8]> {
+        self.session.endpoint.buffer().read(self.layout.response)
+    }
+
+    fn finish(&mut self, ours: &Damage) -> Result<Damage> {
+        self.session.exchange("damage", ours)
+    }
+}

@@ -1,0 +1,174 @@
+//! Calls on plain TCP, over the connection that agreed on them.
+//!
+//! A request follows one byte, so that an empty one can be seen; a response precedes its trailer.
+
+use super::client::Transport;
+use super::{Calls, DEFAULT_SPIN, Damage, TRAILER_BYTES};
+use crate::failure::{Failure, Result};
+use crate::ffi::os;
+use crate::link::Link;
+use crate::pattern;
+use std::io::{self, ErrorKind, Read, Write};
+use std::net::TcpStream;
+use std::time::{Duration, Instant};
+
+/// Marks a request. No out-of-band line begins with it.
+const REQUEST: u8 = 0;
+const ATTEMPTS_PER_YIELD: u32 = 64;
+
+/// Whole reads and writes that spin, as the providers do, before they sleep.
+struct Pipe<'a> {
+    link: &'a mut Link,
+    spin: Duration,
+    deadline: Option<Instant>,
+}
+
+impl Pipe<'_> {
+    fn read(&self, bytes: &mut [u8]) -> Result<()> {
+        self.repeat(bytes.len(), os::wait_readable, |mut stream, done| {
+            stream.read(&mut bytes[done..])
+        })
+    }
+
+    fn write(&self, bytes: &[u8]) -> Result<()> {
+        self.repeat(bytes.len(), os::wait_writable, |mut stream, done| {
+            stream.write(&bytes[done..])
+        })
+    }
+
+    fn repeat(
+        &self,
+        len: usize,
+        sleep: fn(&TcpStream, Duration) -> bool,
+        mut attempt: impl FnMut(&TcpStream, usize) -> io::Result<usize>,
+    ) -> Result<()> {
+        let (mut done, mut refusals, mut idle_since) = (0, 0u32, None);
+        while done < len {
+            match attempt(self.link.stream(), done) {
+                Ok(0) => return Err(self.link.lost("it closed the connection")),
+                Ok(moved) => (done, refusals, idle_since) = (done + moved, 0, None),
+                Err(error)
+                    if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) =>
+                {
+                    refusals = refusals.wrapping_add(1);
+                    if !refusals.is_multiple_of(ATTEMPTS_PER_YIELD) {
+                        continue;
+                    }
+                    let now = Instant::now();
+                    if self.deadline.is_some_and(|deadline| now > deadline) {
+                        return Err(Failure::transfer("no response came in time"));
+                    }
+                    if now - *idle_since.get_or_insert(now) >= self.spin {
+                        sleep(self.link.stream(), Duration::from_millis(100));
+                    } else {
+                        std::thread::yield_now();
+                    }
+                }
+                Err(error) => return Err(self.link.lost(error)),
+            }
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn serve(link: &mut Link, calls: &Calls, spin: Duration) -> Result<Damage> {
+    let pipe = Pipe {
+        link,
+        spin,
+        deadline: None,
+    };
+    let (request_end, response_end) = (1 + calls.request_bytes, calls.response_bytes);
+    let mut request = vec![0; request_end + TRAILER_BYTES];
+    let mut pattern = vec![
+        0;
+        if calls.is_echo() {
+            0
+        } else {
+            response_end + TRAILER_BYTES
+        }
+    ];
+    let mut damage = Damage::default();
+    for call in 0..calls.count() {
+        pipe.read(&mut request[..request_end])?;
+        if request[0] != REQUEST {
+            return Err(pipe.link.lost("it gave up before its last call"));
+        }
+        let start = Instant::now();
+        calls.check_request(&request[1..request_end], call, &mut damage);
+        let response = if calls.is_echo() {
+            &mut request[1..]
+        } else {
+            &mut pattern[..]
+        };
+        let mut sent = 0;
+        for piece in calls.pieces().filter(|_| !calls.is_echo()) {
+            pattern::fill(
+                &mut response[piece.clone()],
+                calls.response_message(call),
+                piece.start,
+            );
+            // The last piece goes with the trailer.
+            if piece.end < response_end {
+                sent = piece.end;
+                pipe.write(&response[piece])?;
+            }
+        }
+        response[response_end..]
+            .copy_from_slice(&(start.elapsed().as_nanos() as u64).to_le_bytes());
+        pipe.write(&response[sent..])?;
+    }
+    damage.add(pipe.link.exchange("damage", &damage)?);
+    Ok(damage)
+}
+
+pub(super) struct Client<'a> {
+    pipe: Pipe<'a>,
+    request: Vec<u8>,
+    response: Vec<u8>,
+    response_bytes: usize,
+}
+
+impl<'a> Client<'a> {
+    pub fn new(link: &'a mut Link, calls: &Calls) -> Self {
+        Self {
+            pipe: Pipe {
+                link,
+                spin: DEFAULT_SPIN,
+                deadline: None,
+            },
+            request: vec![REQUEST; 1 + calls.request_bytes],
+            response: vec![0; calls.response_bytes + TRAILER_BYTES],
+            response_bytes: calls.response_bytes,
+        }
+    }
+}
+
+impl Transport for Client<'_> {
+    fn describe(&self) -> String {
+        match self.pipe.link.stream().peer_addr() {
+            Ok(server) => format!("plain TCP to {server}"),
+            Err(_) => "plain TCP".into(),
+        }
+    }
+
+    fn fill_request(&mut self, message: u64) -> Result<()> {
+        pattern::fill(&mut self.request[1..], message, 0);
+        Ok(())
+    }
+
+    fn call(&mut self, deadline: Option<Instant>) -> Result<Duration> {
+        self.pipe.deadline = deadline;
+        self.pipe.write(&self.request)?;
+        self.pipe.read(&mut self.response)?;
+        let nanoseconds = self.response.last_chunk().copied().unwrap_or_default();
+        Ok(Duration::from_nanos(u64::from_le_bytes(nanoseconds)))
+    }
+
+    fn response(&mut self) -> Result<&[u8]> {
+        Ok(&self.response[..self.response_bytes])
+    }
+
+    fn finish(&mut self, ours: &Damage) -> Result<Damage> {
+        self.pipe.link.exchange("damage", ours)
+    }
+}

@@ -1,0 +1,315 @@
+//! A connected pair of endpoints, from the greeting to the farewell, and every wait in between.
+//!
+//! The fabric carries one 1-byte message each way before the workload and one 4-byte message each
+//! way after it, as under fabtests, so that counter checks hold for both.
+
+use crate::choice;
+use crate::cli::FabricOptions;
+use crate::failure::{Failure, Result};
+use crate::ffi::buffer::{Buffer, Span};
+use crate::ffi::endpoint::Endpoint;
+use crate::ffi::info::Operations;
+use crate::link::Link;
+use crate::{pattern, probe};
+use serde::{Serialize, de::DeserializeOwned};
+use std::thread;
+use std::time::{Duration, Instant};
+
+/// Where a workload's part of the buffer begins; control messages lie before it.
+pub const DATA_OFFSET: usize = 4096;
+const CONTROL_OUT: usize = 0;
+const CONTROL_IN: usize = 64;
+/// Above every data tag, and within the tag bits of every provider.
+const CONTROL_TAG: u64 = 1 << 24;
+
+/// Some tens of microseconds: too rare to show in a latency, soon enough to share a core.
+const POLLS_PER_YIELD: u32 = 256;
+const YIELDS_PER_PEER_CHECK: u32 = 4;
+const GREETING_TIMEOUT: Duration = Duration::from_secs(20);
+/// EFA answers a peer's first packet with a handshake, whose arrival no call reports.
+const HANDSHAKE_TIME: Duration = Duration::from_millis(20);
+
+pub fn data_tag(message: u64) -> u64 {
+    message % CONTROL_TAG
+}
+
+/// What a workload needs of its endpoint.
+#[derive(Clone, Copy)]
+pub struct Needs {
+    pub operations: Operations,
+    pub data_bytes: usize,
+    pub largest_message_bytes: usize,
+    /// The most operations in flight, control messages aside.
+    pub depth: usize,
+}
+
+pub struct Session<'a> {
+    pub endpoint: Endpoint,
+    pub link: &'a mut Link,
+    pub is_server: bool,
+    pub description: String,
+    /// When waits fail, and with what words.
+    pub deadline: Option<(Instant, &'static str)>,
+    /// How long a wait spins before it begins to sleep; for ever if `None`.
+    pub spin: Option<Duration>,
+}
+
+/// How long one wait has seen nothing happen.
+#[derive(Default)]
+pub struct Idle {
+    polls: u32,
+    since: Option<Instant>,
+}
+
+impl<'a> Session<'a> {
+    /// Connects, runs `work`, and parts. The peer hears of a failure before the endpoint closes.
+    pub fn run<T>(
+        link: &'a mut Link,
+        is_server: bool,
+        options: &FabricOptions,
+        needs: Needs,
+        work: impl FnOnce(&mut Session) -> Result<T>,
+    ) -> Result<T> {
+        let (endpoint, description) = link.run(|link| open(link, is_server, options, needs))?;
+        let mut session = Session {
+            endpoint,
+            link,
+            is_server,
+            description,
+            deadline: None,
+            spin: None,
+        };
+        let all = |session: &mut Session| {
+            session.greet()?;
+            let outcome = work(session)?;
+            session.part()?;
+            Ok(outcome)
+        };
+        all(&mut session).map_err(|failure| session.link.fail(failure))
+    }
+
+    fn greet(&mut self) -> Result<()> {
+        self.post_control_receive(1)?;
+        self.barrier()?;
+        self.deadline = Some((
+            Instant::now() + GREETING_TIMEOUT,
+            "the first message did not cross the fabric",
+        ));
+        if self.is_server {
+            self.finish_receives()?;
+        }
+        self.send_control(1)?;
+        self.finish_receives()?;
+        self.finish_transmits()?;
+        self.deadline = None;
+        self.barrier()?;
+        // Both handshakes have been posted by now. A message sent before they arrive would go by
+        // another protocol.
+        if self.endpoint.attributes.core_provider() == "efa" {
+            self.progress_for(HANDSHAKE_TIME)?;
+            self.barrier()?;
+        }
+        Ok(())
+    }
+
+    fn part(&mut self) -> Result<()> {
+        self.post_control_receive(4)?;
+        self.barrier()?;
+        self.send_control(4)?;
+        self.finish_receives()?;
+        self.finish_transmits()?;
+        self.barrier()
+    }
+
+    fn send_control(&mut self, len: usize) -> Result<()> {
+        self.post(|endpoint| {
+            endpoint.send_with_completion(
+                Span {
+                    offset: CONTROL_OUT,
+                    len,
+                },
+                CONTROL_TAG,
+            )
+        })
+    }
+
+    fn post_control_receive(&mut self, len: usize) -> Result<()> {
+        self.post(|endpoint| {
+            endpoint.receive(
+                Span {
+                    offset: CONTROL_IN,
+                    len,
+                },
+                CONTROL_TAG,
+            )
+        })
+    }
+
+    /// Sends 4 bytes on the fabric, for pacing where the out-of-band socket would be too slow.
+    pub fn send_ack(&mut self) -> Result<()> {
+        self.post(|endpoint| {
+            endpoint.send(
+                Span {
+                    offset: CONTROL_OUT,
+                    len: 4,
+                },
+                CONTROL_TAG,
+            )
+        })
+    }
+
+    pub fn post_ack_receive(&mut self) -> Result<()> {
+        self.post_control_receive(4)
+    }
+
+    /// One step of a wait.
+    #[inline]
+    pub fn progress(&mut self, idle: &mut Idle) -> Result<()> {
+        if self.endpoint.poll()? {
+            *idle = Idle::default();
+            return Ok(());
+        }
+        idle.polls = idle.polls.wrapping_add(1);
+        if idle.polls.is_multiple_of(POLLS_PER_YIELD) {
+            self.rest(idle)
+        } else {
+            Ok(())
+        }
+    }
+
+    #[cold]
+    fn rest(&mut self, idle: &mut Idle) -> Result<()> {
+        match self.spin {
+            Some(spin) if idle.since.get_or_insert_with(Instant::now).elapsed() > spin => {
+                thread::sleep(Duration::from_micros(200));
+            }
+            _ => thread::yield_now(),
+        }
+        if !idle
+            .polls
+            .is_multiple_of(POLLS_PER_YIELD * YIELDS_PER_PEER_CHECK)
+        {
+            return Ok(());
+        }
+        match self.deadline {
+            Some((deadline, words)) if Instant::now() > deadline => Err(Failure::transfer(
+                format!("{words} in time ({})", self.description),
+            )),
+            _ => self.link.check(),
+        }
+    }
+
+    /// Repeats `attempt` until the provider has room for it.
+    #[inline]
+    pub fn post(&mut self, mut attempt: impl FnMut(&mut Endpoint) -> Result<bool>) -> Result<()> {
+        let mut idle = Idle::default();
+        while !attempt(&mut self.endpoint)? {
+            self.progress(&mut idle)?;
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub fn wait(&mut self, done: impl Fn(&Endpoint) -> bool) -> Result<()> {
+        self.post(|endpoint| Ok(done(endpoint)))
+    }
+
+    pub fn finish_transmits(&mut self) -> Result<()> {
+        self.wait(|endpoint| endpoint.transmits_pending == 0)
+    }
+
+    pub fn finish_receives(&mut self) -> Result<()> {
+        self.wait(|endpoint| endpoint.receives_pending == 0)
+    }
+
+    pub fn progress_for(&mut self, time: Duration) -> Result<()> {
+        let (start, mut idle) = (Instant::now(), Idle::default());
+        loop {
+            // Polling last, since this thread may have spent all of `time` off its core.
+            let over = start.elapsed() > time;
+            for _ in 0..POLLS_PER_YIELD {
+                self.progress(&mut idle)?;
+            }
+            if over {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Waits for an out-of-band message while driving the provider, which the peer may depend on.
+    pub fn hear<T: DeserializeOwned>(&mut self, topic: &str) -> Result<T> {
+        loop {
+            if let Some(body) = self.link.try_receive(topic)? {
+                return Ok(body);
+            }
+            for _ in 0..POLLS_PER_YIELD / 4 {
+                self.endpoint.poll()?;
+            }
+            thread::yield_now();
+        }
+    }
+
+    pub fn exchange<T: Serialize + DeserializeOwned>(
+        &mut self,
+        topic: &str,
+        ours: &T,
+    ) -> Result<T> {
+        self.link.send(topic, ours)?;
+        self.hear(topic)
+    }
+
+    pub fn barrier(&mut self) -> Result<()> {
+        self.exchange("barrier", &())
+    }
+
+    pub fn fill(&mut self, span: Span, message: u64) -> Result<()> {
+        self.endpoint
+            .buffer()
+            .write(span, |bytes| pattern::fill(bytes, message, 0))
+    }
+
+    pub fn check(&mut self, span: Span, message: u64) -> Result<()> {
+        Ok(pattern::check(self.endpoint.buffer().read(span)?, message)?)
+    }
+}
+
+fn open(
+    link: &mut Link,
+    is_server: bool,
+    options: &FabricOptions,
+    needs: Needs,
+) -> Result<(Endpoint, String)> {
+    probe::require_memory(options.memory)?;
+    // A device's runtime must be up before libfabric starts and looks for it.
+    let buffer = Buffer::new(options.memory, DATA_OFFSET + needs.data_bytes)?;
+    let choice = choice::choose(link, is_server, options, needs.operations)?;
+    let attributes = choice.info.attributes();
+    if needs.largest_message_bytes > attributes.max_message_bytes {
+        return Err(Failure::unsupported(format!(
+            "provider {} (fabric {}) carries messages of at most {} bytes, not {}",
+            attributes.provider,
+            attributes.fabric,
+            attributes.max_message_bytes,
+            needs.largest_message_bytes
+        )));
+    }
+    let description = format!(
+        "provider {}, fabric {}, domain {}, libfabric {}, {}'s libfabric {}",
+        attributes.provider,
+        attributes.fabric,
+        attributes.domain,
+        choice.libfabric,
+        link.peer,
+        choice.peer_libfabric
+    );
+    let mut endpoint = Endpoint::open(
+        choice.info,
+        needs.operations,
+        options.completion,
+        buffer,
+        needs.depth + 8,
+    )?;
+    let peer = link.exchange("address", &endpoint.address()?)?;
+    endpoint.set_peer(&peer)?;
+    Ok((endpoint, description))
+}
