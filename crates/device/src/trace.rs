@@ -1,7 +1,7 @@
 //! The record of posted work requests that `FABCHECK_DEVICE_TRACE` asks for.
 
-use crate::model::Address;
 use crate::os;
+use crate::wire::Header;
 use std::fmt::Write as _;
 use std::fs::File;
 use std::io::Write;
@@ -38,7 +38,9 @@ impl Trace {
     }
 
     /// Appends a record, and returns the trace unless that was its last.
-    pub fn record(mut self, op: &str, ends: [Address; 2], bytes: u32, head: &[u8]) -> Option<Self> {
+    pub fn record(mut self, request: &Header, head: &[u8]) -> Option<Self> {
+        let (op, bytes, qkey) = (request.op.name(), request.total_bytes, request.qkey);
+        let ends = [request.source, request.destination];
         let mut line = format!(r#"{{"at_ns":{}"#, os::now().as_nanos());
         if self.records_left == 0 {
             line.push_str(",\"op\":\"cut\"}\n");
@@ -48,7 +50,7 @@ impl Trace {
                 let (gid, qpn) = (Ipv6Addr::from(address.gid), address.qpn);
                 let _ = write!(line, r#","{end}_gid":"{gid}","{end}_qpn":{qpn}"#);
             }
-            let _ = write!(line, r#","bytes":{bytes},"head":""#);
+            let _ = write!(line, r#","qkey":{qkey},"bytes":{bytes},"head":""#);
             head.iter().for_each(|byte| _ = write!(line, "{byte:02x}"));
             line.push_str("\"}\n");
         }

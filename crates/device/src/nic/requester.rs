@@ -147,8 +147,7 @@ impl Nic {
                 let range = (0, header.total_bytes.min(trace::HEAD_BYTES));
                 let _ = payload.gather(&self.regions, pd, range, &mut head);
             }
-            let ends = [header.source, header.destination];
-            self.trace = trace.record(header.op.name(), ends, header.total_bytes, &head);
+            self.trace = trace.record(&header, &head);
         }
         let (max_bytes, access, spared) = match header.op {
             Op::READ => (MAX_RDMA_BYTES, sys::IBV_ACCESS_LOCAL_WRITE, 0),
