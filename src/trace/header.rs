@@ -135,6 +135,10 @@ pub(super) fn parse(head: &[u8], packet_bytes: u64) -> Option<Header> {
             sum.checked_add(head.int((32 + IOV_BYTES * iov) as usize, 8)?)
         })?,
     };
+    if kind == "EAGER_RTW" && head.int(4, 4)? == 0 {
+        // A write to nowhere is the provider's own, and no operation of the program's.
+        return Some(Header::part(kind, "asks for a handshake"));
+    }
     let mut header = Header::bare(kind, protocol, message_bytes);
     if kind.ends_with("RTM") || kind.ends_with("RTA") {
         let id = head.int(4, 4)?;

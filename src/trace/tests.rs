@@ -108,6 +108,7 @@ fn each_header_gives_its_protocol_and_size() {
             "COMPARE_RTA",
             "compare-atomic 8",
         ),
+        (head(70, 0, 0, &[]), 8, "EAGER_RTW", ""),
         (head(3, 0, 0, &[0, 4096]), 24, "CTS", ""),
         (head(65, 0, 0, &[]), 8, "SEND", "send 8"),
         (b"abcdefgh".to_vec(), 64, "SEND", "send 64"),

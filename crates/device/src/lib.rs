@@ -20,6 +20,8 @@ mod os;
 mod runtime;
 mod status;
 mod sys;
+#[cfg(test)]
+mod tests;
 mod trace;
 mod verbs;
 mod wire;

@@ -133,14 +133,26 @@ pub fn replace(new: &Path, old: &Path) -> io::Result<()> {
     }
 }
 
-/// Whether every page of the range is mapped.
-pub fn is_mapped(address: usize, bytes: usize) -> bool {
-    // SAFETY: `MS_ASYNC` only looks the range up; nothing is read or written.
+/// Whether the kernel could pin the range: all of it is mapped, and its ends allow the access.
+///
+/// Only the ends are tried, because trying a page makes it resident.
+pub fn is_pinnable(address: usize, bytes: usize, writable: bool) -> bool {
+    let advice = if writable {
+        libc::MADV_POPULATE_WRITE
+    } else {
+        libc::MADV_POPULATE_READ
+    };
+    let Some(end) = address.checked_add(bytes).filter(|end| *end > address) else {
+        return false;
+    };
+    // SAFETY: these calls look pages up or fault them in, and change no byte.
     unsafe {
-        let lead = address % libc::sysconf(libc::_SC_PAGESIZE) as usize;
-        bytes.checked_add(lead).is_some_and(|bytes| {
-            libc::msync((address - lead) as *mut _, bytes, libc::MS_ASYNC) == 0
-        })
+        let page_bytes = libc::sysconf(libc::_SC_PAGESIZE) as usize;
+        let [first, last] = [address, end - 1].map(|byte| byte - byte % page_bytes);
+        let populate = |page: usize, bytes| libc::madvise(page as *mut _, bytes, advice) == 0;
+        // Before Linux 5.14 the advice is unknown, and fails for an empty range too.
+        libc::msync(first as *mut _, end - first, libc::MS_ASYNC) == 0
+            && ((populate(first, 1) && populate(last, 1)) || !populate(first, 0))
     }
 }
 

@@ -9,7 +9,7 @@ use std::cell::{Cell, RefCell};
 use std::fs::File;
 use std::io::{ErrorKind, Read, Write};
 use std::mem::ManuallyDrop;
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsRawFd, RawFd};
 use std::sync::{Mutex, MutexGuard, Once, PoisonError};
 use std::time::Duration;
 
@@ -25,6 +25,9 @@ struct Runtime {
     nic: Nic,
     thread: Option<ServiceThread>,
     polled: bool,
+    /// The thread that opened the first device, until another has polled. A program with several
+    /// may not doze: it polls with the provider's locks held, and would starve the others.
+    sole_thread: Option<usize>,
     last_busy: Duration,
     /// When the counts are published; `None` while there are none.
     publish_at: Option<Duration>,
@@ -35,6 +38,13 @@ struct ServiceThread {
     bell: File,
     sleeps_until: Duration,
     napping: bool,
+}
+
+/// What follows a poll that found nothing.
+enum Pause {
+    None,
+    Yield,
+    DozeOn(RawFd),
 }
 
 static RUNTIME: Mutex<Option<Runtime>> = Mutex::new(None);
@@ -54,6 +64,10 @@ thread_local! {
 
 fn lock<T>(mutex: &'static Mutex<T>) -> MutexGuard<'static, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn this_thread() -> usize {
+    INSIDE.with(|inside| inside.as_ptr() as usize)
 }
 
 fn unless_inside<T>(body: impl FnOnce() -> Result<T, Errno>) -> Result<T, Errno> {
@@ -99,6 +113,7 @@ pub fn open(model: Model) -> Result<Model, Errno> {
                 nic: Nic::from_env().map_err(complain).or(Err(INVALID))?,
                 thread: None,
                 polled: false,
+                sole_thread: Some(this_thread()),
                 last_busy: Duration::ZERO,
                 publish_at: None,
                 lifespan: model.lifespan,
@@ -147,29 +162,38 @@ pub fn create_qp(model: &Model, config: QpConfig) -> Result<Address, Errno> {
 
 /// The next completion. An empty queue makes progress, and in the end gives the processor away.
 pub fn poll(cq: CqId) -> Option<Completion> {
-    let mut doze_on = None;
+    let mut pause = Pause::None;
     let completion = enter(|runtime| {
         runtime.polled = true;
+        runtime
+            .sole_thread
+            .take_if(|thread| *thread != this_thread());
         let ready = runtime.nic.poll(cq);
         let busy = ready.is_some() || runtime.nic.progress();
         let now = os::now();
         if busy {
             runtime.last_busy = now;
         } else if now > runtime.last_busy + SPIN && !runtime.nic.any_armed() {
-            doze_on = runtime.nic.fabric.as_ref().map(|fabric| fabric.epoll.fd());
+            pause = match (&runtime.nic.fabric, runtime.sole_thread) {
+                (Some(fabric), Some(_)) => Pause::DozeOn(fabric.epoll.fd()),
+                _ => Pause::Yield,
+            };
         }
         Ok(ready.or_else(|| runtime.nic.poll(cq)))
     });
-    let completion = completion.ok().flatten();
-    if let (None, Some(fd)) = (completion, doze_on) {
-        os::wait_readable([fd], DOZE);
-        return with(|nic| {
-            nic.progress();
-            nic.poll(cq).ok_or(INVALID)
-        })
-        .ok();
+    match pause {
+        Pause::None => {}
+        Pause::Yield => std::thread::yield_now(),
+        Pause::DozeOn(fd) => {
+            os::wait_readable([fd], DOZE);
+            let after = with(|nic| {
+                nic.progress();
+                Ok(nic.poll(cq))
+            });
+            return after.ok().flatten();
+        }
     }
-    completion
+    completion.ok().flatten()
 }
 
 impl Runtime {

@@ -155,7 +155,8 @@ pub unsafe extern "C" fn ibv_open_device(device: *mut ibv_device) -> *mut ibv_co
         },
         cmd_fd: -1,
         async_fd: -1,
-        num_comp_vectors: 1,
+        // The provider takes a single vector to mean that there are no completion interrupts.
+        num_comp_vectors: 16,
         // `__VERBS_ABI_IS_EXTENDED`: the inline verbs may look for a `verbs_context` around this.
         abi_compat: usize::MAX as *mut _,
         ..Default::default()

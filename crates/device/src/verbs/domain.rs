@@ -140,7 +140,7 @@ pub unsafe extern "C" fn ibv_reg_mr_iova2(
         Err(INVALID)
     } else if access & !offered != 0 {
         Err(UNSUPPORTED)
-    } else if !os::is_mapped(addr as usize, length) {
+    } else if !os::is_pinnable(addr as usize, length, writers != 0) {
         Err(Errno(libc::EFAULT))
     } else {
         let region = Region {
