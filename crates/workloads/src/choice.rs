@@ -8,6 +8,9 @@ use crate::ffi::libfabric::Libfabric;
 use crate::link::Link;
 use crate::probe;
 use serde::{Deserialize, Serialize};
+use std::{env, fs};
+
+const DYNAMIC_BUFFERS: &str = "FI_OFI_RXM_ENABLE_DYN_RBUF";
 
 /// Two endpoints can talk only if these are equal.
 #[derive(PartialEq, Serialize, Deserialize)]
@@ -19,6 +22,11 @@ struct Wire {
 #[derive(Serialize, Deserialize)]
 struct Offer {
     libfabric: String,
+    release: (u32, u32),
+    /// Tells one running kernel from another.
+    boot_id: String,
+    /// Up to 1.17, `tcp;ofi_rxm` hands tags to tcp, where later versions never look for them.
+    tags_in_tcp: bool,
     wires: Vec<Wire>,
 }
 
@@ -60,8 +68,14 @@ pub fn choose(
 ) -> Result<Choice> {
     let library = Libfabric::get()?;
     let mut candidates = candidates(link, options, operations)?;
+    let turned_off =
+        |value: String| ["0", "no", "false", "off"].contains(&value.to_lowercase().as_str());
     let mut ours = Offer {
         libfabric: library.version.clone(),
+        release: library.release(),
+        boot_id: fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default(),
+        tags_in_tcp: library.release() <= (1, 17)
+            && !env::var(DYNAMIC_BUFFERS).is_ok_and(turned_off),
         wires: Vec::new(),
     };
     for wire in candidates.iter().map(wire) {
@@ -86,11 +100,48 @@ pub fn choose(
             client.describe()
         )));
     };
+    if let Some(obstacle) = obstacle(
+        &wire(&candidates[index]).provider,
+        operations,
+        server,
+        client,
+    ) {
+        return Err(Failure::unsupported(format!(
+            "the server's libfabric {} cannot talk to the client's {}: {obstacle}",
+            server.libfabric, client.libfabric
+        )));
+    }
     Ok(Choice {
         info: candidates.swap_remove(index),
         libfabric: &library.version,
         peer_libfabric: theirs.libfabric,
     })
+}
+
+/// Pairs that claim one protocol, and would hang on their first message.
+fn obstacle(
+    provider: &str,
+    operations: Operations,
+    server: &Offer,
+    client: &Offer,
+) -> Option<String> {
+    let later = server.release.max(client.release) > (1, 17);
+    match provider {
+        "shm" if server.boot_id != client.boot_id => Some("shm needs both on one host".into()),
+        "shm" if server.release != client.release => {
+            Some("shm lays out its shared memory differently from release to release".into())
+        }
+        "tcp;ofi_rxm"
+            if operations == Operations::Tagged
+                && later
+                && (server.tags_in_tcp || client.tags_in_tcp) =>
+        {
+            Some(format!(
+                "on tcp, 1.17 frames tagged messages unlike later versions, unless {DYNAMIC_BUFFERS}=0 is set on its side"
+            ))
+        }
+        _ => None,
+    }
 }
 
 fn candidates(link: &Link, options: &FabricOptions, operations: Operations) -> Result<Vec<Info>> {

@@ -224,9 +224,7 @@ impl Link {
             while self.check().is_ok() && start.elapsed() < EXPLANATION_DELAY {
                 os::wait_readable(&self.stream, EXPLANATION_DELAY);
             }
-            if let Some(end) = self.end.take_if(|end| end.cause.starts_with(self.peer)) {
-                failure = end;
-            }
+            failure = self.end.clone().unwrap_or(failure);
         }
         self.tell(&failure);
         if std::mem::take(&mut self.fatal) {

@@ -25,7 +25,9 @@ const CONTROL_TAG: u64 = 1 << 24;
 /// Some tens of microseconds: too rare to show in a latency, soon enough to share a core.
 const POLLS_PER_YIELD: u32 = 256;
 const YIELDS_PER_PEER_CHECK: u32 = 4;
-const GREETING_TIMEOUT: Duration = Duration::from_secs(20);
+const GREETING_TIMEOUT: Duration = Duration::from_secs(10);
+/// A wait this long is reported, so that whoever ends a hung run learns where it hung.
+const STALL_TIME: Duration = Duration::from_secs(5);
 /// EFA answers a peer's first packet with a handshake, whose arrival no call reports.
 const HANDSHAKE_TIME: Duration = Duration::from_millis(20);
 
@@ -59,6 +61,7 @@ pub struct Session<'a> {
 pub struct Idle {
     polls: u32,
     since: Option<Instant>,
+    reported: bool,
 }
 
 impl<'a> Session<'a> {
@@ -179,8 +182,9 @@ impl<'a> Session<'a> {
 
     #[cold]
     fn rest(&mut self, idle: &mut Idle) -> Result<()> {
+        let waited = idle.since.get_or_insert_with(Instant::now).elapsed();
         match self.spin {
-            Some(spin) if idle.since.get_or_insert_with(Instant::now).elapsed() > spin => {
+            Some(spin) if waited > spin => {
                 thread::sleep(Duration::from_micros(200));
             }
             _ => thread::yield_now(),
@@ -190,6 +194,12 @@ impl<'a> Session<'a> {
             .is_multiple_of(POLLS_PER_YIELD * YIELDS_PER_PEER_CHECK)
         {
             return Ok(());
+        }
+        if waited > STALL_TIME && !std::mem::replace(&mut idle.reported, true) {
+            eprintln!(
+                "nothing has completed for {STALL_TIME:?}; pending: {} transmits, {} receives ({})",
+                self.endpoint.transmits_pending, self.endpoint.receives_pending, self.description
+            );
         }
         match self.deadline {
             Some((deadline, words)) if Instant::now() > deadline => Err(Failure::transfer(

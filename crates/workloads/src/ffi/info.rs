@@ -100,6 +100,12 @@ impl Query<'_> {
             list = std::mem::replace(unsafe { &mut raw.as_mut().next }, null_mut());
             found.push(Info { library, raw });
         }
+        // Some providers ignore these hints, and would test another device than was asked for.
+        found.retain(|info| {
+            let Attributes { fabric, domain, .. } = info.attributes();
+            self.fabric.is_none_or(|name| name == fabric)
+                && self.domain.is_none_or(|name| name == domain)
+        });
         Ok(found)
     }
 

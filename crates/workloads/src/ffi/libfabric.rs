@@ -90,6 +90,11 @@ impl Libfabric {
         }
     }
 
+    /// Major and minor.
+    pub fn release(&self) -> (u32, u32) {
+        (self.api_version >> 16, self.api_version & 0xffff)
+    }
+
     /// Words for an error code of either sign.
     pub(super) fn describe(&self, code: isize) -> String {
         // SAFETY: `fi_strerror` returns a static string for any code.

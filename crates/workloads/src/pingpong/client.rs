@@ -41,9 +41,7 @@ pub(super) fn run(
         link.receive::<()>("admitted")
     })?;
     match calls.backend {
-        Backend::Tcp => {
-            link.run(|link| measure(&mut tcp::Client::new(link, calls), calls, timeout))
-        }
+        Backend::Tcp => measure(&mut tcp::Client::new(link, calls), calls, timeout),
         Backend::Rdma => rdma::connect(link, calls, fabric, |client| {
             measure(client, calls, timeout)
         }),
@@ -55,6 +53,7 @@ fn measure(
     calls: &Calls,
     timeout: Option<Duration>,
 ) -> Result<Outcome> {
+    eprintln!("connected: {}", transport.describe());
     let mut times = Vec::with_capacity(calls.iterations as usize);
     let mut damage = Damage::default();
     let (mut start, mut server_time) = (Instant::now(), Duration::ZERO);

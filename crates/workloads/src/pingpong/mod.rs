@@ -213,7 +213,7 @@ impl Service {
     fn serve(&self, link: &mut Link) -> Result<(Calls, Damage)> {
         let calls = link.run(|link| self.admit(link))?;
         let damage = match calls.backend {
-            Backend::Tcp => link.run(|link| tcp::serve(link, &calls, self.spin))?,
+            Backend::Tcp => tcp::serve(link, &calls, self.spin)?,
             Backend::Rdma => rdma::serve(link, &calls, &self.fabric, self.spin)?,
         };
         Ok((calls, damage))
@@ -249,7 +249,6 @@ pub fn run(options: &Options) -> Result<()> {
     }
     let calls = options.calls.calls(!options.no_verify);
     let outcome = client::run(&mut link, &calls, &options.peer.fabric, None)?;
-    eprintln!("{}", outcome.description);
     outcome.damage.verdict()?;
     let mut more = outcome.latency.flat();
     more["req"] = calls.request_bytes.into();

@@ -1,5 +1,6 @@
 //! Calls on plain TCP, over the connection that agreed on them.
 //!
+//! No line can be told from data meanwhile, so a side that fails just closes the connection.
 //! A request follows one byte, so that an empty one can be seen; a response precedes its trailer.
 
 use super::client::Transport;
@@ -12,8 +13,6 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::net::TcpStream;
 use std::time::{Duration, Instant};
 
-/// Marks a request. No out-of-band line begins with it.
-const REQUEST: u8 = 0;
 const ATTEMPTS_PER_YIELD: u32 = 64;
 
 /// Whole reads and writes that spin, as the providers do, before they sleep.
@@ -90,9 +89,7 @@ pub(super) fn serve(link: &mut Link, calls: &Calls, spin: Duration) -> Result<Da
     let mut damage = Damage::default();
     for call in 0..calls.count() {
         pipe.read(&mut request[..request_end])?;
-        if request[0] != REQUEST {
-            return Err(pipe.link.lost("it gave up before its last call"));
-        }
+
         let start = Instant::now();
         calls.check_request(&request[1..request_end], call, &mut damage);
         let response = if calls.is_echo() {
@@ -136,7 +133,7 @@ impl<'a> Client<'a> {
                 spin: DEFAULT_SPIN,
                 deadline: None,
             },
-            request: vec![REQUEST; 1 + calls.request_bytes],
+            request: vec![0; 1 + calls.request_bytes],
             response: vec![0; calls.response_bytes + TRAILER_BYTES],
             response_bytes: calls.response_bytes,
         }
