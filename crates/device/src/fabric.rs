@@ -21,6 +21,7 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt, symlink};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
+use std::sync::Once;
 
 pub const LISTENER: LinkId = 0;
 const MAX_PROCESSES: u32 = 65536;
@@ -143,8 +144,21 @@ impl Fabric {
     }
 
     pub fn accept(&mut self) {
-        while let Ok((stream, _)) = self.listener.accept() {
-            let _ = self.adopt(stream);
+        static REPORT: Once = Once::new();
+        loop {
+            match self
+                .listener
+                .accept()
+                .and_then(|(stream, _)| self.adopt(stream))
+            {
+                Ok(_) => {}
+                Err(error) if error.kind() == ErrorKind::WouldBlock => return,
+                // Out of descriptors, most likely. The peer waits until there is one again.
+                Err(error) => {
+                    return REPORT
+                        .call_once(|| complain(format_args!("cannot accept a peer: {error}")));
+                }
+            }
         }
     }
 
