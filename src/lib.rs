@@ -1,1 +1,26 @@
-//! A libfabric provider-compatibility test harness.
+//! The engine behind the `fabcheck` command and the Python package.
+//!
+//! The stable interfaces are the command line, the files and the Python package. This crate's
+//! items are public only so that those can be built from it. `docs/architecture.md` maps them.
+#![doc(hidden)]
+#![forbid(unsafe_code)]
+
+pub mod cancel;
+pub mod cli;
+pub mod config;
+pub mod counters;
+pub mod error;
+pub mod expr;
+pub mod host;
+pub mod lab;
+mod payload;
+pub mod plan;
+pub mod record;
+pub mod report;
+pub mod results;
+pub mod run;
+pub mod side;
+pub mod site;
+pub mod trace;
+pub mod units;
+pub mod verdict;

@@ -26,11 +26,8 @@ const NEURON_LIBRARIES: &[&str] = &["libnrt.so", "libnrt.so.1"];
 
 /// Ways in which the suites spell a command that `PATH` does not decide, and the command meant.
 /// They run `lsmod` in a login shell, whose profile may reset `PATH`.
-const SPELLINGS: &[(&str, &str)] = &[
-    ("lsmod", "lsmod"),
-    ("/usr/sbin/lsmod", "lsmod"),
-    ("/opt/aws/neuron/bin/neuron-ls", "neuron-ls"),
-];
+const SPELLINGS: &[(&str, &str)] =
+    &[("lsmod", "lsmod"), ("/usr/sbin/lsmod", "lsmod"), ("/opt/aws/neuron/bin/neuron-ls", "neuron-ls")];
 
 /// What a lab host appears to have.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -52,11 +49,7 @@ impl Accelerators {
 ///
 /// `stand_in` is the built `fabcheck-hmem` library. It is not looked at if the host has no
 /// accelerator. What an earlier call installed is replaced; other files are left alone.
-pub fn install(
-    host_dir: &Path,
-    stand_in: &Path,
-    what: &Accelerators,
-) -> io::Result<Vec<(String, String)>> {
+pub fn install(host_dir: &Path, stand_in: &Path, what: &Accelerators) -> io::Result<Vec<(String, String)>> {
     for (kind, count) in [("CUDA", what.cuda_devices), ("Neuron", what.neuron_devices)] {
         if count > MAX_DEVICES {
             let message = format!("{count} {kind} devices: a lab host has at most {MAX_DEVICES}");
@@ -77,9 +70,7 @@ pub fn install(
         // A top-level bash that sshd started reads ~/.bashrc in place of BASH_ENV.
         ("SHLVL", "1".to_owned()),
     ];
-    Ok(variables
-        .map(|(name, value)| (name.to_owned(), value))
-        .into())
+    Ok(variables.map(|(name, value)| (name.to_owned(), value)).into())
 }
 
 /// Links, not copies: the loader then keeps one instance, with one table of allocations.
@@ -127,13 +118,12 @@ fn nvidia_smi(devices: u32) -> String {
     }
     // A PCI domain of its own, so that a suite never finds this GPU in the real machine's tree.
     let bus_id = |n: u32| format!("0000FAB0:{:02X}:00.0", n + 1);
-    let list = print((0..devices).map(|n| {
-        format!("GPU {n}: fabcheck emulated GPU (UUID: GPU-00000000-0000-0000-0000-{n:012x})")
-    }));
+    let list = print(
+        (0..devices).map(|n| format!("GPU {n}: fabcheck emulated GPU (UUID: GPU-00000000-0000-0000-0000-{n:012x})")),
+    );
     let all_bus_ids = print((0..devices).map(bus_id));
-    let each_bus_id: String = (0..devices)
-        .map(|n| format!("'{BUS_QUERY} --id {n}') echo {} ;;\n", bus_id(n)))
-        .collect();
+    let each_bus_id: String =
+        (0..devices).map(|n| format!("'{BUS_QUERY} --id {n}') echo {} ;;\n", bus_id(n))).collect();
     format!(
         "case \"$*\" in\n\
          '' | -L | --list-gpus) {list} ;;\n\
@@ -160,8 +150,7 @@ fn neuron_ls(devices: u32) -> String {
         )
     }));
     let json = print([format!("[{}]", objects.join(", "))]);
-    let list =
-        print((0..devices).map(|n| format!("emulated Neuron device {n}, cores {:?}", cores(n))));
+    let list = print((0..devices).map(|n| format!("emulated Neuron device {n}, cores {:?}", cores(n))));
     format!(
         "case \"$*\" in\n\
          '') {list} ;;\n\
@@ -172,11 +161,8 @@ fn neuron_ls(devices: u32) -> String {
 }
 
 fn lsmod(what: &Accelerators) -> String {
-    let modules = [
-        ("gdrdrv", what.has_gdrcopy()),
-        ("nvidia", what.cuda_devices > 0),
-        ("neuron", what.neuron_devices > 0),
-    ];
+    let modules =
+        [("gdrdrv", what.has_gdrcopy()), ("nvidia", what.cuda_devices > 0), ("neuron", what.neuron_devices > 0)];
     let header = format!("{:<19} {:>8}  Used by", "Module", "Size");
     let loaded = modules.iter().filter(|(_, loaded)| *loaded);
     let rows = loaded.map(|(name, _)| format!("{name:<19} {:>8}  0 (emulated)", 0));
@@ -206,10 +192,7 @@ fn quote(text: &str) -> String {
 
 /// bash expands the value of `BASH_ENV` as if it stood in double quotes.
 fn escape_expansions(text: &str) -> String {
-    text.replace('\\', r"\\")
-        .replace('$', r"\$")
-        .replace('`', r"\`")
-        .replace('"', "\\\"")
+    text.replace('\\', r"\\").replace('$', r"\$").replace('`', r"\`").replace('"', "\\\"")
 }
 
 fn as_text(path: &Path) -> io::Result<&str> {
@@ -230,11 +213,7 @@ mod tests {
 
     use super::*;
 
-    const ALL: Accelerators = Accelerators {
-        cuda_devices: 2,
-        gdrcopy: true,
-        neuron_devices: 2,
-    };
+    const ALL: Accelerators = Accelerators { cuda_devices: 2, gdrcopy: true, neuron_devices: 2 };
 
     struct Host {
         dir: PathBuf,
@@ -264,10 +243,7 @@ mod tests {
                 .stdin(Stdio::null())
                 .output()
                 .unwrap();
-            (
-                output.status.code().unwrap(),
-                String::from_utf8(output.stdout).unwrap(),
-            )
+            (output.status.code().unwrap(), String::from_utf8(output.stdout).unwrap())
         }
 
         fn has(&self, library: &str) -> bool {
@@ -291,11 +267,7 @@ mod tests {
             (0, true, 1, [false, false, true]),
             (0, false, 0, [false, false, false]),
         ] {
-            let what = Accelerators {
-                cuda_devices,
-                gdrcopy,
-                neuron_devices,
-            };
+            let what = Accelerators { cuda_devices, gdrcopy, neuron_devices };
             install(&host.dir, &host.dir.join("stand-in"), &what).unwrap();
             let found = ["libcuda.so.1", "libgdrapi.so", "libnrt.so.1"].map(|name| host.has(name));
             assert_eq!(found, expected, "{what:?}");
@@ -309,18 +281,9 @@ mod tests {
         let (status, list) = host.run("nvidia-smi -L");
         let names = Vec::from_iter(list.lines().map(|line| line.split(" (").next().unwrap()));
         assert_eq!(status, 0);
-        assert_eq!(
-            names,
-            [
-                "GPU 0: fabcheck emulated GPU",
-                "GPU 1: fabcheck emulated GPU"
-            ]
-        );
+        assert_eq!(names, ["GPU 0: fabcheck emulated GPU", "GPU 1: fabcheck emulated GPU"]);
         let query = "nvidia-smi --query-gpu=pci.bus_id --format=csv,noheader --id";
-        assert_eq!(
-            host.run(&format!("{query} 1")),
-            (0, "0000FAB0:02:00.0\n".into())
-        );
+        assert_eq!(host.run(&format!("{query} 1")), (0, "0000FAB0:02:00.0\n".into()));
         assert_eq!(host.run(&format!("{query} 2")).0, 6);
         assert_eq!(host.run("nvidia-smi topo -m"), (2, String::new()));
     }
@@ -338,30 +301,18 @@ mod tests {
             ("/opt/aws/neuron/bin/neuron-ls -j", second_device, 1),
         ] {
             let (status, output) = with.run(probe);
-            assert!(
-                status == 0 && output.contains(sign),
-                "{probe}: {status} {output}"
-            );
+            assert!(status == 0 && output.contains(sign), "{probe}: {status} {output}");
             let (status, output) = without.run(probe);
-            assert!(
-                status == status_without && !output.contains(sign),
-                "{probe}: {status} {output}"
-            );
+            assert!(status == status_without && !output.contains(sign), "{probe}: {status} {output}");
         }
     }
 
     #[test]
     fn bad_requests_are_refused_with_the_cause() {
         let host = Host::new("bad", Accelerators::default());
-        let too_many = Accelerators {
-            neuron_devices: 65,
-            ..ALL
-        };
+        let too_many = Accelerators { neuron_devices: 65, ..ALL };
         let error = install(&host.dir, &host.dir.join("stand-in"), &too_many).unwrap_err();
-        assert_eq!(
-            error.to_string(),
-            "65 Neuron devices: a lab host has at most 64"
-        );
+        assert_eq!(error.to_string(), "65 Neuron devices: a lab host has at most 64");
         let error = install(&host.dir, Path::new("/absent.so"), &ALL).unwrap_err();
         assert!(error.to_string().starts_with("/absent.so: "), "{error}");
     }

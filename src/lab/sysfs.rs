@@ -17,8 +17,7 @@ const PORT_COUNTERS: &str = "tx_bytes tx_pkts rx_bytes rx_pkts rx_drops send_byt
     recv_bytes recv_wrs rdma_read_wrs rdma_read_bytes rdma_read_wr_err rdma_read_resp_bytes \
     retrans_bytes retrans_pkts retrans_timeout_events unresponsive_remote_events \
     impaired_remote_conn_events";
-const WRITE_COUNTERS: &str =
-    "rdma_write_wrs rdma_write_bytes rdma_write_wr_err rdma_write_recv_bytes";
+const WRITE_COUNTERS: &str = "rdma_write_wrs rdma_write_bytes rdma_write_wr_err rdma_write_recv_bytes";
 
 /// The EFA devices of one lab host.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -73,20 +72,12 @@ impl Place {
     fn of(index: u32) -> Self {
         let bus = 0x10 + index;
         let pci_address = format!("0000:{bus:02x}:00.0");
-        Self {
-            name: format!("rdmap{bus}s0"),
-            pci_dir: format!("devices/pci0000:{bus:02x}/{pci_address}"),
-            pci_address,
-        }
+        Self { name: format!("rdmap{bus}s0"), pci_dir: format!("devices/pci0000:{bus:02x}/{pci_address}"), pci_address }
     }
 }
 
 fn write_device(root: &Path, host: u16, index: u32, model: &DeviceModel) -> io::Result<()> {
-    let Place {
-        name,
-        pci_dir,
-        pci_address,
-    } = Place::of(index);
+    let Place { name, pci_dir, pci_address } = Place::of(index);
     let pci = root.join(&pci_dir);
     put(&pci, "vendor", "0x1d0f")?;
     put(&pci, "device", &format!("{:#06x}", model.pci_device))?;
@@ -96,11 +87,7 @@ fn write_device(root: &Path, host: u16, index: u32, model: &DeviceModel) -> io::
     let device = pci.join("infiniband").join(&name);
     let guid = format!("00ef:a0ff:fe{index:02x}:{host:04x}");
     let (read, write) = (u8::from(model.rdma_read), u8::from(model.rdma_write));
-    put(
-        &device,
-        "emulated",
-        &format!("rdma_read={read}\nrdma_write={write}"),
-    )?;
+    put(&device, "emulated", &format!("rdma_read={read}\nrdma_write={write}"))?;
     put(&device, "node_type", "7: unspecified")?;
     put(&device, "node_guid", &guid)?;
     put(&device, "fw_ver", "0.0.0.0")?;
@@ -113,11 +100,7 @@ fn write_device(root: &Path, host: u16, index: u32, model: &DeviceModel) -> io::
     put(&port, "rate", "100 Gb/sec (4X EDR)")?;
     put(&port, "link_layer", "Unknown")?;
     put(&port, "lid", "0x0")?;
-    put(
-        &port.join("gids"),
-        "0",
-        &format!("fe80:0000:0000:0000:{guid}"),
-    )?;
+    put(&port.join("gids"), "0", &format!("fe80:0000:0000:0000:{guid}"))?;
     put(&port.join("pkeys"), "0", "0xffff")?;
     put_counters(&port, PORT_COUNTERS)?;
     if model.rdma_write {
@@ -130,9 +113,7 @@ fn write_device(root: &Path, host: u16, index: u32, model: &DeviceModel) -> io::
 fn put_counters(owner: &Path, names: &str) -> io::Result<()> {
     let dir = owner.join("hw_counters");
     put(&dir, "lifespan", "12")?;
-    names
-        .split_whitespace()
-        .try_for_each(|name| put(&dir, name, "0"))
+    names.split_whitespace().try_for_each(|name| put(&dir, name, "0"))
 }
 
 fn put(dir: &Path, name: &str, value: &str) -> io::Result<()> {

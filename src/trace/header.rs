@@ -24,21 +24,12 @@ pub(super) struct Header {
 impl Header {
     /// A work request that is a whole operation.
     pub fn bare(kind: &'static str, protocol: &'static str, bytes: u64) -> Self {
-        Self {
-            kind,
-            protocol: Some(protocol),
-            message_bytes: Some(bytes),
-            ..Self::default()
-        }
+        Self { kind, protocol: Some(protocol), message_bytes: Some(bytes), ..Self::default() }
     }
 
     /// A work request that serves an operation begun elsewhere.
     pub fn part(kind: &'static str, role: &str) -> Self {
-        Self {
-            kind,
-            fields: vec![role.to_owned()],
-            ..Self::default()
-        }
+        Self { kind, fields: vec![role.to_owned()], ..Self::default() }
     }
 }
 
@@ -95,12 +86,7 @@ struct Bytes<'a>(&'a [u8]);
 impl Bytes<'_> {
     fn int(&self, offset: usize, width: usize) -> Option<u64> {
         let bytes = self.0.get(offset..)?.get(..width)?;
-        Some(
-            bytes
-                .iter()
-                .rev()
-                .fold(0, |value, byte| value << 8 | u64::from(*byte)),
-        )
+        Some(bytes.iter().rev().fold(0, |value, byte| value << 8 | u64::from(*byte)))
     }
 
     /// What is left of a packet after its mandatory header and the optional ones that it flags.
@@ -128,12 +114,9 @@ pub(super) fn parse(head: &[u8], packet_bytes: u64) -> Option<Header> {
     let message_bytes = match length {
         Length::Field(offset) => head.int(offset, 8)?,
         Length::Payload(fixed) => head.payload_bytes(fixed, packet_bytes)?,
-        Length::PayloadAfterIovs(fixed) => {
-            head.payload_bytes(fixed + IOV_BYTES * head.int(4, 4)?, packet_bytes)?
-        }
-        Length::AtomicIovs => (0..head.int(8, 4)?).try_fold(0u64, |sum, iov| {
-            sum.checked_add(head.int((32 + IOV_BYTES * iov) as usize, 8)?)
-        })?,
+        Length::PayloadAfterIovs(fixed) => head.payload_bytes(fixed + IOV_BYTES * head.int(4, 4)?, packet_bytes)?,
+        Length::AtomicIovs => (0..head.int(8, 4)?)
+            .try_fold(0u64, |sum, iov| sum.checked_add(head.int((32 + IOV_BYTES * iov) as usize, 8)?))?,
     };
     if kind == "EAGER_RTW" && head.int(4, 4)? == 0 {
         // A write to nowhere is the provider's own, and no operation of the program's.
@@ -146,15 +129,11 @@ pub(super) fn parse(head: &[u8], packet_bytes: u64) -> Option<Header> {
         header.fields.push(format!("message {id}"));
     }
     match (protocol, length) {
-        ("medium", Length::Field(offset)) => header
-            .fields
-            .push(format!("offset {}", head.int(offset + 8, 8)?)),
+        ("medium", Length::Field(offset)) => header.fields.push(format!("offset {}", head.int(offset + 8, 8)?)),
         ("runtread", _) => {
             let (offset, runt_bytes) = (head.int(24, 8)?, head.int(32, 8)?);
             header.bytes_to_read = message_bytes.saturating_sub(runt_bytes);
-            header
-                .fields
-                .push(format!("offset {offset} of a runt of {runt_bytes}"));
+            header.fields.push(format!("offset {offset} of a runt of {runt_bytes}"));
         }
         ("longread" | "longread-write", _) => header.bytes_to_read = message_bytes,
         _ => {}
@@ -165,33 +144,15 @@ pub(super) fn parse(head: &[u8], packet_bytes: u64) -> Option<Header> {
 fn parse_non_request(packet_type: u8, head: &Bytes) -> Option<Header> {
     let (kind, field) = match packet_type {
         3 => ("CTS", Some(format!("room for {} bytes", head.int(16, 8)?))),
-        4 => (
-            "CTSDATA",
-            Some(format!(
-                "{} bytes at offset {}",
-                head.int(8, 8)?,
-                head.int(16, 8)?
-            )),
-        ),
+        4 => ("CTSDATA", Some(format!("{} bytes at offset {}", head.int(8, 8)?, head.int(16, 8)?))),
         5 => ("READRSP", Some(format!("{} bytes", head.int(16, 8)?))),
         7 => ("EOR", None),
         8 => ("ATOMRSP", Some(format!("{} bytes", head.int(16, 8)?))),
-        9 => (
-            "HANDSHAKE",
-            head.int(8, 8)
-                .map(|bits| format!("extra features {bits:#x}")),
-        ),
+        9 => ("HANDSHAKE", head.int(8, 8).map(|bits| format!("extra features {bits:#x}"))),
         10 => ("RECEIPT", Some(format!("message {}", head.int(8, 4)?))),
         11 => ("READ_NACK", None),
-        12 => (
-            "PEER_ERROR",
-            Some(format!("provider error {}", head.int(12, 4)?)),
-        ),
+        12 => ("PEER_ERROR", Some(format!("provider error {}", head.int(12, 4)?))),
         _ => return None,
     };
-    Some(Header {
-        kind,
-        fields: field.into_iter().collect(),
-        ..Header::default()
-    })
+    Some(Header { kind, fields: field.into_iter().collect(), ..Header::default() })
 }

@@ -85,22 +85,14 @@ pub fn decode(server: &[u8], client: &[u8]) -> Trace {
         }
     }
     records.sort_by_key(|(_, record)| record.at_ns);
-    if let Some(cut) = records
-        .iter()
-        .position(|(_, record)| record.op == Some(Op::Cut))
-    {
+    if let Some(cut) = records.iter().position(|(_, record)| record.op == Some(Op::Cut)) {
         records.truncate(cut);
         truncated = true;
     }
     let start_ns = records.first().map_or(0, |(_, record)| record.at_ns);
     let mut operations = Operations::default();
-    let packets = records
-        .iter()
-        .map(|(from, record)| operations.packet(from, record, start_ns));
-    Trace {
-        packets: packets.collect(),
-        truncated,
-    }
+    let packets = records.iter().map(|(from, record)| operations.packet(from, record, start_ns));
+    Trace { packets: packets.collect(), truncated }
 }
 
 /// What is needed to tell an operation's first packet from its others.
@@ -128,17 +120,14 @@ impl<'a> Operations<'a> {
                 None => bare("RDMA_READ", "rdma-read"),
             },
             Some(Op::Write) => bare("RDMA_WRITE", "rdma-write"),
-            _ => header::parse(&from_hex(&record.head), record.bytes)
-                .unwrap_or_else(|| bare("SEND", "send")),
+            _ => header::parse(&from_hex(&record.head), record.bytes).unwrap_or_else(|| bare("SEND", "send")),
         };
         if header.kind == "READ_NACK" {
             self.to_read.remove(&ends);
         }
-        let begins = header.protocol.filter(|protocol| {
-            header
-                .message_id
-                .is_none_or(|id| self.begun.insert((ends, record.qkey, protocol, id)))
-        });
+        let begins = header
+            .protocol
+            .filter(|protocol| header.message_id.is_none_or(|id| self.begun.insert((ends, record.qkey, protocol, id))));
         let mut detail = header.fields;
         if let Some(protocol) = begins {
             let bytes = self.to_read.entry([destination, source]).or_default();
@@ -161,9 +150,7 @@ impl<'a> Operations<'a> {
 fn from_hex(text: &str) -> Vec<u8> {
     let digit = |byte: u8| char::from(byte).to_digit(16);
     let pairs = text.as_bytes().chunks_exact(2);
-    pairs
-        .map_while(|pair| Some((digit(pair[0])? << 4 | digit(pair[1])?) as u8))
-        .collect()
+    pairs.map_while(|pair| Some((digit(pair[0])? << 4 | digit(pair[1])?) as u8)).collect()
 }
 
 impl Trace {

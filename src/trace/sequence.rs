@@ -10,15 +10,9 @@ impl Trace {
     ///
     /// An arrow starts at the side that posted, so a read's data flows against it.
     pub fn sequence(&self) -> String {
-        let mut rows = vec![format!(
-            "{:>10}  client{:>width$}",
-            "ms",
-            "server",
-            width = GAP - 4
-        )];
+        let mut rows = vec![format!("{:>10}  client{:>width$}", "ms", "server", width = GAP - 4)];
         let alike = |a: &Packet, b: &Packet| {
-            (&a.from, &a.kind, a.local, a.message_bytes)
-                == (&b.from, &b.kind, b.local, b.message_bytes)
+            (&a.from, &a.kind, a.local, a.message_bytes) == (&b.from, &b.kind, b.local, b.message_bytes)
         };
         rows.extend(self.packets.chunk_by(alike).map(row));
         if self.truncated {
@@ -41,13 +35,8 @@ fn row(run: &[Packet]) -> String {
         (true, true) => format!("{:<GAP$}", format!("<-'{label}(local)")),
         (false, true) => format!("{:>GAP$}", format!("(local){label}'->")),
     };
-    let bytes = run
-        .iter()
-        .fold(0u64, |sum, packet| sum.saturating_add(packet.bytes));
+    let bytes = run.iter().fold(0u64, |sum, packet| sum.saturating_add(packet.bytes));
     let whole = first.message_bytes.filter(|whole| *whole != first.bytes);
     let whole = whole.map_or_else(String::new, |whole| format!(", message of {whole} B"));
-    format!(
-        "{:>10.3}  |{arrow}|  {bytes} B{whole}",
-        first.at_ns as f64 / 1e6
-    )
+    format!("{:>10.3}  |{arrow}|  {bytes} B{whole}", first.at_ns as f64 / 1e6)
 }

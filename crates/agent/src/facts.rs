@@ -21,18 +21,13 @@ const AGENT_VAR: &str = "FABCHECK_LOGIN_AGENT";
 const FILE_VAR: &str = "FABCHECK_LOGIN_FILE";
 
 pub fn gather(hello: &Hello) -> io::Result<Facts> {
-    let snapshot = sysfs::snapshot(&hello.sysfs)
-        .map_err(|e| io::Error::other(format!("cannot read the sysfs root {e}")))?;
+    let snapshot =
+        sysfs::snapshot(&hello.sysfs).map_err(|e| io::Error::other(format!("cannot read the sysfs root {e}")))?;
     let root = fs::metadata(&hello.sysfs)?;
     let uname = rustix::system::uname();
     let hostname = uname.nodename().to_string_lossy().into_owned();
-    let line = |path: &std::path::Path| {
-        fs::read_to_string(path)
-            .ok()
-            .map(|text| text.trim().to_owned())
-    };
-    let machine =
-        line("/proc/sys/kernel/random/boot_id".as_ref()).unwrap_or_else(|| hostname.clone());
+    let line = |path: &std::path::Path| fs::read_to_string(path).ok().map(|text| text.trim().to_owned());
+    let machine = line("/proc/sys/kernel/random/boot_id".as_ref()).unwrap_or_else(|| hostname.clone());
     Ok(Facts {
         hostname,
         arch: std::env::consts::ARCH.to_owned(),
@@ -47,19 +42,14 @@ pub fn gather(hello: &Hello) -> io::Result<Facts> {
 }
 
 fn own_env() -> Env {
-    let pairs = std::env::vars_os()
-        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
-    pairs
-        .filter(|(name, _)| name != AGENT_VAR && name != FILE_VAR)
-        .collect()
+    let pairs =
+        std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
+    pairs.filter(|(name, _)| name != AGENT_VAR && name != FILE_VAR).collect()
 }
 
 /// The other end of [`login_env`]. It writes to a file, since profiles print what they like.
 pub fn print_env() -> io::Result<()> {
-    fs::write(
-        std::env::var_os(FILE_VAR).unwrap_or_default(),
-        serde_json::to_vec(&own_env())?,
-    )
+    fs::write(std::env::var_os(FILE_VAR).unwrap_or_default(), serde_json::to_vec(&own_env())?)
 }
 
 /// Users' paths come from profiles and modules, which only a login shell reads.
@@ -74,14 +64,8 @@ fn login_env() -> io::Result<Env> {
         command.arg("-l");
     }
     command.args(["-c", &format!("exec \"${AGENT_VAR}\" print-env")]);
-    command
-        .env(AGENT_VAR, std::env::current_exe()?)
-        .env(FILE_VAR, file.path());
-    let mut child = command
-        .stdin(Stdio::null())
-        .stdout(Stdio::null())
-        .stderr(Stdio::null())
-        .spawn()?;
+    command.env(AGENT_VAR, std::env::current_exe()?).env(FILE_VAR, file.path());
+    let mut child = command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
     let (done, ended) = mpsc::channel();
     thread::spawn(move || done.send(child.wait()));
     let problem = |what: &str| {
@@ -92,6 +76,5 @@ fn login_env() -> io::Result<Env> {
     ended
         .recv_timeout(LOGIN_LIMIT)
         .map_err(|_| problem(&format!("did not finish in {} s", LOGIN_LIMIT.as_secs())))??;
-    serde_json::from_slice(&file.contents(16 << 20)?)
-        .map_err(|_| problem("ended without running its command"))
+    serde_json::from_slice(&file.contents(16 << 20)?).map_err(|_| problem("ended without running its command"))
 }

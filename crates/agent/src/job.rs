@@ -30,38 +30,23 @@ pub struct Jobs(Arc<Mutex<HashSet<Pid>>>);
 
 impl Jobs {
     /// Dropping the returned handle ends the program.
-    pub fn start(
-        &self,
-        spawn: Spawn,
-        env: Arc<Env>,
-        stdin: Vec<u8>,
-        replier: Replier,
-    ) -> Option<PipeWriter> {
+    pub fn start(&self, spawn: Spawn, env: Arc<Env>, stdin: Vec<u8>, replier: Replier) -> Option<PipeWriter> {
         let not_started = |replier: &Replier, e: io::Error| {
-            replier.send(Reply::NotStarted {
-                missing: e.kind() == io::ErrorKind::NotFound,
-                cause: e.to_string(),
-            });
+            replier.send(Reply::NotStarted { missing: e.kind() == io::ErrorKind::NotFound, cause: e.to_string() });
         };
         let (released, handle) = io::pipe().map_err(|e| not_started(&replier, e)).ok()?;
         let jobs = self.clone();
-        thread::spawn(
-            move || match jobs.run(&spawn, &env, &stdin, released, &replier) {
-                Ok(exit) => replier.send(Reply::Exited(exit)),
-                Err(e) => not_started(&replier, e),
-            },
-        );
+        thread::spawn(move || match jobs.run(&spawn, &env, &stdin, released, &replier) {
+            Ok(exit) => replier.send(Reply::Exited(exit)),
+            Err(e) => not_started(&replier, e),
+        });
         Some(handle)
     }
 
     /// Works even while the jobs' own threads are blocked on a dead connection.
     pub fn end_all(&self) {
         let began = Instant::now();
-        let signal_all = |signal| {
-            self.groups()
-                .iter()
-                .for_each(|&group| signal_group(group, signal))
-        };
+        let signal_all = |signal| self.groups().iter().for_each(|&group| signal_group(group, signal));
         signal_all(Signal::TERM);
         while !self.groups().is_empty() && began.elapsed() < GRACE {
             thread::sleep(Duration::from_millis(1));
@@ -73,35 +58,18 @@ impl Jobs {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn run(
-        &self,
-        spawn: &Spawn,
-        env: &Env,
-        stdin: &[u8],
-        released: PipeReader,
-        replier: &Replier,
-    ) -> io::Result<Exit> {
-        let trace = spawn
-            .trace_var
-            .as_ref()
-            .map(|var| Scratch::new().map(|file| (var, file)))
-            .transpose()?;
+    fn run(&self, spawn: &Spawn, env: &Env, stdin: &[u8], released: PipeReader, replier: &Replier) -> io::Result<Exit> {
+        let trace = spawn.trace_var.as_ref().map(|var| Scratch::new().map(|file| (var, file))).transpose()?;
         let (exited, on_exit) = io::pipe()?;
         let watch = spawn.ready.map(Watch::before_start);
-        let mut child = command(spawn, env, stdin)?
-            .envs(trace.iter().map(|(var, file)| (var, file.path())))
-            .spawn()?;
+        let mut child = command(spawn, env, stdin)?.envs(trace.iter().map(|(var, file)| (var, file.path()))).spawn()?;
         let leader = Pid::from_child(&child);
         self.groups().insert(leader);
         // The leader stays a zombie until its group is killed, so that its id cannot be reused.
         thread::spawn(move || {
-            while matches!(
-                waitid(
-                    WaitId::Pid(leader),
-                    WaitIdOptions::EXITED | WaitIdOptions::NOWAIT
-                ),
-                Err(Errno::INTR)
-            ) {}
+            while matches!(waitid(WaitId::Pid(leader), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT), Err(Errno::INTR))
+            {
+            }
             drop(on_exit);
         });
         let mut outputs = outputs(&mut child, spawn.keep_bytes);
@@ -113,33 +81,17 @@ impl Jobs {
             output.finish(replier);
         }
         if let Some((_, file)) = trace {
-            replier.send_with(
-                Reply::Output(Stream::Trace),
-                &file.contents(MAX_TRACE_BYTES)?,
-            );
+            replier.send_with(Reply::Output(Stream::Trace), &file.contents(MAX_TRACE_BYTES)?);
         }
-        Ok(status
-            .code()
-            .map_or_else(|| Exit::Signal(status.signal().unwrap_or(0)), Exit::Status))
+        Ok(status.code().map_or_else(|| Exit::Signal(status.signal().unwrap_or(0)), Exit::Status))
     }
 }
 
 fn command(spawn: &Spawn, env: &Env, stdin: &[u8]) -> io::Result<Command> {
-    let (program, args) = spawn
-        .argv
-        .split_first()
-        .ok_or_else(|| io::Error::other("the command is empty"))?;
+    let (program, args) = spawn.argv.split_first().ok_or_else(|| io::Error::other("the command is empty"))?;
     let mut command = Command::new(program);
-    command
-        .args(args)
-        .env_clear()
-        .envs(env)
-        .envs(&spawn.env)
-        .process_group(0);
-    command
-        .stdin(Stdio::null())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped());
+    command.args(args).env_clear().envs(env).envs(&spawn.env).process_group(0);
+    command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
     if !stdin.is_empty() {
         let Scratch(mut file) = Scratch::new()?;
         file.write_all(stdin)?;
@@ -177,21 +129,9 @@ fn follow(
         };
         let mut fds = vec![exited.as_fd()];
         fds.extend(kill_at.is_none().then(|| released.as_fd()));
-        fds.extend(
-            outputs
-                .iter()
-                .filter_map(|output| Some(output.pipe.as_ref()?.as_fd())),
-        );
-        let mut fds: Vec<_> = fds
-            .iter()
-            .map(|fd| PollFd::new(fd, PollFlags::IN))
-            .collect();
-        let _ = poll(
-            &mut fds,
-            timeout
-                .and_then(|timeout| Timespec::try_from(timeout).ok())
-                .as_ref(),
-        );
+        fds.extend(outputs.iter().filter_map(|output| Some(output.pipe.as_ref()?.as_fd())));
+        let mut fds: Vec<_> = fds.iter().map(|fd| PollFd::new(fd, PollFlags::IN)).collect();
+        let _ = poll(&mut fds, timeout.and_then(|timeout| Timespec::try_from(timeout).ok()).as_ref());
         if !fds[0].revents().is_empty() {
             return;
         }
@@ -221,9 +161,7 @@ fn outputs(child: &mut Child, keep_bytes: Option<usize>) -> [Output; 2] {
     ];
     pipes.map(|(stream, pipe)| Output {
         stream,
-        pipe: pipe
-            .filter(|pipe| rustix::io::ioctl_fionbio(pipe, true).is_ok())
-            .map(File::from),
+        pipe: pipe.filter(|pipe| rustix::io::ioctl_fionbio(pipe, true).is_ok()).map(File::from),
         head_left: keep_bytes.unwrap_or(usize::MAX),
         tail_bytes: keep_bytes.unwrap_or(0),
         tail: VecDeque::new(),

@@ -22,14 +22,9 @@ pub fn acquire(sysfs: &Path, exclusive: bool, pause: impl Fn() -> bool) -> io::R
     // flock is not fair. Everyone passes this turnstile, and whoever waits keeps it, so a stream
     // of shared holders cannot starve an exclusive one.
     let turnstile = File::open(sysfs.join("class")).ok();
-    let _turnstile = turnstile
-        .map(|file| take(file, FlockOperation::NonBlockingLockExclusive))
-        .transpose()?;
-    let operation = if exclusive {
-        FlockOperation::NonBlockingLockExclusive
-    } else {
-        FlockOperation::NonBlockingLockShared
-    };
+    let _turnstile = turnstile.map(|file| take(file, FlockOperation::NonBlockingLockExclusive)).transpose()?;
+    let operation =
+        if exclusive { FlockOperation::NonBlockingLockExclusive } else { FlockOperation::NonBlockingLockShared };
     take(File::open(sysfs)?, operation)
 }
 

@@ -24,14 +24,11 @@ fn main() -> ExitCode {
             println!("{}", wire::VERSION);
             Ok(())
         }
-        Some("start") => std::env::current_exe()
-            .and_then(|me| supervise::run(me.as_ref(), &["serve".into()], false)),
-        Some("guard") if args.len() > 1 => supervise::run(&args[1], &args[2..], true),
+        Some("start") => std::env::current_exe().and_then(|me| supervise::run(me.as_ref(), &["serve".into()], false)),
+        Some(verb @ ("guard" | "keep")) if args.len() > 1 => supervise::run(&args[1], &args[2..], verb == "guard"),
         Some("serve") => serve::run(),
         Some("print-env") => facts::print_env(),
-        _ => Err(std::io::Error::other(
-            "this program is started by fabcheck, not by hand",
-        )),
+        _ => Err(std::io::Error::other("this program is started by fabcheck, not by hand")),
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,

@@ -19,41 +19,22 @@ pub struct Reserved {
 pub fn reserve() -> io::Result<Reserved> {
     static NEXT: AtomicU32 = AtomicU32::new(0);
     for _ in 0..COUNT {
-        let offset = std::process::id()
-            .wrapping_mul(7919)
-            .wrapping_add(NEXT.fetch_add(1, Ordering::Relaxed));
+        let offset = std::process::id().wrapping_mul(7919).wrapping_add(NEXT.fetch_add(1, Ordering::Relaxed));
         let port = (FIRST + offset % COUNT) as u16;
         let name = SocketAddr::from_abstract_name(format!("fabcheck-port-{port}"))?;
         if let Ok(claim) = UnixDatagram::bind_addr(&name)
             && is_free(port)
         {
-            return Ok(Reserved {
-                port,
-                _claim: claim,
-            });
+            return Ok(Reserved { port, _claim: claim });
         }
     }
-    Err(io::Error::other(format!(
-        "no TCP port from {FIRST} to {} is free",
-        FIRST + COUNT - 1
-    )))
+    Err(io::Error::other(format!("no TCP port from {FIRST} to {} is free", FIRST + COUNT - 1)))
 }
 
 /// Binds without listening, which would look like a ready server, and without `SO_REUSEADDR`,
 /// which the server may not set either.
 fn is_free(port: u16) -> bool {
     use rustix::net::{AddressFamily, SocketFlags, SocketType, bind, socket_with};
-    socket_with(
-        AddressFamily::INET,
-        SocketType::STREAM,
-        SocketFlags::CLOEXEC,
-        None,
-    )
-    .is_ok_and(|socket| {
-        bind(
-            socket,
-            &std::net::SocketAddrV4::new(Ipv4Addr::UNSPECIFIED, port),
-        )
-        .is_ok()
-    })
+    socket_with(AddressFamily::INET, SocketType::STREAM, SocketFlags::CLOEXEC, None)
+        .is_ok_and(|socket| bind(socket, &std::net::SocketAddrV4::new(Ipv4Addr::UNSPECIFIED, port)).is_ok())
 }

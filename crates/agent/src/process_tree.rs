@@ -7,11 +7,7 @@ use rustix::process::Pid;
 
 pub fn descendants(root: Pid) -> Vec<Pid> {
     // The `children` files are much quicker than a scan, but are a kernel option.
-    let children = if Path::new("/proc/thread-self/children").exists() {
-        listed_children
-    } else {
-        scanned_children
-    };
+    let children = if Path::new("/proc/thread-self/children").exists() { listed_children } else { scanned_children };
     let mut found = children(root.as_raw_pid());
     let mut next = 0;
     while let Some(&pid) = found.get(next) {
@@ -22,30 +18,16 @@ pub fn descendants(root: Pid) -> Vec<Pid> {
 }
 
 fn listed_children(parent: i32) -> Vec<i32> {
-    let tasks = fs::read_dir(format!("/proc/{parent}/task"))
-        .into_iter()
-        .flatten()
-        .flatten();
-    let lists: String = tasks
-        .filter_map(|task| fs::read_to_string(task.path().join("children")).ok())
-        .collect();
-    lists
-        .split_whitespace()
-        .filter_map(|pid| pid.parse().ok())
-        .collect()
+    let tasks = fs::read_dir(format!("/proc/{parent}/task")).into_iter().flatten().flatten();
+    let lists: String = tasks.filter_map(|task| fs::read_to_string(task.path().join("children")).ok()).collect();
+    lists.split_whitespace().filter_map(|pid| pid.parse().ok()).collect()
 }
 
 fn scanned_children(parent: i32) -> Vec<i32> {
     let parent_of = |pid: i32| {
         let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
         // The name, in parentheses, may hold anything; the state and the parent follow it.
-        String::from_utf8_lossy(&stat)
-            .rsplit_once(')')?
-            .1
-            .split_whitespace()
-            .nth(1)?
-            .parse::<i32>()
-            .ok()
+        String::from_utf8_lossy(&stat).rsplit_once(')')?.1.split_whitespace().nth(1)?.parse::<i32>().ok()
     };
     let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
     entries
@@ -60,14 +42,8 @@ mod tests {
 
     #[test]
     fn both_ways_find_a_child() {
-        let mut child = std::process::Command::new("sleep")
-            .arg("30")
-            .spawn()
-            .unwrap();
-        let (listed, scanned) = (
-            descendants(rustix::process::getpid()),
-            scanned_children(std::process::id() as i32),
-        );
+        let mut child = std::process::Command::new("sleep").arg("30").spawn().unwrap();
+        let (listed, scanned) = (descendants(rustix::process::getpid()), scanned_children(std::process::id() as i32));
         child.kill().unwrap();
         child.wait().unwrap();
         assert!(listed.contains(&Pid::from_child(&child)));

@@ -19,11 +19,7 @@ pub struct Watch {
 
 impl Watch {
     pub fn before_start(sign: Sign) -> Self {
-        Self {
-            sign,
-            began: Instant::now(),
-            strangers: sockets::tcp_listeners(),
-        }
+        Self { sign, began: Instant::now(), strangers: sockets::tcp_listeners() }
     }
 
     /// Looks often while servers usually become ready, and seldom after.
@@ -38,9 +34,7 @@ impl Watch {
             Sign::Port(port) => listeners.iter().any(|socket| socket.port == port),
             Sign::Any { wait_ms } => {
                 listeners.extend(sockets::udp_bound());
-                let mut family = process_tree::descendants(server)
-                    .into_iter()
-                    .chain([server]);
+                let mut family = process_tree::descendants(server).into_iter().chain([server]);
                 self.began.elapsed() >= Duration::from_millis(wait_ms)
                     || family.any(|pid| owns_one(pid, &listeners) || maps_shm(pid))
             }
@@ -49,24 +43,13 @@ impl Watch {
 }
 
 fn owns_one(pid: Pid, sockets: &[Socket]) -> bool {
-    let fds = fs::read_dir(format!("/proc/{}/fd", pid.as_raw_pid()))
-        .into_iter()
-        .flatten()
-        .flatten();
+    let fds = fs::read_dir(format!("/proc/{}/fd", pid.as_raw_pid())).into_iter().flatten().flatten();
     let inode = |fd: fs::DirEntry| {
-        fs::read_link(fd.path())
-            .ok()?
-            .to_str()?
-            .strip_prefix("socket:[")?
-            .strip_suffix(']')?
-            .parse::<u64>()
-            .ok()
+        fs::read_link(fd.path()).ok()?.to_str()?.strip_prefix("socket:[")?.strip_suffix(']')?.parse::<u64>().ok()
     };
-    fds.filter_map(inode)
-        .any(|inode| sockets.iter().any(|socket| socket.inode == inode))
+    fds.filter_map(inode).any(|inode| sockets.iter().any(|socket| socket.inode == inode))
 }
 
 fn maps_shm(pid: Pid) -> bool {
-    fs::read_to_string(format!("/proc/{}/maps", pid.as_raw_pid()))
-        .is_ok_and(|maps| maps.contains(" /dev/shm/"))
+    fs::read_to_string(format!("/proc/{}/maps", pid.as_raw_pid())).is_ok_and(|maps| maps.contains(" /dev/shm/"))
 }

@@ -30,12 +30,7 @@ impl Replier {
 
     /// A failed write means that the engine is gone, which the request loop sees for itself.
     pub fn send_with(&self, reply: Reply, payload: &[u8]) {
-        let _ = wire::write(
-            &mut *self.out.lock().unwrap_or_else(PoisonError::into_inner),
-            self.id,
-            &reply,
-            payload,
-        );
+        let _ = wire::write(&mut *self.out.lock().unwrap_or_else(PoisonError::into_inner), self.id, &reply, payload);
     }
 
     fn answer(&self, result: io::Result<Reply>) {
@@ -47,24 +42,13 @@ impl Replier {
 type Held = Box<dyn Send>;
 
 pub fn run() -> io::Result<()> {
-    let out = Arc::new(Mutex::new(File::from(
-        io::stdout().as_fd().try_clone_to_owned()?,
-    )));
+    let out = Arc::new(Mutex::new(File::from(io::stdout().as_fd().try_clone_to_owned()?)));
     let mut input = BufReader::new(io::stdin());
-    let Frame {
-        id,
-        message: Request::Hello(hello),
-        ..
-    } = wire::read(&mut input)?
-    else {
+    let Frame { id, message: Request::Hello(hello), .. } = wire::read(&mut input)? else {
         return Err(io::Error::other("the first request was not a greeting"));
     };
-    let greeting = Replier {
-        out: out.clone(),
-        id,
-    };
-    let facts =
-        facts::gather(&hello).inspect_err(|e| greeting.send(Reply::Failed(e.to_string())))?;
+    let greeting = Replier { out: out.clone(), id };
+    let facts = facts::gather(&hello).inspect_err(|e| greeting.send(Reply::Failed(e.to_string())))?;
     let env = Arc::new(facts.env.clone());
     greeting.send(Reply::Facts(Box::new(facts)));
 
@@ -74,31 +58,16 @@ pub fn run() -> io::Result<()> {
     let all_jobs = jobs.clone();
     thread::spawn(move || {
         let mut held: HashMap<u64, Held> = HashMap::new();
-        while let Ok(Frame {
-            id,
-            message,
-            payload,
-        }) = wire::read(&mut input)
-        {
+        while let Ok(Frame { id, message, payload }) = wire::read(&mut input) {
             let _ = beat.send(());
-            let replier = Replier {
-                out: out.clone(),
-                id,
-            };
+            let replier = Replier { out: out.clone(), id };
             let hold: Option<Held> = match message {
-                Request::Spawn(spawn) => {
-                    Some(Box::new(jobs.start(spawn, env.clone(), payload, replier)))
-                }
-                Request::Lock { exclusive } => {
-                    Some(Box::new(hold_lock(hello.sysfs.clone(), exclusive, replier)))
-                }
+                Request::Spawn(spawn) => Some(Box::new(jobs.start(spawn, env.clone(), payload, replier))),
+                Request::Lock { exclusive } => Some(Box::new(hold_lock(hello.sysfs.clone(), exclusive, replier))),
                 Request::Port => {
                     let reserved = port::reserve();
-                    replier.send(
-                        reserved
-                            .as_ref()
-                            .map_or_else(|e| Reply::Failed(e.to_string()), |r| Reply::Port(r.port)),
-                    );
+                    replier
+                        .send(reserved.as_ref().map_or_else(|e| Reply::Failed(e.to_string()), |r| Reply::Port(r.port)));
                     Some(Box::new(reserved))
                 }
                 Request::Release => {
@@ -141,17 +110,13 @@ fn watch(beats: &Receiver<()>, heartbeat: Duration) {
 fn hold_lock(sysfs: std::path::PathBuf, exclusive: bool, replier: Replier) -> Sender<()> {
     let (hold, released) = mpsc::channel();
     thread::spawn(move || {
-        let pause =
-            || released.recv_timeout(Duration::from_millis(2)) == Err(RecvTimeoutError::Timeout);
+        let pause = || released.recv_timeout(Duration::from_millis(2)) == Err(RecvTimeoutError::Timeout);
         match lock::acquire(&sysfs, exclusive, pause) {
             Ok(_lock) => {
                 replier.send(Reply::Done);
                 let _ = released.recv();
             }
-            Err(e) => replier.send(Reply::Failed(format!(
-                "cannot lock {}: {e}",
-                sysfs.display()
-            ))),
+            Err(e) => replier.send(Reply::Failed(format!("cannot lock {}: {e}", sysfs.display()))),
         }
     });
     hold
@@ -162,10 +127,7 @@ fn install(name: &str, program: &[u8]) -> io::Result<Option<String>> {
     let path = std::env::current_exe()?.with_file_name(name);
     if !program.is_empty() {
         // Hosts that share a home folder may upload at the same moment.
-        let host = rustix::system::uname()
-            .nodename()
-            .to_string_lossy()
-            .into_owned();
+        let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
         let partial = path.with_extension(format!("{host}.{}", std::process::id()));
         let written = File::options()
             .write(true)
@@ -176,10 +138,7 @@ fn install(name: &str, program: &[u8]) -> io::Result<Option<String>> {
             .and_then(|mut file| file.write_all(program));
         if let Err(e) = written.and_then(|()| fs::rename(&partial, &path)) {
             let _ = fs::remove_file(&partial);
-            return Err(io::Error::new(
-                e.kind(),
-                format!("cannot store {}: {e}", path.display()),
-            ));
+            return Err(io::Error::new(e.kind(), format!("cannot store {}: {e}", path.display())));
         }
     }
     Ok(path.exists().then(|| path.to_string_lossy().into_owned()))

@@ -21,11 +21,7 @@ pub fn run(program: &OsStr, args: &[OsString], until_eof: bool) -> io::Result<()
     let me = getpid();
     set_child_subreaper(Some(me))?;
     let mut signals = signal_hook::iterator::Signals::new([SIGHUP, SIGINT, SIGQUIT, SIGTERM])?;
-    let stdin = if until_eof {
-        Stdio::null()
-    } else {
-        Stdio::inherit()
-    };
+    let stdin = if until_eof { Stdio::null() } else { Stdio::inherit() };
     let child = Pid::from_child(&Command::new(program).args(args).stdin(stdin).spawn()?);
 
     let (stop, stopped) = mpsc::channel();

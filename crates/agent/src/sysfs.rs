@@ -34,8 +34,7 @@ pub enum Reading {
 
 /// A root without `class/infiniband` has no devices; a root that is not there is an error.
 pub fn snapshot(root: &Path) -> io::Result<Snapshot> {
-    let in_path =
-        |path: &Path, e: io::Error| io::Error::new(e.kind(), format!("{}: {e}", path.display()));
+    let in_path = |path: &Path, e: io::Error| io::Error::new(e.kind(), format!("{}: {e}", path.display()));
     fs::read_dir(root).map_err(|e| in_path(root, e))?;
     let class = root.join("class/infiniband");
     let devices = match names(&class) {
@@ -43,16 +42,11 @@ pub fn snapshot(root: &Path) -> io::Result<Snapshot> {
         Err(e) if e.kind() == io::ErrorKind::NotFound => Vec::new(),
         Err(e) => return Err(in_path(&class, e)),
     };
-    let devices = devices
-        .into_iter()
-        .filter(|name| class.join(name).is_dir())
-        .map(|name| {
-            let device = device(&class.join(&name));
-            (name, device)
-        });
-    Ok(Snapshot {
-        devices: devices.collect(),
-    })
+    let devices = devices.into_iter().filter(|name| class.join(name).is_dir()).map(|name| {
+        let device = device(&class.join(&name));
+        (name, device)
+    });
+    Ok(Snapshot { devices: devices.collect() })
 }
 
 fn device(dir: &Path) -> Device {
@@ -64,10 +58,7 @@ fn device(dir: &Path) -> Device {
     };
     let mut groups = vec!["hw_counters".to_owned()];
     for port in names(&dir.join("ports")).unwrap_or_default() {
-        groups.extend(
-            ["hw_counters", "counters", "counters_ext"]
-                .map(|group| format!("ports/{port}/{group}")),
-        );
+        groups.extend(["hw_counters", "counters", "counters_ext"].map(|group| format!("ports/{port}/{group}")));
     }
     for group in groups {
         for name in names(&dir.join(&group)).unwrap_or_default() {
@@ -83,9 +74,7 @@ fn device(dir: &Path) -> Device {
 }
 
 fn names(dir: &Path) -> io::Result<Vec<String>> {
-    let names = fs::read_dir(dir)?
-        .flatten()
-        .map(|entry| entry.file_name().to_string_lossy().into_owned());
+    let names = fs::read_dir(dir)?.flatten().map(|entry| entry.file_name().to_string_lossy().into_owned());
     Ok(names.filter(|name| !name.starts_with('.')).collect())
 }
 
@@ -96,10 +85,7 @@ fn reading(path: &Path) -> Reading {
         Ok(len) => {
             let text = String::from_utf8_lossy(&bytes[..len]);
             let text = text.trim();
-            text.parse().map_or_else(
-                |_| Reading::Unreadable(format!("holds {text:?}")),
-                Reading::Value,
-            )
+            text.parse().map_or_else(|_| Reading::Unreadable(format!("holds {text:?}")), Reading::Value)
         }
         Err(e) => Reading::Unreadable(e.to_string()),
     }

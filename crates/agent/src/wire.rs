@@ -127,12 +127,7 @@ pub struct Frame<M> {
     pub payload: Vec<u8>,
 }
 
-pub fn write<M: Serialize>(
-    to: &mut impl Write,
-    id: u64,
-    message: &M,
-    payload: &[u8],
-) -> io::Result<()> {
+pub fn write<M: Serialize>(to: &mut impl Write, id: u64, message: &M, payload: &[u8]) -> io::Result<()> {
     let header = serde_json::to_vec(&(id, message))?;
     let mut frame = Vec::with_capacity(8 + header.len() + payload.len());
     for part in [&header[..], payload] {
@@ -156,11 +151,7 @@ pub fn read<M: DeserializeOwned>(from: &mut impl Read) -> io::Result<Frame<M>> {
     }
     let [header, payload] = parts;
     let (id, message) = serde_json::from_slice(&header)?;
-    Ok(Frame {
-        id,
-        message,
-        payload,
-    })
+    Ok(Frame { id, message, payload })
 }
 
 fn checked_len(len: usize) -> io::Result<usize> {
@@ -186,9 +177,7 @@ mod tests {
 
     #[test]
     fn text_in_place_of_a_frame_is_refused_before_it_is_allocated() {
-        let error = read::<Reply>(&mut &b"Welcome to the cluster\n"[..])
-            .err()
-            .unwrap();
+        let error = read::<Reply>(&mut &b"Welcome to the cluster\n"[..]).err().unwrap();
         assert_eq!(error.kind(), io::ErrorKind::InvalidData);
     }
 }

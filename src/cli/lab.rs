@@ -1,0 +1,51 @@
+//! `fabcheck lab`.
+
+use std::path::PathBuf;
+
+use super::cancel_on_signals;
+use crate::config::faults::Faults;
+use crate::config::lab::LabOptions;
+use crate::error::{Result, Status};
+use crate::lab::standing;
+use crate::record::shell_line;
+use crate::report::terminal::say;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    action: Action,
+    /// The folder for the files by which the lab is reached
+    #[arg(long, global = true, default_value = "fabcheck-lab")]
+    dir: PathBuf,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Start the lab, and write DIR/hosts.yaml and DIR/ssh_config
+    Up {
+        /// How many pairs of hosts
+        #[arg(long, value_name = "N", default_value_t = 1)]
+        pairs: u16,
+        /// Faults for every device, such as seed=1,reorder=0.5
+        #[arg(long, value_name = "LIST")]
+        faults: Option<Faults>,
+    },
+    /// End the lab and all that runs on it, and remove its files
+    Down,
+}
+
+pub fn execute(Args { action, dir }: Args) -> Result<Status> {
+    let path = |name: &str| shell_line([dir.join(name).to_string_lossy()]);
+    match action {
+        Action::Up { pairs, faults } => {
+            let hosts =
+                standing::up(&dir, &LabOptions { pairs, faults: faults.unwrap_or_default() }, &cancel_on_signals()?)?;
+            say(format_args!("The lab is up: {} hosts with emulated EFA devices.", hosts.hosts.len()));
+            say(format_args!("  fabcheck run SUITE --hosts {}\n  ssh -F {} a", path("hosts.yaml"), path("ssh_config")));
+            say(format_args!("  fabcheck lab down --dir {}", shell_line([dir.to_string_lossy()])));
+        }
+        Action::Down if standing::down(&dir)? => say("The lab is down."),
+        Action::Down => say(format_args!("No lab is up in {}.", dir.display())),
+    }
+    Ok(Status::Held)
+}

@@ -1,0 +1,64 @@
+//! The command line. Each subcommand has a file with its flags and its `execute`.
+
+mod lab;
+mod list;
+mod run;
+mod session;
+mod site;
+
+use std::ffi::OsString;
+
+use clap::{Parser, Subcommand};
+use console::style;
+
+use crate::cancel::Cancel;
+use crate::error::{Error, Result, Status};
+use crate::report::printable;
+use crate::report::terminal::note;
+
+const EXIT_STATUSES: &str = "Exit status: 0 all held; 1 a check failed; 2 bad usage or input; \
+3 the harness could not tell; 4 nothing ran; 130 interrupted.";
+
+/// Runs libfabric tests on pairs of hosts, and proves from the hardware counters which protocol
+/// moved the bytes.
+#[derive(Parser)]
+#[command(name = "fabcheck", bin_name = "fabcheck", version, after_help = EXIT_STATUSES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run suites on pairs of hosts
+    Run(run::Args),
+    /// List the cases of suites
+    List(list::Args),
+    /// Start or end a lab of emulated hosts that stays up between commands
+    Lab(lab::Args),
+}
+
+/// Runs a command line, whose first word is the program's name, and returns its exit status.
+pub fn main(args: impl IntoIterator<Item = OsString>) -> u8 {
+    let cli = match Cli::try_parse_from(args) {
+        Ok(cli) => cli,
+        Err(e) => {
+            let _ = e.print();
+            return if e.use_stderr() { Status::BadInput } else { Status::Held } as u8;
+        }
+    };
+    let result = match cli.command {
+        Command::Run(args) => run::execute(args),
+        Command::List(args) => list::execute(args),
+        Command::Lab(args) => lab::execute(args),
+    };
+    result.unwrap_or_else(|e| {
+        note(format_args!("{} {}", style("error:").for_stderr().red().bold(), printable(&e.to_string())));
+        e.status()
+    }) as u8
+}
+
+/// For a command that has something to clean up or store when it is interrupted.
+fn cancel_on_signals() -> Result<Cancel> {
+    Cancel::on_signals().map_err(|e| Error::Harness(format!("cannot handle signals: {e}")))
+}

@@ -1,0 +1,38 @@
+//! The flags that say where to run.
+
+use std::path::{Path, PathBuf};
+
+use crate::config::hosts::Site;
+use crate::config::lab::LabOptions;
+use crate::error::{InputError, Result};
+
+const DEFAULT_FILE: &str = "hosts.yaml";
+
+#[derive(clap::Args, Clone, Default)]
+pub struct SiteArgs {
+    /// The hosts file [default: hosts.yaml in the current folder]
+    #[arg(long, value_name = "FILE")]
+    pub hosts: Option<PathBuf>,
+    /// Start a lab of emulated hosts on this machine, and remove it afterwards
+    #[arg(long, conflicts_with = "hosts")]
+    pub lab: bool,
+}
+
+impl SiteArgs {
+    pub fn load(&self) -> Result<Site> {
+        match &self.hosts {
+            Some(file) => Ok(Site::load(file)?),
+            None if self.lab => Ok(Site::Lab(LabOptions::default())),
+            None if Path::new(DEFAULT_FILE).exists() => Ok(Site::load(DEFAULT_FILE.as_ref())?),
+            None => Err(InputError::new(format!("there is no {DEFAULT_FILE} in this folder"))
+                .cure("Give --hosts FILE, or --lab for emulated hosts.")
+                .into()),
+        }
+    }
+
+    /// These flags again, for a command to print.
+    pub fn words(&self) -> Vec<String> {
+        let hosts = self.hosts.iter().flat_map(|file| ["--hosts".to_owned(), file.display().to_string()]);
+        hosts.chain(self.lab.then(|| "--lab".to_owned())).collect()
+    }
+}

@@ -1,0 +1,25 @@
+# Finds or stores the agent, and becomes it. bootstrap.rs holds the other half of the dialogue.
+#
+# This is sent as one line in single quotes, through whatever login shell the user has. So each
+# line ends as if the next were joined to it, and there is no single quote, backslash or "!".
+echo; echo "fabcheck:arch $(uname -m)";
+read -r name size || exit;
+user=$(id -u);
+# The first folder that is ours, writable and not mounted noexec.
+for dir in "${XDG_CACHE_HOME:-$HOME/.cache}/fabcheck" "${TMPDIR:-/tmp}/fabcheck-$user" "/var/tmp/fabcheck-$user" "/dev/shm/fabcheck-$user"; do
+    (umask 077; mkdir -p "$dir") && [ -O "$dir" ] && [ -w "$dir" ] || continue;
+    [ -h "$dir" ] && continue;
+    chmod 700 "$dir" || continue;
+    agent=$dir/$name;
+    if version=$("$agent" version 2>/dev/null) && [ -n "$version" ]; then :; else
+        partial=$agent.$(uname -n).$$;
+        touch "$partial" && chmod 700 "$partial" && [ -x "$partial" ] || { rm -f "$partial"; continue; };
+        echo fabcheck:send;
+        # The second cat takes the rest if the disk fills.
+        head -c "$size" | { cat >"$partial"; cat >/dev/null; };
+        [ "$(wc -c <"$partial")" -eq "$size" ] && version=$("$partial" version) && mv -f "$partial" "$agent" || { rm -f "$partial"; continue; };
+    fi;
+    echo "fabcheck:start $version";
+    exec "$agent" start;
+done;
+echo fabcheck:nowhere

@@ -1,0 +1,226 @@
+//! A host: one connection, one agent.
+//!
+//! A transport gives a byte stream to a shell on the host, [`bootstrap`] turns the shell into the
+//! agent, and [`link`] carries requests to it.
+
+mod bootstrap;
+mod known_hosts;
+mod link;
+mod probe;
+mod process;
+mod ssh;
+mod transport;
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError, mpsc};
+use std::thread;
+use std::time::{Duration, Instant};
+
+pub use fabcheck_agent::wire::{Exit, Facts, Sign, Spawn, Stream};
+use fabcheck_agent::wire::{Hello, Reply, Request};
+
+use self::link::Link;
+pub use self::link::{Event, Ticket};
+pub use self::probe::{Libfabric, Presence, Probe};
+pub use self::process::{Capture, Ending, Finished, KEEP_BYTES};
+pub use self::ssh::own_user;
+use crate::cancel::Cancel;
+use crate::config::env::Env;
+use crate::config::hosts::{HostSpec, Transport};
+use crate::counters::Snapshot;
+use crate::error::{Error, Result};
+use crate::payload;
+
+const HEARTBEAT: Duration = Duration::from_secs(30);
+const NOTICEABLE_WAIT: Duration = Duration::from_secs(3);
+/// How many hosts are connected to, or asked, at once.
+const FAN_OUT: usize = 64;
+
+type Question = (Env, Vec<String>);
+
+/// Dropping a host ends all that it started, and waits for that.
+pub struct Host {
+    pub spec: HostSpec,
+    pub facts: Facts,
+    link: Link,
+    workload: Mutex<Option<String>>,
+    /// The output of programs that tell about the host, by their environment and argv.
+    answers: Mutex<HashMap<Question, Arc<Finished>>>,
+}
+
+impl Host {
+    pub fn connect(spec: &HostSpec, cancel: &Cancel) -> Result<Self> {
+        let fault = |cause: String| Error::Host { host: spec.name.clone(), cause };
+        // Name lookup and libssh2 block, so they get a thread that Ctrl-C can abandon.
+        let (done, opened) = mpsc::channel();
+        let own_spec = spec.clone();
+        thread::spawn(move || done.send(bootstrap::start_agent(&own_spec)).ok());
+        let pipe = cancel.recv(&opened, None)?.unwrap_or_else(|| Err("the connection failed".into())).map_err(fault)?;
+
+        let heartbeat = spec.heartbeat.map_or(HEARTBEAT, |time| time.0);
+        let hello = Hello {
+            sysfs: spec.sysfs.clone().unwrap_or_else(|| "/sys".into()),
+            login: spec.login.unwrap_or(spec.transport != Some(Transport::Local)),
+            heartbeat_ms: heartbeat.as_millis() as u64,
+        };
+        let link = Link::new(pipe);
+        let mut host = Self {
+            spec: spec.clone(),
+            facts: Facts::default(),
+            link,
+            workload: Mutex::default(),
+            answers: Mutex::default(),
+        };
+        let Reply::Facts(facts) = host.ask(Request::Hello(hello), &[], cancel)?.0 else {
+            return Err(host.misunderstood());
+        };
+        host.facts = *facts;
+        host.link.keep_alive(heartbeat);
+        Ok(host)
+    }
+
+    pub fn name(&self) -> &str {
+        &self.spec.name
+    }
+
+    pub fn instance_type(&self) -> Option<&str> {
+        self.spec.instance_type.as_deref().or(self.facts.product.as_deref())
+    }
+
+    /// Why the connection is gone, if it is.
+    pub fn lost(&self) -> Option<String> {
+        self.link.lost()
+    }
+
+    pub fn fault(&self, cause: impl Into<String>) -> Error {
+        Error::Host { host: self.spec.name.clone(), cause: cause.into() }
+    }
+
+    fn misunderstood(&self) -> Error {
+        self.fault("the agent gave an answer of the wrong kind")
+    }
+
+    fn ask(&self, request: Request, payload: &[u8], cancel: &Cancel) -> Result<(Reply, Ticket)> {
+        self.ask_patiently(request, payload, cancel, &|_| ())
+    }
+
+    fn ask_patiently(
+        &self,
+        request: Request,
+        payload: &[u8],
+        cancel: &Cancel,
+        on_wait: &dyn Fn(&str),
+    ) -> Result<(Reply, Ticket)> {
+        let (sink, events) = mpsc::channel();
+        let ticket = self.link.request(&request, payload, move |event| drop(sink.send(event)));
+        let mut event = cancel.recv(&events, Some(Instant::now() + NOTICEABLE_WAIT))?;
+        if event.is_none() {
+            on_wait(self.name());
+            event = cancel.recv(&events, None)?;
+        }
+        match event {
+            Some(Event::Reply(Reply::Failed(cause), _) | Event::Lost(cause)) => Err(self.fault(cause)),
+            Some(Event::Reply(reply, _)) => Ok((reply, ticket)),
+            None => Err(self.misunderstood()),
+        }
+    }
+
+    /// The counters as they read now, which may be from the kernel's cache.
+    pub fn snapshot(&self, cancel: &Cancel) -> Result<Snapshot> {
+        let Reply::Counters(snapshot) = self.ask(Request::Counters, &[], cancel)?.0 else {
+            return Err(self.misunderstood());
+        };
+        Ok(snapshot)
+    }
+
+    pub fn tick(&self) -> Duration {
+        Duration::from_micros(self.facts.tick_us)
+    }
+
+    /// A free TCP port, reserved until the ticket is dropped.
+    pub fn port(&self, cancel: &Cancel) -> Result<(u16, Ticket)> {
+        let (Reply::Port(port), ticket) = self.ask(Request::Port, &[], cancel)? else {
+            return Err(self.misunderstood());
+        };
+        Ok((port, ticket))
+    }
+
+    /// Starts a program, whose `env` should come from [`Host::env`]. Dropping the ticket ends it.
+    pub fn spawn(&self, spawn: Spawn, stdin: &[u8], sink: impl Fn(Event) + Send + 'static) -> Ticket {
+        self.link.request(&Request::Spawn(spawn), stdin, sink)
+    }
+
+    /// What to lay over the login environment: the host's `env`, then `overrides`, with a libfabric
+    /// build's folders searched first. That build is `libfabric`, or else the host's own.
+    pub fn env(&self, overrides: &Env, libfabric: Option<&str>) -> Env {
+        let mut env = self.spec.env.clone();
+        env.extend(overrides.clone());
+        if let Some(prefix) = libfabric.or(self.spec.libfabric.as_deref()) {
+            self.search_first(&mut env, "LD_LIBRARY_PATH", &format!("{prefix}/lib:{prefix}/lib64"));
+            self.search_first(&mut env, "PATH", &format!("{prefix}/bin"));
+        }
+        env
+    }
+
+    fn search_first(&self, env: &mut Env, variable: &str, folders: &str) {
+        let rest = env.get(variable).or(self.facts.env.get(variable)).filter(|rest| !rest.is_empty());
+        env.insert(variable.to_owned(), rest.map_or_else(|| folders.to_owned(), |rest| format!("{folders}:{rest}")));
+    }
+
+    /// The path on the host of the built-in workloads' program, which is uploaded on first use.
+    pub fn workload(&self, cancel: &Cancel) -> Result<String> {
+        let mut path = self.workload.lock().unwrap_or_else(PoisonError::into_inner);
+        if path.is_none() {
+            let program = bootstrap::for_host(&self.spec, &payload::WORKLOAD, &self.facts.arch)
+                .map_err(|cause| self.fault(cause))?;
+            for upload in [&[][..], &program.bytes] {
+                if let Reply::Path(Some(found)) =
+                    self.ask(Request::Install { name: program.cache_name() }, upload, cancel)?.0
+                {
+                    *path = Some(found);
+                    break;
+                }
+            }
+        }
+        path.clone().ok_or_else(|| self.misunderstood())
+    }
+}
+
+/// Holds the hosts until the tickets are dropped: `exclusive` to count traffic, else shared.
+///
+/// `on_wait` is told the name of a host that stays taken for a while.
+pub fn lock(hosts: &[&Host], exclusive: bool, cancel: &Cancel, on_wait: &dyn Fn(&str)) -> Result<Vec<Ticket>> {
+    // One order for every process, so that two runs cannot each wait for the other.
+    let mut hosts = hosts.to_vec();
+    hosts.sort_by_key(|host| &host.facts.identity);
+    hosts.dedup_by_key(|host| &host.facts.identity);
+    hosts.iter().map(|host| Ok(host.ask_patiently(Request::Lock { exclusive }, &[], cancel, on_wait)?.1)).collect()
+}
+
+/// Does `work` for many items at once. The results are in the items' order.
+pub fn fan_out<I: Sync, T: Send>(items: &[I], work: impl Fn(&I) -> T + Sync) -> Vec<T> {
+    let work = &work;
+    let batch = |batch: &[I]| {
+        thread::scope(|scope| {
+            let threads: Vec<_> = batch.iter().map(|item| scope.spawn(move || work(item))).collect();
+            threads
+                .into_iter()
+                .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+                .collect::<Vec<_>>()
+        })
+    };
+    items.chunks(FAN_OUT).flat_map(batch).collect()
+}
+
+/// Connects to every host, or names each that could not be reached.
+pub fn connect_all(specs: &[&HostSpec], cancel: &Cancel) -> Result<Vec<Host>> {
+    let (mut hosts, mut faults) = (Vec::new(), Vec::new());
+    for connected in fan_out(specs, |spec| Host::connect(spec, cancel)) {
+        match connected {
+            Ok(host) => hosts.push(host),
+            Err(e) => faults.push(e.to_string()),
+        }
+    }
+    cancel.check()?;
+    if faults.is_empty() { Ok(hosts) } else { Err(Error::Harness(faults.join("\n"))) }
+}

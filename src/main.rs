@@ -1,0 +1,5 @@
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    ExitCode::from(fabcheck::cli::main(std::env::args_os()))
+}

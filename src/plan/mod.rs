@@ -1,0 +1,214 @@
+//! Turns suites into the cases to run. It is pure: no host is asked.
+
+mod names;
+mod program;
+mod select;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use indexmap::IndexMap;
+
+pub use self::names::Name;
+pub use self::program::{Program, Wiring};
+pub use self::select::Selection;
+use crate::config::de::Located;
+use crate::config::env::Env;
+use crate::config::faults::{self, Faults};
+use crate::config::suite::{self, Capability, Variant};
+use crate::config::workload::Memory;
+use crate::counters::known;
+use crate::error::InputError;
+use crate::expr::{Assertion, Value};
+use crate::side::{Side, Sides};
+
+const TIMEOUT: Duration = Duration::from_secs(120);
+
+/// One thing to run and judge.
+#[derive(Debug, Clone)]
+pub struct Case {
+    /// Unique in a run.
+    pub name: String,
+    pub suite: PathBuf,
+    pub line: usize,
+    pub tags: Vec<String>,
+    pub provider: Option<String>,
+    pub program: Program,
+    pub env: Sides<Env>,
+    /// The prefix of the libfabric build for each side, in place of the host's own.
+    pub libfabric: Sides<Option<String>>,
+    /// Only a pair of this type may run it.
+    pub instance_type: Option<String>,
+    pub requires: BTreeSet<Capability>,
+    pub assertions: Vec<Located<Assertion>>,
+    /// What assertions can name besides measurements.
+    pub constants: BTreeMap<String, Value>,
+    /// The case's place in its matrix.
+    pub axes: IndexMap<String, String>,
+    pub timeout: Duration,
+    pub same_host: bool,
+    pub faults: Faults,
+    pub xfail: Option<String>,
+    pub retries: u8,
+}
+
+/// What the command line lays over every case.
+#[derive(Debug, Clone, Default)]
+pub struct Overrides {
+    pub env: Env,
+    pub libfabric: Option<String>,
+    pub timeout: Option<Duration>,
+    pub retries: Option<u8>,
+}
+
+/// Reads suite files, and the `.yaml` and `.yml` files in folders.
+pub fn load(paths: &[PathBuf], overrides: &Overrides) -> Result<Vec<Case>, InputError> {
+    let mut cases = Vec::new();
+    for path in suite_files(paths)? {
+        for variant in suite::load(&path)? {
+            cases.push(Case::new(variant, &path, overrides)?);
+        }
+    }
+    check_names(&cases)?;
+    Ok(cases)
+}
+
+pub fn suite_files(paths: &[PathBuf]) -> Result<Vec<PathBuf>, InputError> {
+    let mut files = IndexMap::new();
+    for path in paths {
+        let mut found = vec![path.clone()];
+        if let Ok(entries) = path.read_dir() {
+            let is_suite = |file: &PathBuf| file.extension().is_some_and(|end| end == "yaml" || end == "yml");
+            found = entries
+                .flatten()
+                .filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."))
+                .map(|entry| entry.path())
+                .filter(is_suite)
+                .collect();
+            found.sort();
+        }
+        if found.is_empty() {
+            return Err(InputError::new("the folder has no .yaml file").in_file(path));
+        }
+        files.extend(found.into_iter().map(|file| (file.canonicalize().unwrap_or_else(|_| file.clone()), file)));
+    }
+    Ok(files.into_values().collect())
+}
+
+/// A name is how a case is selected, resumed and compared, so no two may share one.
+pub fn check_names(cases: &[Case]) -> Result<(), InputError> {
+    let mut seen = HashMap::new();
+    for case in cases {
+        if let Some(first) = seen.insert(&case.name, case) {
+            let cause = format!(
+                "the name `{}` is also that of the case at {}:{}",
+                case.name,
+                first.suite.display(),
+                first.line
+            );
+            return Err(InputError::new(cause).at(case.line).in_file(&case.suite).cure("Give each case its own name."));
+        }
+    }
+    Ok(())
+}
+
+/// Refuses a counter that is neither known to fabcheck nor among those `on_hosts`.
+pub fn check_counters(cases: &[Case], on_hosts: &BTreeSet<String>) -> Result<(), InputError> {
+    let mut names = on_hosts.clone();
+    names.extend(known::names().map(str::to_owned));
+    for case in cases {
+        for assertion in &case.assertions {
+            for name in assertion.value.names() {
+                if let Name::Counter(_, counter) = Name::of(name)
+                    && !names.contains(counter)
+                {
+                    let error = InputError::unknown("counter", counter, &names).at(assertion.line).in_file(&case.suite);
+                    return Err(if error.cure.is_some() {
+                        error
+                    } else {
+                        error.cure("`fabcheck counters show` lists a host's counters.")
+                    });
+                }
+            }
+        }
+    }
+    Ok(())
+}
+
+impl Case {
+    pub fn new(variant: Variant, suite: &Path, overrides: &Overrides) -> Result<Self, InputError> {
+        let line = variant.line;
+        Self::build(variant, suite, overrides).map_err(|e| e.at(line).in_file(suite))
+    }
+
+    fn build(Variant { line, spec, values }: Variant, suite: &Path, overrides: &Overrides) -> Result<Self, InputError> {
+        let program = Program::new(&spec, &values)?;
+        let provider = program.provider(spec.provider.as_deref())?;
+        let env = Sides { server: &spec.server_env, client: &spec.client_env };
+        let env = Sides::from_fn(|side| {
+            let faults = (!spec.faults.is_empty()).then(|| (faults::VARIABLE.to_owned(), spec.faults.to_string()));
+            [&spec.env, env[side], &overrides.env].into_iter().cloned().flatten().chain(faults).collect::<Env>()
+        });
+
+        let mut requires: BTreeSet<_> = spec.requires.into_iter().collect();
+        requires.extend((!spec.faults.is_empty()).then_some(Capability::Emulated));
+        requires.extend(match program.workload().and_then(|workload| workload.memory) {
+            Some(Memory::Cuda) => Some(Capability::Cuda),
+            Some(Memory::Neuron) => Some(Capability::Neuron),
+            Some(Memory::Host) | None => None,
+        });
+        let same_host = spec.same_host.unwrap_or(provider.as_deref() == Some("shm"));
+        if same_host && requires.contains(&Capability::TwoHosts) {
+            return Err(InputError::new("the case runs on one host, but requires two-hosts, so it could never run"));
+        }
+
+        let mut constants: BTreeMap<_, _> =
+            values.iter().map(|(name, value)| (name.clone(), Value::written(value))).collect();
+        constants.extend(
+            program
+                .workload()
+                .into_iter()
+                .flat_map(|workload| workload.parameters())
+                .map(|(name, value)| (name.to_owned(), Value::integer(value))),
+        );
+        // The suite's own values: `--env` changes the conditions, not what is expected.
+        constants.extend(spec.env.iter().map(|(name, value)| (format!("env.{name}"), Value::written(value))));
+        let assertion = |Located { line, value }: Located<String>| {
+            let parsed = names::assertion(&value, &constants, &program).map_err(|e| e.at(line))?;
+            Ok(Located { line, value: parsed })
+        };
+        Ok(Self {
+            assertions: spec.assert.into_iter().map(assertion).collect::<Result<_, InputError>>()?,
+            name: spec.name,
+            suite: suite.to_owned(),
+            line,
+            tags: spec.tags,
+            provider,
+            program,
+            env,
+            libfabric: Sides::from_fn(|_| overrides.libfabric.clone()),
+            instance_type: None,
+            requires,
+            constants,
+            axes: values,
+            timeout: overrides.timeout.or(spec.timeout.map(|time| time.0)).unwrap_or(TIMEOUT),
+            same_host,
+            faults: spec.faults,
+            xfail: spec.xfail,
+            retries: overrides.retries.or(spec.retries).unwrap_or(0),
+        })
+    }
+
+    /// The counters that the verdict depends on. A case with any holds its hosts exclusively.
+    pub fn counters(&self) -> BTreeSet<(Side, &str)> {
+        let names = self.assertions.iter().flat_map(|assertion| assertion.value.names());
+        names
+            .filter_map(
+                |name| if let Name::Counter(side, counter) = Name::of(name) { Some((side, counter)) } else { None },
+            )
+            .collect()
+    }
+}

@@ -1,0 +1,201 @@
+//! What a case runs on each side, and the argv that it becomes on a pair of hosts.
+
+use fabcheck_agent::wire::Sign;
+use indexmap::IndexMap;
+
+use crate::config::suite::CaseSpec;
+use crate::config::template;
+use crate::config::workload::Workload;
+use crate::error::InputError;
+use crate::side::{Side, Sides};
+
+/// How long a server that gives no sign of readiness has before its client starts.
+const BLIND_WAIT_MS: u64 = 1000;
+
+#[derive(Debug, Clone)]
+pub enum Program {
+    Workload(Workload),
+    /// Each side's argv, with its placeholders, and the matrix's values for them.
+    Command {
+        argv: Sides<Option<Vec<String>>>,
+        values: IndexMap<String, String>,
+    },
+}
+
+/// What only a pair of hosts can tell.
+pub struct Wiring<'a> {
+    pub port: &'a str,
+    pub addresses: Sides<&'a str>,
+    /// The path of the built-in workloads' program.
+    pub workload: &'a str,
+}
+
+impl Program {
+    pub(super) fn new(spec: &CaseSpec, values: &IndexMap<String, String>) -> Result<Self, InputError> {
+        let own = Sides { server: &spec.server_command, client: &spec.client_command };
+        let mut argv = Sides::from_fn(|side| own[side].clone().or_else(|| spec.command.clone()));
+        if let Some(workload) = &spec.workload {
+            if argv.iter().any(|(_, argv)| argv.is_some()) {
+                return Err(InputError::new("the case has both a `workload` and a command").cure("Keep one."));
+            }
+            workload.value.check().map_err(|cause| InputError::new(cause).at(workload.line))?;
+            return Ok(Self::Workload(workload.value.clone()));
+        }
+        if argv.client.is_none() {
+            return Err(InputError::new("the case has nothing for the client to run")
+                .cure("Give it a `workload`, a `command` or a `client_command`."));
+        }
+        for argv in [&argv.server, &argv.client].into_iter().flatten() {
+            match &argv[..] {
+                [] => return Err(InputError::new("the command is empty")),
+                [line]
+                    if line
+                        .split_once(' ')
+                        .is_some_and(|(first, rest)| !first.starts_with('/') || rest.starts_with('-')) =>
+                {
+                    let cure = "Write one word an item, like [fi_rdm_tagged_bw, -I, 1]. For a shell line, write [sh, -c, LINE].";
+                    return Err(
+                        InputError::new(format!("a command is a list of words, but `{line}` is one item")).cure(cure)
+                    );
+                }
+                _ => {}
+            }
+        }
+        // A program that is given once must be told which side it is.
+        let paired = argv.server.is_some();
+        for side in Side::BOTH {
+            if let Some(argv) = argv[side].as_mut().filter(|argv| is_fabtests(argv)) {
+                complete_fabtests(argv, spec.provider.as_deref(), paired.then_some(side));
+            }
+        }
+        Ok(Self::Command { argv, values: values.clone() })
+    }
+
+    /// The case's provider, which a fabtests command may name with `-p`.
+    pub(super) fn provider(&self, written: Option<&str>) -> Result<Option<String>, InputError> {
+        let in_command = self
+            .argv(Side::Client, None, &Wiring::UNKNOWN)
+            .filter(|argv| is_fabtests(argv))
+            .and_then(|argv| option(&argv, "-p").map(str::to_owned));
+        match (written, in_command) {
+            (None, _) if self.workload().is_some() => {
+                Err(InputError::new("a workload needs a `provider`").cure("Add one, such as efa, tcp or shm."))
+            }
+            (Some(written), Some(other)) if written != other => {
+                Err(InputError::new(format!("the provider is `{written}`, but the command says `-p {other}`")))
+            }
+            (written, in_command) => Ok(written.map(str::to_owned).or(in_command)),
+        }
+    }
+
+    pub fn workload(&self) -> Option<&Workload> {
+        if let Self::Workload(workload) = self { Some(workload) } else { None }
+    }
+
+    pub fn has(&self, side: Side) -> bool {
+        match self {
+            Self::Workload(_) => true,
+            Self::Command { argv, .. } => argv[side].is_some(),
+        }
+    }
+
+    /// The side's program, if it is one of fabtests.
+    pub fn fabtests(&self, side: Side) -> Option<String> {
+        self.argv(side, None, &Wiring::UNKNOWN).filter(|argv| is_fabtests(argv))?.into_iter().next()
+    }
+
+    /// Whether a good ending proves that data went from one side to the other.
+    pub fn moves_data(&self) -> bool {
+        self.workload().is_some() || self.fabtests(Side::Server).is_some()
+    }
+
+    /// What shows that the server is ready, if it was offered `port`.
+    pub fn sign(&self, port: u16) -> Sign {
+        match self {
+            Self::Command { argv: Sides { server: Some(argv), .. }, .. }
+                if !argv.iter().flat_map(|arg| template::names(arg)).any(|name| name == "port") =>
+            {
+                Sign::Any { wait_ms: BLIND_WAIT_MS }
+            }
+            _ => Sign::Port(port),
+        }
+    }
+
+    pub fn argv(&self, side: Side, provider: Option<&str>, wiring: &Wiring<'_>) -> Option<Vec<String>> {
+        match self {
+            Self::Workload(workload) => {
+                let server = wiring.addresses.server;
+                let meet = match side {
+                    Side::Server => ["--listen".to_owned(), wiring.port.to_owned()],
+                    Side::Client if server.contains(':') => {
+                        ["--connect".to_owned(), format!("[{server}]:{}", wiring.port)]
+                    }
+                    Side::Client => ["--connect".to_owned(), format!("{server}:{}", wiring.port)],
+                };
+                let provider = provider.into_iter().flat_map(|provider| ["--provider".to_owned(), provider.to_owned()]);
+                Some(
+                    [wiring.workload.to_owned()]
+                        .into_iter()
+                        .chain(workload.args())
+                        .chain(provider)
+                        .chain(meet)
+                        .collect(),
+                )
+            }
+            Self::Command { argv, values } => {
+                let value = |name: &str| match name {
+                    "port" => Some(wiring.port.to_owned()),
+                    "server" => Some(wiring.addresses.server.to_owned()),
+                    "client" => Some(wiring.addresses.client.to_owned()),
+                    "role" => Some(side.to_string()),
+                    name => values.get(name).cloned(),
+                };
+                Some(argv[side].as_ref()?.iter().map(|arg| template::fill(arg, value)).collect())
+            }
+        }
+    }
+}
+
+impl Wiring<'_> {
+    /// For showing a command before there are hosts.
+    pub const UNKNOWN: Wiring<'static> =
+        Wiring { port: "PORT", addresses: Sides { server: "SERVER", client: "CLIENT" }, workload: "fabcheck-workload" };
+}
+
+fn program_name(argv: &[String]) -> &str {
+    argv[0].rsplit('/').next().unwrap_or_default()
+}
+
+fn is_fabtests(argv: &[String]) -> bool {
+    program_name(argv).starts_with("fi_")
+}
+
+/// The value of `-p efa` or `-pefa`.
+fn option<'a>(argv: &'a [String], flag: &str) -> Option<&'a str> {
+    let at = argv.iter().position(|arg| arg.starts_with(flag))?;
+    Some(&argv[at][flag.len()..]).filter(|joined| !joined.is_empty()).or(argv.get(at + 1).map(String::as_str))
+}
+
+/// Adds what a fabtests command leaves out: the provider, the out-of-band port, and the server's
+/// address. A command that places the port or the address itself is left to do so.
+fn complete_fabtests(argv: &mut Vec<String>, provider: Option<&str>, side: Option<Side>) {
+    let uses = |argv: &[String], name: &str| argv.iter().flat_map(|arg| template::names(arg)).any(|used| used == name);
+    if let Some(provider) = provider.filter(|_| option(argv, "-p").is_none()) {
+        argv.extend(["-p".to_owned(), provider.to_owned()]);
+    }
+    let Some(side) = side else { return };
+    let chose_port = argv.iter().any(|arg| ["-E=", "-b=", "-B", "-P"].iter().any(|flag| arg.starts_with(flag)));
+    if let Some(bare) = argv.iter_mut().find(|arg| *arg == "-E" || *arg == "-b") {
+        *bare += "=${port}";
+    } else if !chose_port && !uses(argv, "port") {
+        // fi_pingpong comes with libfabric itself, and has options of its own.
+        match (program_name(argv), side) {
+            ("fi_pingpong", Side::Server) => argv.extend(["-B".to_owned(), "${port}".to_owned()]),
+            ("fi_pingpong", Side::Client) => argv.extend(["-P".to_owned(), "${port}".to_owned()]),
+            _ => argv.push("-E=${port}".to_owned()),
+        }
+    }
+    if side == Side::Client && !uses(argv, "server") {
+        argv.push("${server}".to_owned());
+    }
+}

@@ -1,0 +1,93 @@
+//! The connected hosts of a run, and their pairs.
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use indexmap::IndexMap;
+
+use crate::cancel::Cancel;
+use crate::config::hosts::{Hosts, Pair};
+use crate::counters::Delta;
+use crate::error::Result;
+use crate::host::{self, Host};
+use crate::record::HostRecord;
+use crate::side::Sides;
+
+pub struct Pool {
+    hosts: IndexMap<String, Mutex<Arc<Host>>>,
+    pairs: Vec<Pair>,
+}
+
+impl Pool {
+    /// Connects to each host that is in a pair.
+    pub fn connect(site: &Hosts, cancel: &Cancel) -> Result<Self> {
+        let paired = |name: &String| site.pairs.iter().any(|pair| pair.server == *name || pair.client == *name);
+        let specs: Vec<_> = site.hosts.values().filter(|spec| paired(&spec.name)).collect();
+        let hosts = host::connect_all(&specs, cancel)?
+            .into_iter()
+            .map(|host| (host.name().to_owned(), Mutex::new(Arc::new(host))));
+        Ok(Self { hosts: hosts.collect(), pairs: site.pairs.clone() })
+    }
+
+    pub fn pairs(&self) -> &[Pair] {
+        &self.pairs
+    }
+
+    /// Every host, as it was last connected.
+    pub fn hosts(&self) -> Vec<Arc<Host>> {
+        self.hosts.keys().map(|name| self.current(name)).collect()
+    }
+
+    fn current(&self, name: &str) -> Arc<Host> {
+        self.hosts[name].lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// A pair has a type if both of its hosts are of it.
+    pub fn instance_type(&self, pair: &Pair) -> Option<String> {
+        let [server, client] =
+            [&pair.server, &pair.client].map(|name| self.current(name).instance_type().map(str::to_owned));
+        server.filter(|server| Some(server) == client.as_ref())
+    }
+
+    /// The pair's hosts, connected again if they were lost.
+    pub fn hosts_of(&self, pair: &Pair, cancel: &Cancel) -> Result<Sides<Arc<Host>>> {
+        cancel.check()?;
+        let live = |name: &str| -> Result<_> {
+            let mut host = self.hosts[name].lock().unwrap_or_else(PoisonError::into_inner);
+            if host.lost().is_some() {
+                *host = Arc::new(Host::connect(&host.spec, cancel)?);
+            }
+            Ok(host.clone())
+        };
+        Ok(Sides { server: live(&pair.server)?, client: live(&pair.client)? })
+    }
+
+    /// The name of every counter that some host has.
+    pub fn counter_names(&self, cancel: &Cancel) -> Result<BTreeSet<String>> {
+        let mut names = BTreeSet::new();
+        for snapshot in host::fan_out(&self.hosts(), |host| host.snapshot(cancel)) {
+            let snapshot = snapshot?;
+            names.extend(Delta::between(&snapshot, &snapshot).names().map(str::to_owned));
+        }
+        Ok(names)
+    }
+
+    pub fn records(&self) -> IndexMap<String, HostRecord> {
+        let record = |host: &Host| HostRecord {
+            address: host.spec.address().to_owned(),
+            hostname: host.facts.hostname.clone(),
+            arch: host.facts.arch.clone(),
+            kernel: host.facts.kernel.clone(),
+            instance_type: host.instance_type().map(str::to_owned),
+            emulated: host.facts.emulated,
+        };
+        self.hosts().iter().map(|host| (host.name().to_owned(), record(host))).collect()
+    }
+}
+
+impl Drop for Pool {
+    /// Closing a host takes a round trip, so all are closed at once.
+    fn drop(&mut self) {
+        std::thread::scope(|scope| self.hosts.drain(..).for_each(|host| drop(scope.spawn(move || drop(host)))));
+    }
+}

@@ -1,0 +1,22 @@
+//! Turns what a hosts file selects into hosts that can be connected to.
+
+use crate::cancel::Cancel;
+use crate::config::hosts::{Hosts, Site};
+use crate::error::Result;
+use crate::lab::Lab;
+
+/// The hosts, and whatever had to be started for them. Dropping it ends that.
+pub struct Open {
+    pub hosts: Hosts,
+    pub lab: Option<Lab>,
+}
+
+pub fn open(site: Site, cancel: &Cancel) -> Result<Open> {
+    match site {
+        Site::Hosts(hosts) => Ok(Open { hosts, lab: None }),
+        Site::Lab(options) => {
+            let lab = Lab::start(&options, cancel)?;
+            Ok(Open { hosts: lab.hosts()?, lab: Some(lab) })
+        }
+    }
+}

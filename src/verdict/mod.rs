@@ -1,0 +1,154 @@
+//! Judges a case from its evidence. It is pure.
+
+mod programs;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+pub use self::programs::{Ran, SKIP_STATUSES};
+use crate::counters::Delta;
+use crate::error::InputError;
+use crate::expr::{Assertion, Check, Value};
+use crate::host::Capture;
+use crate::plan::{Case, Name};
+use crate::record::{CaseRecord, Verdict};
+use crate::results::{self, Row};
+use crate::side::{Side, Sides};
+use crate::units::Number;
+
+#[derive(Debug, Clone, Default)]
+pub struct Evidence {
+    pub hosts: Sides<String>,
+    /// Whether both sides see the same counters.
+    pub one_host: bool,
+    pub ran: Ran,
+    pub counters: Sides<Delta>,
+    /// Why the counters cannot be put down to this case.
+    pub doubt: Option<String>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Judgement {
+    pub verdict: Verdict,
+    pub reason: Option<String>,
+    pub hint: Option<String>,
+    pub assertions: Vec<Check>,
+    pub results: Vec<Row>,
+}
+
+impl Judgement {
+    pub fn of(verdict: Verdict, reason: impl Into<String>) -> Self {
+        Self { verdict, reason: Some(reason.into()), ..Self::default() }
+    }
+
+    pub fn write_into(self, record: &mut CaseRecord) {
+        let Self { verdict, reason, hint, assertions, results } = self;
+        *record = CaseRecord { verdict, reason, hint, assertions, results, ..std::mem::take(record) };
+    }
+}
+
+pub fn judge(case: &Case, evidence: &Evidence) -> Judgement {
+    let rows = |side| {
+        evidence.ran.programs[side]
+            .as_ref()
+            .map(|program| results::parse(&program.stdout.text()))
+            .filter(|rows| !rows.is_empty())
+    };
+    let results = rows(Side::Client).or_else(|| rows(Side::Server)).unwrap_or_default();
+    let doubt =
+        || evidence.doubt.clone().or_else(|| stale(case, evidence)).map(|doubt| Judgement::of(Verdict::Error, doubt));
+    if let Some(judgement) = programs::judge(case, evidence).or_else(|| no_results(case, &results)).or_else(doubt) {
+        return Judgement { results, ..judgement };
+    }
+    let assertions: Vec<_> =
+        case.assertions.iter().map(|assertion| check(&assertion.value, case, evidence, &results)).collect();
+    let first = |held| {
+        assertions.iter().find(|check| check.held == held).map(|check| format!("{}: {}", check.expr, check.sides()))
+    };
+    // An assertion that is false is so whatever became of the others.
+    let (verdict, reason) = match (first(Some(false)), first(None)) {
+        (Some(reason), _) => (Verdict::Fail, Some(reason)),
+        (None, Some(reason)) => (Verdict::Error, Some(reason)),
+        (None, None) => (Verdict::Pass, None),
+    };
+    Judgement { verdict, reason, hint: None, assertions, results }
+}
+
+/// A built-in workload that exits 0 has printed its figures. One that has not did not run.
+fn no_results(case: &Case, results: &[Row]) -> Option<Judgement> {
+    (case.program.workload().is_some() && results.is_empty())
+        .then(|| Judgement::of(Verdict::Error, "the workload ended well, but printed no result"))
+}
+
+/// Data that went from one host to another over EFA has moved each side's counters. If none moved
+/// they are stuck, and `== 0` would pass on them.
+fn stale(case: &Case, evidence: &Evidence) -> Option<String> {
+    const WITNESSES: [&str; 4] = ["tx_pkts", "rx_pkts", "send_wrs", "recv_wrs"];
+    if case.provider.as_deref() != Some("efa") || evidence.one_host || !case.program.moves_data() {
+        return None;
+    }
+    let stuck = |side: &Side| {
+        let mut changes = WITNESSES.iter().filter_map(|name| evidence.counters[*side].get(name).ok()).peekable();
+        changes.peek().is_some() && changes.all(|change| change == 0)
+    };
+    let side = case.counters().into_iter().map(|(side, _)| side).find(stuck)?;
+    Some(format!(
+        "the counters of {} are stale: data crossed the fabric, but none of {} moved",
+        evidence.hosts[side],
+        WITNESSES.join(", ")
+    ))
+}
+
+/// An assertion on `result` must hold for every row. The first row for which it does not is shown.
+fn check(assertion: &Assertion, case: &Case, evidence: &Evidence, rows: &[Row]) -> Check {
+    let on = |row| assertion.evaluate(&|name| value(name, case, evidence, row));
+    if !assertion.names().iter().any(|name| matches!(Name::of(name), Name::Result(_))) {
+        return on(None);
+    }
+    rows.iter().map(|row| on(Some(row))).find(|check| check.held != Some(true)).unwrap_or_else(|| on(rows.last()))
+}
+
+fn value(name: &str, case: &Case, evidence: &Evidence, row: Option<&Row>) -> Result<Value, String> {
+    let text = |side: Side, stream: fn(&crate::host::Finished) -> &Capture| {
+        let capture = stream(evidence.ran.programs[side].as_ref().ok_or_else(|| format!("the {side} did not run"))?);
+        Ok(Value::Text { text: Arc::from(capture.text()), whole: capture.is_whole() })
+    };
+    match Name::of(name) {
+        Name::Counter(side, counter) => match evidence.counters[side].get(counter) {
+            Ok(change) => Ok(Value::Number(Number::from(change as i128))),
+            Err(problem) => Err(format!("{counter} of {} {problem}", evidence.hosts[side])),
+        },
+        Name::Stdout(side) => text(side, |program| &program.stdout),
+        Name::Stderr(side) => text(side, |program| &program.stderr),
+        Name::Output(side) => text(side, |program| &program.output),
+        Name::Result(column) => {
+            let row = row.ok_or("the program printed no results")?;
+            let figure = row
+                .get(column)
+                .ok_or_else(|| InputError::unknown("result", column, row.keys()).to_string().replace("\n ", "."))?;
+            figure
+                .as_u64()
+                .map(Value::integer)
+                .or_else(|| Value::measured(figure.as_f64()?))
+                .ok_or_else(|| format!("{name} is too large"))
+        }
+        Name::Constant(name) => case.constants.get(name).cloned().ok_or_else(|| format!("{name} has no value")),
+    }
+}
+
+/// Applies `xfail`. An error or a skip is not the failure that was expected, and stays.
+pub fn expect_failure(record: &mut CaseRecord, why: &str) {
+    match record.verdict {
+        Verdict::Fail => {
+            let reason = format!("expected to fail: {why} ({})", record.reason.as_deref().unwrap_or_default());
+            (record.verdict, record.reason, record.expected_failure) = (Verdict::Skip, Some(reason), true);
+        }
+        Verdict::Pass => {
+            (record.verdict, record.reason) =
+                (Verdict::Fail, Some(format!("it passed, but was expected to fail: {why}")));
+            record.hint = Some("If the fault is mended, remove the `xfail`.".into());
+        }
+        Verdict::Skip | Verdict::Error => {}
+    }
+}
