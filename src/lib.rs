@@ -5,22 +5,30 @@
 #![doc(hidden)]
 #![forbid(unsafe_code)]
 
+pub mod bench;
 pub mod cancel;
 pub mod cli;
+pub mod compare;
 pub mod config;
 pub mod counters;
+pub mod doctor;
 pub mod error;
 pub mod expr;
 pub mod host;
 pub mod lab;
+pub mod matrix;
+pub mod model;
 mod payload;
 pub mod plan;
+pub mod profiles;
+pub mod protocol;
 pub mod record;
 pub mod report;
 pub mod results;
 pub mod run;
 pub mod side;
 pub mod site;
+pub mod slurm;
 pub mod trace;
 pub mod units;
 pub mod verdict;

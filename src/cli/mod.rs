@@ -1,10 +1,20 @@
 //! The command line. Each subcommand has a file with its flags and its `execute`.
 
+mod bench;
+mod compare;
+mod counters;
+mod doctor;
+mod fabtests;
 mod lab;
 mod list;
+mod map;
+mod matrix;
+mod merge;
+mod report;
 mod run;
 mod session;
 mod site;
+mod trace;
 
 use std::ffi::OsString;
 
@@ -34,6 +44,26 @@ enum Command {
     Run(run::Args),
     /// List the cases of suites
     List(list::Args),
+    /// Run suites over instance types, providers and libfabric builds
+    Matrix(matrix::Args),
+    /// Join the run folders of shards into one
+    Merge(merge::Args),
+    /// Turn a run into an HTML page, a Markdown summary or JUnit XML
+    Report(report::Args),
+    /// Show what changed between two runs
+    Compare(compare::Args),
+    /// Show the packets of a case that ran on the software device
+    Trace(trace::Args),
+    /// Read, compare, watch and check RDMA counters
+    Counters(counters::Args),
+    /// Find the message sizes at which the protocol switches
+    Map(map::Args),
+    /// Check that hosts are fit to run, and name the cure for each fault
+    Doctor(doctor::Args),
+    /// Measure latency, bandwidth and copies, and hold them against a model or another build
+    Bench(bench::Args),
+    /// Run libfabric's pytest suites, in place of runfabtests.py
+    Fabtests(fabtests::Args),
     /// Start or end a lab of emulated hosts that stays up between commands
     Lab(lab::Args),
 }
@@ -50,6 +80,16 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> u8 {
     let result = match cli.command {
         Command::Run(args) => run::execute(args),
         Command::List(args) => list::execute(args),
+        Command::Matrix(args) => matrix::execute(args),
+        Command::Merge(args) => merge::execute(args),
+        Command::Report(args) => report::execute(args),
+        Command::Compare(args) => compare::execute(args),
+        Command::Trace(args) => trace::execute(args),
+        Command::Counters(args) => counters::execute(args),
+        Command::Map(args) => map::execute(args),
+        Command::Doctor(args) => doctor::execute(args),
+        Command::Bench(args) => bench::execute(args),
+        Command::Fabtests(args) => fabtests::execute(args),
         Command::Lab(args) => lab::execute(args),
     };
     result.unwrap_or_else(|e| {

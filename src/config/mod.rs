@@ -6,8 +6,10 @@
 pub mod de;
 pub mod env;
 pub mod faults;
+pub mod hostlist;
 pub mod hosts;
 pub mod lab;
+pub mod matrix;
 pub mod suite;
 pub mod template;
 pub mod text;

@@ -150,7 +150,7 @@ impl Case {
         let env = Sides { server: &spec.server_env, client: &spec.client_env };
         let env = Sides::from_fn(|side| {
             let faults = (!spec.faults.is_empty()).then(|| (faults::VARIABLE.to_owned(), spec.faults.to_string()));
-            [&spec.env, env[side], &overrides.env].into_iter().cloned().flatten().chain(faults).collect::<Env>()
+            [&spec.env, env[side], &overrides.env].into_iter().flat_map(Env::clone).chain(faults).collect::<Env>()
         });
 
         let mut requires: BTreeSet<_> = spec.requires.into_iter().collect();

@@ -1,6 +1,9 @@
 //! Shows runs: on a terminal, and as files for other tools.
 
+pub mod html;
 pub mod junit;
+pub mod markdown;
+pub mod plot;
 pub mod terminal;
 
 use std::path::Path;
