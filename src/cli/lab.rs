@@ -23,9 +23,12 @@ pub struct Args {
 enum Action {
     /// Start the lab, and write DIR/hosts.yaml and DIR/ssh_config
     Up {
-        /// How many pairs of hosts
+        /// How many pairs of hosts, of each instance type
         #[arg(long, value_name = "N", default_value_t = 1)]
         pairs: u16,
+        /// Play these instance types, such as p5,c5n [default: hosts that can do everything]
+        #[arg(long = "instance-type", value_name = "TYPE", value_delimiter = ',')]
+        instance_types: Vec<String>,
         /// Faults for every device, such as seed=1,reorder=0.5
         #[arg(long, value_name = "LIST")]
         faults: Option<Faults>,
@@ -37,9 +40,9 @@ enum Action {
 pub fn execute(Args { action, dir }: Args) -> Result<Status> {
     let path = |name: &str| shell_line([dir.join(name).to_string_lossy()]);
     match action {
-        Action::Up { pairs, faults } => {
-            let hosts =
-                standing::up(&dir, &LabOptions { pairs, faults: faults.unwrap_or_default() }, &cancel_on_signals()?)?;
+        Action::Up { pairs, instance_types, faults } => {
+            let options = LabOptions { pairs, instance_types, faults: faults.unwrap_or_default() };
+            let hosts = standing::up(&dir, &options, &cancel_on_signals()?)?;
             say(format_args!("The lab is up: {} hosts with emulated EFA devices.", hosts.hosts.len()));
             say(format_args!("  fabcheck run SUITE --hosts {}\n  ssh -F {} a", path("hosts.yaml"), path("ssh_config")));
             say(format_args!("  fabcheck lab down --dir {}", shell_line([dir.to_string_lossy()])));

@@ -1,21 +1,31 @@
 //! The lab's options, as a hosts file gives them under `lab`.
 
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 
 use super::faults::Faults;
+use crate::profiles;
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct LabOptions {
-    /// How many pairs of hosts to start.
+    /// How many pairs of hosts to start, of each instance type.
     pub pairs: u16,
+    /// The instance types to play, such as p5 or c5n.18xlarge. Without any, hosts can do everything.
+    #[serde(deserialize_with = "with_profiles")]
+    #[schemars(with = "Vec<String>")]
+    pub instance_types: Vec<String>,
     /// Faults for every host's software device.
     pub faults: Faults,
 }
 
 impl Default for LabOptions {
     fn default() -> Self {
-        Self { pairs: 1, faults: Faults::default() }
+        Self { pairs: 1, instance_types: Vec::new(), faults: Faults::default() }
     }
+}
+
+fn with_profiles<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<String>, D::Error> {
+    let full_name = |name: &String| profiles::require(name).map(|profile| profile.name.clone());
+    Vec::deserialize(from)?.iter().map(full_name).collect::<Result<_, _>>().map_err(serde::de::Error::custom)
 }

@@ -26,6 +26,7 @@ use crate::config::faults::{self, Faults};
 use crate::config::hosts::{Hosts, Site};
 use crate::config::lab::LabOptions;
 use crate::error::{Error, Result};
+use crate::profiles::{self, Profile};
 use crate::{host, payload};
 
 pub const MAX_HOSTS: usize = 250;
@@ -47,6 +48,29 @@ impl Default for HostModel {
             accelerators: Accelerators { cuda_devices: 2, gdrcopy: true, neuron_devices: 2 },
         }
     }
+}
+
+impl From<&Profile> for HostModel {
+    /// All but the architecture, which stays this machine's.
+    fn from(profile: &Profile) -> Self {
+        let Profile { efa_devices: devices, pci_device, rdma_read, rdma_write, gpus, neuron_devices, .. } = *profile;
+        Self {
+            instance_type: Some(profile.name.clone()),
+            device: DeviceModel { devices, pci_device, rdma_read, rdma_write },
+            accelerators: Accelerators { cuda_devices: gpus, gdrcopy: true, neuron_devices },
+        }
+    }
+}
+
+/// Every host's model, pair by pair.
+fn models(options: &LabOptions) -> Result<Vec<HostModel>> {
+    let mut kinds = indexmap::IndexMap::new();
+    for name in &options.instance_types {
+        let profile = profiles::require(name)?;
+        kinds.insert(profile.name.as_str(), HostModel::from(profile));
+    }
+    let kinds = if kinds.is_empty() { vec![HostModel::default()] } else { kinds.into_values().collect() };
+    Ok(kinds.into_iter().flat_map(|model| std::iter::repeat_n(model, usize::from(options.pairs) * 2)).collect())
 }
 
 /// Dropping it removes it, and so does the death of this process.
@@ -71,7 +95,7 @@ impl Lab {
 
     /// A lab that is `tied` ends with this process.
     fn launch(options: &LabOptions, tied: bool, cancel: &Cancel) -> Result<Self> {
-        let models = vec![HostModel::default(); usize::from(options.pairs) * 2];
+        let models = models(options)?;
         if !(2..=MAX_HOSTS).contains(&models.len()) {
             return Err(Error::usage(format!("a lab has from 1 to {} pairs, not {}", MAX_HOSTS / 2, models.len() / 2)));
         }

@@ -7,9 +7,13 @@ use crate::config::workload::word;
 use crate::error::Result;
 use crate::host::{Host, Probe};
 use crate::plan::Case;
+use crate::profiles::{self, Profile};
 use crate::record::Verdict;
 use crate::side::{Side, Sides};
 use crate::verdict::Judgement;
+
+/// The probe's words for a feature that was left out of libfabric, which is not the host's fault.
+const NOT_BUILT: &str = "was built without";
 
 /// What the side's libfabric has, or `None` if the case does not depend on one.
 pub fn probe(case: &Case, side: Side, host: &Host, env: &Env, cancel: &Cancel) -> Result<Option<Probe>> {
@@ -37,34 +41,46 @@ pub fn probe(case: &Case, side: Side, host: &Host, env: &Env, cancel: &Cancel) -
     Ok(Some(probe))
 }
 
-/// The verdict of a case that this pair cannot run.
+/// The verdict of a case that this pair cannot run: a skip, or a failure if a host lacks what its
+/// instance type promises. One host's skip does not hide the other's failure.
 pub fn lacking(case: &Case, hosts: Sides<&Host>, probes: &Sides<Option<Probe>>) -> Option<Judgement> {
-    let skip = |reason: String| Some(Judgement::of(Verdict::Skip, reason));
     if case.requires.contains(&Capability::TwoHosts) && hosts.server.facts.identity == hosts.client.facts.identity {
-        return skip("it needs two hosts, and this pair is one".into());
+        return Some(Judgement::of(Verdict::Skip, "it needs two hosts, and this pair is one"));
     }
-    for (side, host) in hosts.iter() {
-        let name = host.name();
-        if case.requires.contains(&Capability::Emulated) && !host.facts.emulated {
-            return skip(format!("it needs the software device, which {name} does not have"));
-        }
-        let Some(probe) = &probes[side] else { continue };
-        let problem = probe.problem.iter().map(|problem| format!(": {problem}")).collect::<String>();
-        if probe.libfabric.is_none() {
-            return skip(format!("{name} has no libfabric{problem}"));
-        }
-        // `tcp;ofi_rxm` is tcp under a utility provider.
-        let core = case.provider.as_deref().and_then(|provider| provider.split(';').next());
-        if let Some(provider) =
-            core.filter(|core| !probe.providers.iter().any(|found| found.eq_ignore_ascii_case(core)))
-        {
-            return skip(format!("{name} has no usable {provider} provider{problem}"));
-        }
-        for capability in case.requires.iter().map(word) {
-            if let Some(lack) = probe.capabilities.get(&capability).filter(|found| !found.present) {
-                return skip(format!("{name} lacks {capability}: {}", lack.reason.as_deref().unwrap_or_default()));
-            }
-        }
+    let all = hosts.iter().flat_map(|(side, host)| {
+        let profile = host.instance_type().and_then(profiles::find);
+        let emulated = (case.requires.contains(&Capability::Emulated) && !host.facts.emulated).then(|| {
+            Judgement::of(Verdict::Skip, format!("it needs the software device, which {} does not have", host.name()))
+        });
+        emulated.into_iter().chain(probes[side].iter().flat_map(move |probe| lacks(case, host.name(), profile, probe)))
+    });
+    all.min_by_key(|judgement| judgement.verdict != Verdict::Fail)
+}
+
+fn lacks(case: &Case, host: &str, profile: Option<&Profile>, probe: &Probe) -> Vec<Judgement> {
+    let judge = |reason: String, promised_by: Option<&Profile>| match promised_by {
+        None => Judgement::of(Verdict::Skip, reason),
+        Some(Profile { name, .. }) => Judgement {
+            hint: Some("Check the host's devices and drivers with `fabcheck doctor`, and its `instance_type`.".into()),
+            ..Judgement::of(Verdict::Fail, format!("{reason}. Its instance type, {name}, promises that"))
+        },
+    };
+    let problem = probe.problem.iter().map(|problem| format!(": {problem}")).collect::<String>();
+    if probe.libfabric.is_none() {
+        return vec![judge(format!("{host} has no libfabric{problem}"), None)];
     }
-    None
+    // `tcp;ofi_rxm` is tcp under a utility provider.
+    let core = case.provider.as_deref().and_then(|provider| provider.split(';').next());
+    if let Some(provider) = core.filter(|core| !probe.providers.iter().any(|found| found.eq_ignore_ascii_case(core))) {
+        // Every profile is of a type with EFA, whether the device or only its provider is unusable.
+        let promised_by = profile.filter(|_| provider.eq_ignore_ascii_case("efa"));
+        return vec![judge(format!("{host} has no usable {provider} provider{problem}"), promised_by)];
+    }
+    let lack = |capability: &Capability| {
+        let name = word(capability);
+        let reason = probe.capabilities.get(&name).filter(|found| !found.present)?.reason.clone().unwrap_or_default();
+        let promised_by = profile.filter(|profile| profile.promises(*capability) && !reason.contains(NOT_BUILT));
+        Some(judge(format!("{host} lacks {name}: {reason}"), promised_by))
+    };
+    case.requires.iter().filter_map(lack).collect()
 }
