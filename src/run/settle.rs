@@ -10,6 +10,28 @@ use crate::host::Host;
 /// For how long counters may go on moving, as when a program's last packets are still in flight.
 const PATIENCE: Duration = Duration::from_secs(1);
 
+/// Somewhere to read counters: a host, or this machine.
+pub trait Source {
+    fn name(&self) -> &str;
+    /// The length of its kernel's tick.
+    fn tick(&self) -> Duration;
+    fn snapshot(&self, cancel: &Cancel) -> Result<Snapshot>;
+}
+
+impl Source for Host {
+    fn name(&self) -> &str {
+        self.name()
+    }
+
+    fn tick(&self) -> Duration {
+        self.tick()
+    }
+
+    fn snapshot(&self, cancel: &Cancel) -> Result<Snapshot> {
+        self.snapshot(cancel)
+    }
+}
+
 pub struct Settled {
     pub snapshot: Snapshot,
     /// Set if a watched counter would not stand still, which means foreign traffic.
@@ -20,7 +42,7 @@ pub struct Settled {
 ///
 /// The first may be stale, but each later one is fresh: what is returned holds all that happened
 /// before this call.
-pub fn snapshot(host: &Host, watched: &[&str], cancel: &Cancel) -> Result<Settled> {
+pub fn snapshot(host: &impl Source, watched: &[&str], cancel: &Cancel) -> Result<Settled> {
     let mut last = host.snapshot(cancel)?;
     let began = Instant::now();
     for round in 1.. {

@@ -5,7 +5,6 @@
 
 mod facts;
 mod job;
-mod lock;
 mod port;
 mod process_tree;
 mod ready;

@@ -10,11 +10,11 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use fabcheck_agent::sysfs;
 use fabcheck_agent::wire::{self, Frame, Reply, Request};
+use fabcheck_agent::{lock, sysfs};
 use rustix::process::getppid;
 
-use crate::{facts, job, lock, port};
+use crate::{facts, job, port};
 
 /// The way back to the engine for one request.
 #[derive(Clone)]
