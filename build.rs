@@ -1,4 +1,4 @@
-//! Builds the programs and libraries that fabcheck carries inside itself.
+//! Builds the programs and libraries, and gathers the suites, that fabcheck carries inside itself.
 //!
 //! They are embedded so that one file, or one wheel, is the whole product. Stable cargo cannot
 //! depend on another package's binary, so this runs cargo again, in a target folder of its own.
@@ -32,6 +32,18 @@ fn main() {
         );
     }
     fs::write(out.join("payloads.rs"), source).expect("OUT_DIR is writable");
+    fs::write(out.join("suites.rs"), suites()).expect("OUT_DIR is writable");
+}
+
+/// A slice of each shipped suite's path and text.
+fn suites() -> String {
+    println!("cargo::rerun-if-changed=suites");
+    let entries = fs::read_dir("suites").expect("the suites are part of the source").flatten();
+    let mut paths: Vec<_> =
+        entries.map(|entry| entry.path()).filter(|path| path.extension().is_some_and(|end| end == "yaml")).collect();
+    paths.sort();
+    let entry = |path: &PathBuf| format!("({path:?}, {:?}),", fs::read_to_string(path).expect("a suite is UTF-8"));
+    format!("&[{}]", paths.iter().map(entry).collect::<String>())
 }
 
 fn build(out: &Path) -> PathBuf {

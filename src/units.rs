@@ -1,4 +1,4 @@
-//! Sizes and times as people write them.
+//! Sizes, times and versions as people write them.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -100,6 +100,32 @@ impl FromStr for Time {
     }
 }
 
+/// A release's major, minor and patch numbers.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Version([u32; 3]);
+
+impl FromStr for Version {
+    type Err = String;
+
+    /// Whatever follows the numbers, as in `1.22.0amzn4.0`, is passed over.
+    fn from_str(text: &str) -> Result<Self, String> {
+        let numbers = text.trim().split(|c: char| !c.is_ascii_digit() && c != '.').next().unwrap_or_default();
+        match numbers.split('.').map(str::parse).collect::<Result<Vec<u32>, _>>().as_deref() {
+            Ok([major, minor]) => Ok(Self([*major, *minor, 0])),
+            Ok([major, minor, patch, ..]) => Ok(Self([*major, *minor, *patch])),
+            _ => Err(format!("`{text}` is not a version. Write it like 1.22 or 2.3.1")),
+        }
+    }
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [major, minor, patch] = self.0;
+        write!(f, "{major}.{minor}.{patch}")
+    }
+}
+
 macro_rules! read_from_text {
     ($($unit:ident),*) => {$(
         impl TryFrom<String> for $unit {
@@ -121,7 +147,7 @@ macro_rules! read_from_text {
         }
     )*};
 }
-read_from_text!(Bytes, Time);
+read_from_text!(Bytes, Time, Version);
 
 #[cfg(test)]
 mod tests {
@@ -144,6 +170,12 @@ mod tests {
             assert!(text.parse::<Bytes>().unwrap_err().contains(cause), "{text}");
         }
         assert_eq!([0, 1023, 65536, 3 << 20].map(|n| Bytes(n).to_string()), ["0", "1023", "64KiB", "3MiB"]);
+    }
+
+    #[test]
+    fn versions_compare_by_number() {
+        let versions = ["1.9", "1.18", "1.22.0amzn4.0", "2.0.1"].map(|text| text.parse::<Version>().unwrap());
+        assert!(versions.is_sorted() && "2".parse::<Version>().is_err());
     }
 
     #[test]

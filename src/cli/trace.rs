@@ -1,10 +1,57 @@
 //! `fabcheck trace`.
 
-use crate::error::{Error, Result, Status};
+use std::path::PathBuf;
+
+use crate::error::{InputError, Result, Status};
+use crate::record::{CaseRecord, folder};
+use crate::report::printable;
+use crate::report::terminal::{note, say};
+use crate::trace::Trace;
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// The run folder
+    #[arg(value_name = "RUN_DIR")]
+    run: PathBuf,
+    /// Only the case of this name, or those whose names hold it
+    #[arg(short = 'k', value_name = "NAME")]
+    name: Option<String>,
+    /// Print JSON, a line for each case
+    #[arg(long)]
+    json: bool,
+}
 
-pub fn execute(_: Args) -> Result<Status> {
-    Err(Error::usage("this command is not built yet"))
+pub fn execute(args: Args) -> Result<Status> {
+    let run = folder::load(&args.run)?;
+    let dir = if args.run.is_dir() { args.run.clone() } else { args.run.with_file_name(".") };
+    let name = args.name.unwrap_or_default();
+    let exact = run.cases.iter().any(|case| case.name == name);
+    let chosen: Vec<&CaseRecord> =
+        run.cases.iter().filter(|case| case.name == name || !exact && case.name.contains(&name)).collect();
+    if chosen.is_empty() {
+        return Err(InputError::unknown("case", &name, run.cases.iter().map(|case| &case.name))
+            .in_file(&args.run)
+            .into());
+    }
+    let mut status = Status::NothingRan;
+    for case in chosen {
+        let Some(file) = &case.trace else {
+            let why =
+                if case.emulated { "no packet passed the device" } else { "only the software device records packets" };
+            note(printable(&format!("{} has no trace: {why}", case.name)));
+            continue;
+        };
+        let trace = folder::read_file(&dir, file).and_then(|bytes| Ok(serde_json::from_slice::<Trace>(&bytes)?));
+        let trace =
+            trace.map_err(|e| InputError::new(format!("cannot read the trace: {e}")).in_file(&dir.join(file)))?;
+        if args.json {
+            say(
+                serde_json::json!({"name": case.name, "emulated": true, "truncated": trace.truncated, "packets": trace.packets}),
+            );
+        } else {
+            say(printable(&format!("{}  {}\n{}", case.name, case.setting(), trace.sequence())));
+        }
+        status = Status::Held;
+    }
+    Ok(status)
 }

@@ -10,6 +10,7 @@ pub mod hostlist;
 pub mod hosts;
 pub mod lab;
 pub mod matrix;
+pub mod protocol;
 pub mod suite;
 pub mod template;
 pub mod text;

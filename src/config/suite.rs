@@ -10,11 +10,12 @@ use serde::{Deserialize, Serialize};
 use super::de::{Located, from_node};
 use super::env::{self, Env};
 use super::faults::Faults;
+use super::protocol::Protocol;
 use super::template;
 use super::workload::Workload;
 use super::yaml::{self, Node, Value};
 use crate::error::InputError;
-use crate::units::Time;
+use crate::units::{Time, Version};
 
 pub const MAX_CASES: usize = 100_000;
 
@@ -65,11 +66,15 @@ pub struct CaseSpec {
     pub client_env: Env,
     /// What both hosts must have, or the case is skipped.
     pub requires: Vec<Capability>,
+    /// The oldest libfabric that both sides must have, or the case is skipped.
+    pub min_libfabric: Option<Version>,
     pub assert: Vec<Located<String>>,
+    /// The protocol that the counters must show.
+    pub protocol: Option<Located<Protocol>>,
     pub tags: Vec<String>,
     /// The default is 2m.
     pub timeout: Option<Time>,
-    /// Run both sides on the server's host. The default is true for shm.
+    /// Run both sides on the server's host. The default is true for the provider or protocol shm.
     pub same_host: Option<bool>,
     /// Faults for the software device. On real hardware the case is skipped.
     pub faults: Faults,
@@ -272,10 +277,10 @@ fn fill(
     }
 }
 
-/// Sets the provider, the workload's key or the variable that a matrix's value is named after.
+/// Sets the provider, the protocol, the workload's key or the variable that a matrix's value is named after.
 /// Says whether the value has an effect on the case.
 fn apply(case: &mut Node, name: &str, value: &Node, used: bool) -> Result<bool, InputError> {
-    let parent = if name == "provider" {
+    let parent = if name == "provider" || name == "protocol" {
         None
     } else if !used && name.starts_with(|c: char| c.is_ascii_uppercase()) && name == name.to_ascii_uppercase() {
         Some("env")

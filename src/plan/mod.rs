@@ -3,6 +3,7 @@
 mod names;
 mod program;
 mod select;
+mod shipped;
 #[cfg(test)]
 mod tests;
 
@@ -18,12 +19,14 @@ pub use self::select::Selection;
 use crate::config::de::Located;
 use crate::config::env::Env;
 use crate::config::faults::{self, Faults};
-use crate::config::suite::{self, Capability, Variant};
+use crate::config::suite::{Capability, Variant};
 use crate::config::workload::Memory;
 use crate::counters::known;
 use crate::error::InputError;
 use crate::expr::{Assertion, Value};
+use crate::protocol::{Protocol, Traffic};
 use crate::side::{Side, Sides};
+use crate::units::Version;
 
 const TIMEOUT: Duration = Duration::from_secs(120);
 
@@ -44,6 +47,8 @@ pub struct Case {
     pub instance_type: Option<String>,
     pub requires: BTreeSet<Capability>,
     pub assertions: Vec<Located<Assertion>>,
+    pub min_libfabric: Option<Version>,
+    pub protocol: Option<Protocol>,
     /// What assertions can name besides measurements.
     pub constants: BTreeMap<String, Value>,
     /// The case's place in its matrix.
@@ -68,7 +73,7 @@ pub struct Overrides {
 pub fn load(paths: &[PathBuf], overrides: &Overrides) -> Result<Vec<Case>, InputError> {
     let mut cases = Vec::new();
     for path in suite_files(paths)? {
-        for variant in suite::load(&path)? {
+        for variant in shipped::load(&path)? {
             cases.push(Case::new(variant, &path, overrides)?);
         }
     }
@@ -79,7 +84,7 @@ pub fn load(paths: &[PathBuf], overrides: &Overrides) -> Result<Vec<Case>, Input
 pub fn suite_files(paths: &[PathBuf]) -> Result<Vec<PathBuf>, InputError> {
     let mut files = IndexMap::new();
     for path in paths {
-        let mut found = vec![path.clone()];
+        let mut found = shipped::files_in(path).unwrap_or_else(|| vec![path.clone()]);
         if let Ok(entries) = path.read_dir() {
             let is_suite = |file: &PathBuf| file.extension().is_some_and(|end| end == "yaml" || end == "yml");
             found = entries
@@ -147,6 +152,9 @@ impl Case {
     fn build(Variant { line, spec, values }: Variant, suite: &Path, overrides: &Overrides) -> Result<Self, InputError> {
         let program = Program::new(&spec, &values)?;
         let provider = program.provider(spec.provider.as_deref())?;
+        if spec.min_libfabric.is_some() && provider.is_none() {
+            return Err(InputError::new("`min_libfabric` needs a `provider`"));
+        }
         let env = Sides { server: &spec.server_env, client: &spec.client_env };
         let env = Sides::from_fn(|side| {
             let faults = (!spec.faults.is_empty()).then(|| (faults::VARIABLE.to_owned(), spec.faults.to_string()));
@@ -160,7 +168,16 @@ impl Case {
             Some(Memory::Neuron) => Some(Capability::Neuron),
             Some(Memory::Host) | None => None,
         });
-        let same_host = spec.same_host.unwrap_or(provider.as_deref() == Some("shm"));
+        let protocol = spec.protocol.as_ref().map(|protocol| protocol.value);
+        if let Some(Located { line, value }) = spec.protocol {
+            check_protocol(value, provider.as_deref(), &program).map_err(|e| e.at(line))?;
+        }
+        requires.extend(match protocol {
+            Some(Protocol::Longread | Protocol::Runtread) => Some(Capability::RdmaRead),
+            Some(Protocol::RdmaWrite) => Some(Capability::RdmaWrite),
+            _ => None,
+        });
+        let same_host = spec.same_host.unwrap_or(provider.as_deref() == Some("shm") || protocol == Some(Protocol::Shm));
         if same_host && requires.contains(&Capability::TwoHosts) {
             return Err(InputError::new("the case runs on one host, but requires two-hosts, so it could never run"));
         }
@@ -192,6 +209,8 @@ impl Case {
             libfabric: Sides::from_fn(|_| overrides.libfabric.clone()),
             instance_type: None,
             requires,
+            min_libfabric: spec.min_libfabric,
+            protocol,
             constants,
             axes: values,
             timeout: overrides.timeout.or(spec.timeout.map(|time| time.0)).unwrap_or(TIMEOUT),
@@ -205,10 +224,40 @@ impl Case {
     /// The counters that the verdict depends on. A case with any holds its hosts exclusively.
     pub fn counters(&self) -> BTreeSet<(Side, &str)> {
         let names = self.assertions.iter().flat_map(|assertion| assertion.value.names());
-        names
-            .filter_map(
-                |name| if let Name::Counter(side, counter) = Name::of(name) { Some((side, counter)) } else { None },
-            )
-            .collect()
+        let counter =
+            |name| if let Name::Counter(side, counter) = Name::of(name) { Some((side, counter)) } else { None };
+        let mut counters: BTreeSet<_> = names.map(String::as_str).filter_map(counter).collect();
+        for named in self.protocol.into_iter().flat_map(Protocol::counters) {
+            counters.insert(named);
+        }
+        counters
+    }
+
+    /// What it puts on an EFA fabric, if that is known well enough to name the protocol.
+    pub fn traffic(&self) -> Option<Traffic> {
+        traffic(&self.program).ok().filter(|_| self.provider.as_deref() == Some("efa") || self.protocol.is_some())
+    }
+}
+
+fn traffic(program: &Program) -> Result<Traffic, &'static str> {
+    match program.workload() {
+        Some(workload) => Traffic::of_workload(workload),
+        None => Traffic::of_fabtests(&program.argv(Side::Client, None, &Wiring::UNKNOWN).unwrap_or_default()),
+    }
+}
+
+fn check_protocol(protocol: Protocol, provider: Option<&str>, program: &Program) -> Result<(), InputError> {
+    let refuse = |why: &str| InputError::new(format!("`protocol: {protocol}` cannot be checked: {why}"));
+    let traffic = traffic(program).map_err(refuse)?;
+    match (provider, protocol) {
+        (Some("shm"), Protocol::Shm) => Ok(()),
+        (Some("efa"), Protocol::RdmaWrite) if !traffic.writes => {
+            Err(refuse("the workload only sends").cure("Use the kind write-bw or writedata-bw."))
+        }
+        (Some("efa"), Protocol::Medium | Protocol::Runtread) if traffic.writes => {
+            Err(refuse("it is for messages, and the workload writes"))
+        }
+        (Some("efa"), _) => Ok(()),
+        _ => Err(refuse("protocols are read from EFA's counters, so the provider must be efa")),
     }
 }

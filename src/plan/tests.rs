@@ -1,5 +1,5 @@
 use super::*;
-use crate::config::yaml;
+use crate::config::{suite, yaml};
 
 fn plan(text: &str) -> Result<Vec<Case>, InputError> {
     let variants = suite::from_tree(yaml::parse(text)?)?;
@@ -60,6 +60,8 @@ fn faults_name_their_line_and_cure() {
         ("assert: [send_wrs == 1]", "needs a side"),
         ("assert: [size > 0]", "checks nothing"),
         ("requires: [rdma_read]", "Did you mean `rdma-read`?"),
+        ("protocol: rdma-write", "only sends"),
+        ("protocol: runt-read", "Did you mean `runtread`?"),
         ("timeout: soon", "not a time"),
         ("matrix: {sise: [1]}", "nothing uses"),
         ("matrix: {size: []}", "never run"),

@@ -15,6 +15,7 @@ use crate::record::folder::Outcome;
 use crate::record::{CaseRecord, ProgramRecord, Verdict};
 use crate::side::{Side, Sides};
 use crate::trace;
+use crate::units::Version;
 use crate::verdict::{self, Evidence, Judgement, Ran};
 
 /// The variable that tells the software device where to write its packets.
@@ -69,11 +70,21 @@ pub fn with_retries(
 }
 
 /// Every fault of a host becomes the verdict `error`.
-pub fn once(
+pub fn once(case: &Case, hosts: Sides<&Host>, cancel: &Cancel, on_wait: OnWait<'_>) -> Result<Outcome, Interrupted> {
+    attempt(case, hosts, cancel, Some(on_wait))
+}
+
+/// [`once`], for a caller that already holds both hosts exclusively.
+pub fn once_held(case: &Case, hosts: Sides<&Host>, cancel: &Cancel) -> Result<Outcome, Interrupted> {
+    attempt(case, hosts, cancel, None)
+}
+
+/// Takes the hosts' lock only if there is an `on_wait`.
+fn attempt(
     case: &Case,
     mut hosts: Sides<&Host>,
     cancel: &Cancel,
-    on_wait: OnWait<'_>,
+    on_wait: Option<OnWait<'_>>,
 ) -> Result<Outcome, Interrupted> {
     if case.same_host {
         hosts.client = hosts.server;
@@ -100,7 +111,7 @@ struct Attempt<'a> {
 }
 
 impl Attempt<'_> {
-    fn run(mut self, on_wait: OnWait<'_>) -> Result<Judgement> {
+    fn run(mut self, on_wait: Option<OnWait<'_>>) -> Result<Judgement> {
         let Self { case, hosts, cancel, .. } = self;
         let env = Sides::from_fn(|side| hosts[side].env(&case.env[side], case.libfabric[side].as_deref()));
         let probes = Sides::at_once(|side| prepare::probe(case, side, hosts[side], &env[side], cancel))?;
@@ -110,10 +121,27 @@ impl Attempt<'_> {
             return Ok(judgement);
         }
 
+        for (side, version) in self.outcome.record.libfabric.iter() {
+            if let (Some(least), Some(Ok(found))) = (case.min_libfabric, version.as_deref().map(str::parse::<Version>))
+                && found < least
+            {
+                return Ok(Judgement::of(
+                    Verdict::Skip,
+                    format!("it needs libfabric {least}, and {} has {found}", hosts[side].name()),
+                ));
+            }
+        }
+
         let named = case.counters();
-        let _held = host::lock(&[hosts.server, hosts.client], !named.is_empty(), cancel, on_wait)?;
+        let lock = |on_wait: OnWait<'_>| host::lock(&[hosts.server, hosts.client], !named.is_empty(), cancel, on_wait);
+        let _held = on_wait.map(lock).transpose()?;
         let one_host = hosts.server.facts.identity == hosts.client.facts.identity;
-        let mut evidence = Evidence { hosts: self.outcome.record.hosts.clone(), one_host, ..Evidence::default() };
+        let mut evidence = Evidence {
+            hosts: self.outcome.record.hosts.clone(),
+            one_host,
+            env: hosts.client.facts.env.clone().into_iter().chain(env.client.clone()).collect(),
+            ..Evidence::default()
+        };
         if named.is_empty() {
             evidence.ran = self.programs(env)?;
             return Ok(verdict::judge(case, &evidence));

@@ -7,11 +7,13 @@ mod tests;
 use std::sync::Arc;
 
 pub use self::programs::{Ran, SKIP_STATUSES};
+use crate::config::env::Env;
 use crate::counters::Delta;
 use crate::error::InputError;
 use crate::expr::{Assertion, Check, Value};
 use crate::host::Capture;
 use crate::plan::{Case, Name};
+use crate::protocol::{self, Protocol, Shown};
 use crate::record::{CaseRecord, Verdict};
 use crate::results::{self, Row};
 use crate::side::{Side, Sides};
@@ -22,6 +24,8 @@ pub struct Evidence {
     pub hosts: Sides<String>,
     /// Whether both sides see the same counters.
     pub one_host: bool,
+    /// The client's whole environment, from which the provider takes its thresholds.
+    pub env: Env,
     pub ran: Ran,
     pub counters: Sides<Delta>,
     /// Why the counters cannot be put down to this case.
@@ -34,6 +38,7 @@ pub struct Judgement {
     pub reason: Option<String>,
     pub hint: Option<String>,
     pub assertions: Vec<Check>,
+    pub protocol: Vec<String>,
     pub results: Vec<Row>,
 }
 
@@ -43,8 +48,8 @@ impl Judgement {
     }
 
     pub fn write_into(self, record: &mut CaseRecord) {
-        let Self { verdict, reason, hint, assertions, results } = self;
-        *record = CaseRecord { verdict, reason, hint, assertions, results, ..std::mem::take(record) };
+        (record.verdict, record.reason, record.hint) = (self.verdict, self.reason, self.hint);
+        (record.assertions, record.protocol, record.results) = (self.assertions, self.protocol, self.results);
     }
 }
 
@@ -61,8 +66,20 @@ pub fn judge(case: &Case, evidence: &Evidence) -> Judgement {
     if let Some(judgement) = programs::judge(case, evidence).or_else(|| no_results(case, &results)).or_else(doubt) {
         return Judgement { results, ..judgement };
     }
-    let assertions: Vec<_> =
-        case.assertions.iter().map(|assertion| check(&assertion.value, case, evidence, &results)).collect();
+    let Evidence { counters, env, one_host, .. } = evidence;
+    let traffic = case.traffic().filter(|_| !case.counters().is_empty());
+    let shown = traffic.map(|traffic| (protocol::infer(&traffic, counters, env, *one_host), traffic));
+    let mut assertions = Vec::new();
+    if let (Some(expected), Some((shown, traffic))) = (case.protocol, &shown) {
+        if let (Protocol::Any, Shown::Nothing(why)) = (expected, shown) {
+            return Judgement {
+                results,
+                ..Judgement::of(Verdict::Error, format!("the counters fit no protocol: {why}"))
+            };
+        }
+        assertions = protocol::checks(expected, shown, traffic, counters, env, *one_host);
+    }
+    assertions.extend(case.assertions.iter().map(|assertion| check(&assertion.value, case, evidence, &results)));
     let first = |held| {
         assertions.iter().find(|check| check.held == held).map(|check| format!("{}: {}", check.expr, check.sides()))
     };
@@ -72,7 +89,19 @@ pub fn judge(case: &Case, evidence: &Evidence) -> Judgement {
         (None, Some(reason)) => (Verdict::Error, Some(reason)),
         (None, None) => (Verdict::Pass, None),
     };
-    Judgement { verdict, reason, hint: None, assertions, results }
+    let explained = || shown.as_ref().and_then(|(shown, traffic)| protocol::hint(case.protocol, shown, traffic, env));
+    let hint = (verdict == Verdict::Fail).then(|| explained().or_else(|| moved(counters))).flatten();
+    let protocol = shown.map(|(shown, _)| shown.names()).unwrap_or_default();
+    Judgement { verdict, reason, hint, assertions, protocol, results }
+}
+
+/// What the programs did exercise, for when it is not what an assertion expected.
+fn moved(counters: &Sides<Delta>) -> Option<String> {
+    let totals = counters.iter().flat_map(|(side, delta)| delta.totals().into_iter().map(move |total| (side, total)));
+    let bytes =
+        totals.filter(|(_, (name, change))| *change > 0 && (name.ends_with("_bytes") || name.ends_with("_data")));
+    let moved: Vec<_> = bytes.map(|(side, (name, change))| format!("{side}.{name} {change}")).collect();
+    (!moved.is_empty()).then(|| format!("These moved: {}.", moved.join(", ")))
 }
 
 /// A built-in workload that exits 0 has printed its figures. One that has not did not run.

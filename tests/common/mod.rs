@@ -29,7 +29,8 @@ pub fn libfabrics() -> Vec<Vec<String>> {
     if prefixes.is_empty() {
         skip("FABCHECK_LIBFABRIC_PREFIXES is not set, so only the system's libfabric is tested");
     }
-    let others = prefixes.split(':').filter(|prefix| !prefix.is_empty()).map(|prefix| vec!["--libfabric".into(), prefix.into()]);
+    let others =
+        prefixes.split(':').filter(|prefix| !prefix.is_empty()).map(|prefix| vec!["--libfabric".into(), prefix.into()]);
     [Vec::new()].into_iter().chain(others).collect()
 }
 
@@ -110,7 +111,9 @@ impl Sandbox {
         let mark = self.dir().to_str().unwrap();
         let process = |entry: fs::DirEntry| {
             let pid = entry.file_name().to_str()?.parse().ok()?;
-            let text = |name| String::from_utf8_lossy(&fs::read(entry.path().join(name)).unwrap_or_default()).replace('\0', " ");
+            let text = |name| {
+                String::from_utf8_lossy(&fs::read(entry.path().join(name)).unwrap_or_default()).replace('\0', " ")
+            };
             let line = text("cmdline");
             (line.contains(mark) || text("environ").contains(mark)).then_some((pid, line))
         };

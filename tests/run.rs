@@ -1,0 +1,228 @@
+//! What `fabcheck run` says, returns and leaves when things go wrong.
+
+mod common;
+
+use std::process::Stdio;
+
+use common::{Said, Sandbox, wait_until};
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+
+fn case(keys: &str) -> String {
+    format!("cases:\n  - name: c\n    {}\n", keys.replace('\n', "\n    "))
+}
+
+#[test]
+fn each_fault_has_one_message_and_its_status_and_leaves_nothing() {
+    let workload = "provider: efa\nworkload: {kind: tagged-bw, iterations: 1}";
+    for (keys, status, message) in [
+        (format!("{workload}\nasert: []"), 2, "suite.yaml:5: unknown key `asert`\n  Did you mean `assert`?"),
+        (
+            format!("{workload}\nassert: [server.rdma_read_wr == 1]"),
+            2,
+            "suite.yaml:5: unknown counter `rdma_read_wr`\n  Did you mean `rdma_read_wrs`?",
+        ),
+        ("command: [fi_no_such_test]".into(), 3, "the program `fi_no_such_test` was not found on a"),
+        (
+            "server_command: [sleep, 600]\nclient_command: [no-such-client]".into(),
+            3,
+            "`no-such-client` was not found on b",
+        ),
+        (
+            "command: [sh, -c, 'echo no memory >&2; exit 12', $port]".into(),
+            1,
+            "the server on a exited with status 12 before it was ready: no memory",
+        ),
+        ("command: ['true', $port]".into(), 1, "exited with status 0 before it was ready"),
+        ("command: [sh, -c, 'kill -SEGV $$']".into(), 1, "the server on a was killed by SIGSEGV"),
+        (
+            "command: [sh, -c, 'sleep 600', $port]\ntimeout: 300ms".into(),
+            1,
+            "timed out after 300ms: the server on a never became ready",
+        ),
+        (
+            "client_command: [sh, -c, 'trap \"\" TERM; setsid sleep 600 & sleep 600']\ntimeout: 300ms".into(),
+            1,
+            "the client on b had not ended",
+        ),
+        ("command: [sh, -c, 'echo no data; exit 61']".into(), 4, "not supported on a (status 61): no data"),
+        ("provider: nonesuch\nworkload: {kind: tagged-bw}".into(), 4, "a has no usable nonesuch provider"),
+    ] {
+        let sandbox = Sandbox::new();
+        let said = sandbox.run_suite(&case(&keys), &[]);
+        said.expect(status, &[message]);
+        assert_eq!(format!("{}{}", said.stdout, said.stderr).matches(message).count(), 1);
+        sandbox.assert_nothing_left();
+    }
+}
+
+/// Starts a run whose second case never ends, and returns once that case's programs are running.
+fn stuck_run(sandbox: &Sandbox) -> std::process::Child {
+    use std::os::unix::process::CommandExt;
+    sandbox.write("suite.yaml", "cases:\n- {name: quick, client_command: ['true']}\n- {name: stuck, command: [sh, -c, 'setsid sleep 601 & sleep 602']}");
+    let mut command = sandbox.command(&["run", "suite.yaml", "--lab", "--out", "out", "--junit", "junit.xml"]);
+    let child = command.process_group(0).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    wait_until("both sides run", || {
+        sandbox.processes().iter().filter(|(_, line)| line.starts_with("sleep 60")).count() == 4
+    });
+    child
+}
+
+#[test]
+fn ctrl_c_keeps_finished_cases_and_leaves_nothing() {
+    let sandbox = Sandbox::new();
+    let child = stuck_run(&sandbox);
+    kill_process_group(Pid::from_child(&child), Signal::INT).unwrap();
+    Said::from(child.wait_with_output().unwrap()).expect(130, &["1 passed, 0 failed, 1 not run", "interrupted"]);
+    sandbox.assert_nothing_left();
+    assert_eq!(sandbox.json("out/run.json")["complete"], false);
+    assert!(sandbox.read("junit.xml").contains("1 of 2 cases did not run"));
+}
+
+#[test]
+fn a_killed_run_keeps_finished_cases_and_its_lab_removes_itself() {
+    let sandbox = Sandbox::new();
+    let mut child = stuck_run(&sandbox);
+    kill_process(Pid::from_child(&child), Signal::KILL).unwrap();
+    child.wait().unwrap();
+    wait_until("every process has ended", || sandbox.processes().is_empty());
+    assert_eq!(sandbox.json("out/run.json")["cases"][0]["verdict"], "pass");
+    assert!(
+        sandbox
+            .dir()
+            .read_dir()
+            .unwrap()
+            .flatten()
+            .all(|entry| !entry.file_name().to_string_lossy().starts_with("fabcheck-lab"))
+    );
+}
+
+#[test]
+fn users_text_stays_text() {
+    let sandbox = Sandbox::new();
+    let text = "a  b'; touch ~/owned; \"$(id)\" `id` <x> & ]]> \\n";
+    let quoted = serde_json::to_string(text).unwrap();
+    let suite = format!(
+        r#"cases:
+  - name: {quoted}
+    env: {{X: {quoted}}}
+    client_command: [sh, -c, 'printf "%s|%s|\033[31m\001" "$X" "$0"; exit 1', {quoted}]"#
+    );
+    let said = sandbox.run_suite(&suite, &["--junit", "junit.xml"]);
+    said.expect(1, &[&format!("{text}|{text}|")]);
+    assert!(!said.stdout.contains(['\x1b', '\x01']));
+    let junit = sandbox.read("junit.xml");
+    let document = roxmltree::Document::parse(&junit).unwrap();
+    assert_eq!(
+        document.descendants().find(|node| node.has_tag_name("testcase")).unwrap().attribute("name"),
+        Some(text)
+    );
+
+    // The commands that a failure offers must survive a shell too.
+    let case = &sandbox.json("out/run.json")["cases"][0];
+    let again = case["again"].as_str().unwrap().replacen("fabcheck", env!("CARGO_BIN_EXE_fabcheck"), 1);
+    for command in [&again, case["programs"]["client"]["command"].as_str().unwrap()] {
+        Said::from(sandbox.program("sh").args(["-c", command]).output().unwrap())
+            .expect(1, &[&format!("{text}|{text}|")]);
+    }
+}
+
+#[test]
+fn list_and_dry_run_connect_to_nothing() {
+    let sandbox = Sandbox::new();
+    sandbox.write("hosts.yaml", "hosts: {a: {address: 127.0.0.1, port: 1}}");
+    sandbox.write(
+        "s.yaml",
+        "cases: [{name: m, command: [fi_rdm, -S, $size], matrix: {size: [1, 2]}, server_env: {A: b c}, tags: quick}]",
+    );
+    assert_eq!(sandbox.run(&["list", "s.yaml", "--tag", "quick"]).expect(0, &[]).stdout, "m[size=1]\nm[size=2]\n");
+    sandbox
+        .run(&["run", "s.yaml", "--dry-run", "-k", "size=2"])
+        .expect(0, &["server: env 'A=b c' fi_rdm -S 2 -E=PORT\n  client: fi_rdm -S 2 -E=PORT SERVER"]);
+    sandbox.run(&["run", "s.yaml", "-k", "nothing"]).expect(4, &["None of the 2 cases"]);
+    sandbox.run(&["run", "s.yaml"]).expect(3, &["cannot connect to 127.0.0.1 port 1"]);
+}
+
+#[test]
+fn a_flood_of_output_keeps_its_head_and_tail_and_proves_no_absence() {
+    let sandbox = Sandbox::new();
+    let keys = "client_command: [sh, -c, 'echo first; yes | head -c 50000000; echo last']
+assert: [client.stdout =~ '^first$' and client.stdout =~ '^last$', client.stdout !~ 'error']";
+    sandbox.run_suite(&case(keys), &[]).expect(3, &["too long to keep whole"]);
+    let case = &sandbox.json("out/run.json")["cases"][0];
+    assert_eq!(case["assertions"][0]["held"], true);
+    let log = sandbox.read(&format!("out/{}", case["programs"]["client"]["log"].as_str().unwrap()));
+    assert!(log.len() < 3 << 20 && log.contains("[fabcheck left out 47902859 bytes]"));
+}
+
+/// A local host whose one counter, `send_wrs`, is the file `$COUNTER`.
+fn local_host(sandbox: &Sandbox, lifespan_ms: u32) {
+    let counters = "sys/class/infiniband/efa_0/ports/1/hw_counters";
+    sandbox.write(&format!("{counters}/lifespan"), lifespan_ms.to_string());
+    let counter = sandbox.write(&format!("{counters}/send_wrs"), "10\n");
+    sandbox.write(
+        "hosts.yaml",
+        format!(
+            "hosts: {{here: {{transport: local, sysfs: {:?}, env: {{COUNTER: {counter:?}}}}}}}",
+            sandbox.path("sys")
+        ),
+    );
+}
+
+#[test]
+fn a_count_that_appears_only_when_the_cache_expires_is_seen() {
+    let sandbox = Sandbox::new();
+    local_host(&sandbox, 2000);
+    sandbox.write("s.yaml", case("client_command: [touch, ended]\nassert: [client.send_wrs == 5]"));
+    let child = sandbox.command(&["run", "s.yaml"]).stdout(Stdio::piped()).spawn().unwrap();
+    wait_until("the program has ended", || sandbox.path("ended").exists());
+    std::thread::sleep(std::time::Duration::from_millis(200));
+    sandbox.write("sys/class/infiniband/efa_0/ports/1/hw_counters/send_wrs", "15\n");
+    let said = Said::from(child.wait_with_output().unwrap());
+    assert!(!said.expect(0, &["client.send_wrs 5"]).stdout.contains("emulated"));
+}
+
+#[test]
+fn an_absent_or_reset_counter_is_not_zero() {
+    let sandbox = Sandbox::new();
+    local_host(&sandbox, 12);
+    sandbox.write("s.yaml", case("client_command: ['true']\nassert: [client.rdma_read_wrs == 0]"));
+    sandbox.run(&["run", "s.yaml"]).expect(4, &["here has no counter rdma_read_wrs"]);
+    sandbox.write("s.yaml", case("client_command: [sh, -c, 'echo 0 > \"$COUNTER\"']\nassert: [client.send_wrs <= 0]"));
+    sandbox.run(&["run", "s.yaml"]).expect(3, &["was reset"]);
+}
+
+#[test]
+fn a_case_that_counts_holds_its_hosts_against_another_run() {
+    let sandbox = Sandbox::new();
+    local_host(&sandbox, 12);
+    let script = "n=$(cat \"$COUNTER\"); sleep 0.05; echo $((n + 1)) > \"$COUNTER\"";
+    sandbox.write(
+        "s.yaml",
+        case(&format!(
+            "matrix: {{repeat: [1, 2, 3, 4]}}\nclient_command: [sh, -c, '{script}']\nassert: [client.send_wrs == 1]"
+        )),
+    );
+    let runs = [(); 3].map(|()| sandbox.command(&["run", "s.yaml", "-j", "2"]).stdout(Stdio::piped()).spawn().unwrap());
+    for run in runs {
+        Said::from(run.wait_with_output().unwrap()).expect(0, &["4 passed"]);
+    }
+    assert_eq!(sandbox.read("sys/class/infiniband/efa_0/ports/1/hw_counters/send_wrs"), "22\n");
+}
+
+#[test]
+fn a_standing_lab_serves_fabcheck_and_ssh_until_it_is_taken_down() {
+    let sandbox = Sandbox::new();
+    sandbox.lab_up(&[]);
+    sandbox.run(&["lab", "up", "--dir", "lab"]).expect(2, &["already up"]);
+    sandbox
+        .run(&["run", "suites/efa-runt.yaml", "--hosts", "lab/hosts.yaml", "--out", "lab/mine"])
+        .expect(0, &["emulated"]);
+    let ssh = sandbox
+        .program("ssh")
+        .args(["-F", "lab/ssh_config", "b", "setsid sleep 600 >/dev/null 2>&1 & fi_info -p efa"])
+        .output();
+    Said::from(ssh.unwrap()).expect(0, &["provider: efa"]);
+    sandbox.run(&["lab", "down", "--dir", "lab"]).expect(0, &["down"]);
+    sandbox.assert_nothing_left();
+    assert!(sandbox.path("lab/mine/run.json").exists() && !sandbox.path("lab/hosts.yaml").exists());
+}
