@@ -8,8 +8,8 @@ use indexmap::IndexMap;
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestRerun, TestSuite};
 
 use super::details;
-use crate::error::{Error, Result};
-use crate::record::{CaseRecord, Run, Verdict, folder};
+use crate::error::{Error, Result, Status};
+use crate::record::{CaseRecord, ProgramRecord, Run, Verdict, folder};
 
 /// How much of the end of each log goes with a case that went wrong.
 const LOG_BYTES: usize = 16 << 10;
@@ -21,15 +21,24 @@ pub fn write(run: &Run, dir: &Path, file: &Path) -> Result<()> {
         let suite = suites.entry(case.suite.as_str()).or_insert_with(|| TestSuite::new(xml(&case.suite)));
         suite.add_test_case(test_case(case, dir));
     }
-    // A CI server sees only this file, and must not take half a run for a green one.
-    let not_run = run.tally().not_run;
-    if not_run > 0 {
+    // A CI server sees only this file, and must not take half a run, or only skips, for a green one.
+    let tally = run.tally();
+    let fault = if tally.not_run > 0 {
+        let cause = format!("the run was cut short: {} of {} cases did not run", tally.not_run, run.planned);
+        Some(("the run is complete", cause))
+    } else if !run.complete {
+        Some(("the run is complete", "the run was cut short".to_owned()))
+    } else {
+        (tally.status() == Status::NothingRan)
+            .then(|| ("something was checked", "no case passed or failed, so nothing was checked".to_owned()))
+    };
+    if let Some((name, cause)) = fault {
         let mut status = TestCaseStatus::non_success(NonSuccessKind::Error);
-        status.set_message(format!("the run was cut short: {not_run} of {} cases did not run", run.planned));
+        status.set_message(cause);
         suites
             .entry("fabcheck")
             .or_insert_with(|| TestSuite::new("fabcheck"))
-            .add_test_case(TestCase::new("the run is complete", status));
+            .add_test_case(TestCase::new(name, status));
     }
     let mut report = Report::new(if run.emulated { "fabcheck (emulated device)" } else { "fabcheck" });
     for mut suite in suites.into_values() {
@@ -37,7 +46,18 @@ pub fn write(run: &Run, dir: &Path, file: &Path) -> Result<()> {
         report.add_test_suite(suite);
     }
     let text = report.to_string().map_err(|e| Error::Harness(format!("cannot make JUnit XML: {e}")))?;
+    save(file, &text)
+}
+
+/// Writes a report, and makes its folder first.
+pub fn save(file: &Path, text: &str) -> Result<()> {
     file.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(file, text)).map_err(Error::writing(file))
+}
+
+/// The last `bytes` of a program's log, or nothing if it has none.
+pub(super) fn log_tail(program: &ProgramRecord, dir: &Path, bytes: usize) -> String {
+    let log = program.log.as_ref().and_then(|log| folder::read_file(dir, log).ok()).unwrap_or_default();
+    String::from_utf8_lossy(&log[log.len().saturating_sub(bytes)..]).into_owned()
 }
 
 /// Leaves out the two characters that XML forbids besides the control ones.
@@ -62,12 +82,7 @@ fn test_case(case: &CaseRecord, dir: &Path) -> TestCase {
     let mut output = format!("{}\n{details}\n", xml(&case.setting()));
     for (side, program) in case.programs.iter().filter(|_| matches!(case.verdict, Verdict::Fail | Verdict::Error)) {
         let Some(program) = program else { continue };
-        let log = program.log.as_ref().and_then(|log| folder::read_file(dir, log).ok()).unwrap_or_default();
-        output += &xml(&format!(
-            "\n{side}: {}\n{}",
-            program.command,
-            String::from_utf8_lossy(&log[log.len().saturating_sub(LOG_BYTES)..])
-        ));
+        output += &xml(&format!("\n{side}: {}\n{}", program.command, log_tail(program, dir, LOG_BYTES)));
     }
     let mut test = TestCase::new(xml(&case.name), status);
     let class = Path::new(&case.suite).file_stem().unwrap_or_default().to_string_lossy();
