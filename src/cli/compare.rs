@@ -1,10 +1,58 @@
 //! `fabcheck compare`.
 
-use crate::error::{Error, Result, Status};
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use super::report::refuse_to_replace;
+use crate::compare::Comparison;
+use crate::error::{Error, InputError, Result, Status};
+use crate::record::{Run, folder};
+use crate::report::junit::save;
+use crate::report::terminal::say;
 
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = "Exit status: 0 no regression; 1 a case newly fails or is no longer checked; 2 bad input; \
+3 the new run is incomplete or has errors; 4 no case ran in both.")]
+pub struct Args {
+    /// The earlier run's folder, or its run.json
+    old: PathBuf,
+    /// The later run's folder, or its run.json
+    new: PathBuf,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    /// Also write Markdown that fits $GITHUB_STEP_SUMMARY
+    #[arg(long, value_name = "FILE")]
+    markdown: Option<PathBuf>,
+    /// List cases that are now skipped or gone, but do not count them as a regression
+    #[arg(long)]
+    allow_lost_coverage: bool,
+}
 
-pub fn execute(_: Args) -> Result<Status> {
-    Err(Error::usage("this command is not built yet"))
+pub fn execute(args: Args) -> Result<Status> {
+    let comparison = Comparison::between(&load(&args.old)?, &load(&args.new)?, args.allow_lost_coverage);
+    if let Some(file) = &args.markdown {
+        refuse_to_replace(&args.old, file)?;
+        refuse_to_replace(&args.new, file)?;
+        save(file, &comparison.markdown())?;
+    }
+    if args.json {
+        say(serde_json::to_string_pretty(&comparison).map_err(|e| Error::Harness(format!("cannot make JSON: {e}")))?);
+    } else {
+        say(comparison.terminal());
+    }
+    Ok(comparison.status())
+}
+
+/// Cases are matched by name, so a second of one name could hide the first.
+fn load(path: &Path) -> Result<Run> {
+    let run = folder::load(path)?;
+    let mut names = HashSet::new();
+    match run.cases.iter().find(|case| !names.insert(&case.name)) {
+        Some(twin) => {
+            let error = InputError::new(format!("it holds two cases named `{}`", twin.name)).in_file(path);
+            Err(error.cure("Join runs with `fabcheck merge`, not by hand.").into())
+        }
+        None => Ok(run),
+    }
 }
