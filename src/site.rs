@@ -4,19 +4,28 @@ use crate::cancel::Cancel;
 use crate::config::hosts::{Hosts, Site};
 use crate::error::Result;
 use crate::lab::Lab;
+use crate::slurm::{self, Allocation};
 
 /// The hosts, and whatever had to be started for them. Dropping it ends that.
 pub struct Open {
     pub hosts: Hosts,
     pub lab: Option<Lab>,
+    _allocations: Vec<Allocation>,
 }
 
 pub fn open(site: Site, cancel: &Cancel) -> Result<Open> {
     match site {
-        Site::Hosts(hosts) => Ok(Open { hosts, lab: None }),
+        Site::Hosts(hosts) => Ok(Open { hosts, lab: None, _allocations: Vec::new() }),
         Site::Lab(options) => {
             let lab = Lab::start(&options, cancel)?;
-            Ok(Open { hosts: lab.hosts()?, lab: Some(lab) })
+            let mut hosts = lab.hosts()?;
+            // What the user has configured for `Host *` is not meant for the lab.
+            hosts.hosts.values_mut().for_each(|host| host.ssh_config = Some("none".into()));
+            Ok(Open { hosts, lab: Some(lab), _allocations: Vec::new() })
+        }
+        Site::Slurm(site) => {
+            let (hosts, allocations) = slurm::open(&site, cancel)?;
+            Ok(Open { hosts, lab: None, _allocations: allocations })
         }
     }
 }

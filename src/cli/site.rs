@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use crate::config::hosts::Site;
 use crate::config::lab::LabOptions;
 use crate::error::{InputError, Result};
+use crate::slurm;
 
 const DEFAULT_FILE: &str = "hosts.yaml";
 
@@ -16,6 +17,9 @@ pub struct SiteArgs {
     /// Start a lab of emulated hosts on this machine, and remove it afterwards
     #[arg(long, conflicts_with = "hosts")]
     pub lab: bool,
+    /// Run on the nodes of the Slurm job that this is in, or else ask Slurm for two
+    #[arg(long, conflicts_with_all = ["hosts", "lab"])]
+    pub slurm: bool,
 }
 
 impl SiteArgs {
@@ -23,9 +27,11 @@ impl SiteArgs {
         match &self.hosts {
             Some(file) => Ok(Site::load(file)?),
             None if self.lab => Ok(Site::Lab(LabOptions::default())),
+            None if self.slurm => Ok(Site::Slurm(Box::default())),
             None if Path::new(DEFAULT_FILE).exists() => Ok(Site::load(DEFAULT_FILE.as_ref())?),
+            None if slurm::is_within_job() => Ok(Site::Slurm(Box::default())),
             None => Err(InputError::new(format!("there is no {DEFAULT_FILE} in this folder"))
-                .cure("Give --hosts FILE, or --lab for emulated hosts.")
+                .cure("Give --hosts FILE, --slurm for a cluster's nodes, or --lab for emulated hosts.")
                 .into()),
         }
     }
@@ -33,6 +39,6 @@ impl SiteArgs {
     /// These flags again, for a command to print.
     pub fn words(&self) -> Vec<String> {
         let hosts = self.hosts.iter().flat_map(|file| ["--hosts".to_owned(), file.display().to_string()]);
-        hosts.chain(self.lab.then(|| "--lab".to_owned())).collect()
+        hosts.chain(self.lab.then(|| "--lab".to_owned())).chain(self.slurm.then(|| "--slurm".to_owned())).collect()
     }
 }

@@ -3,7 +3,7 @@
 use crate::error::InputError;
 
 /// More than any cluster that one process could connect to.
-const MAX_HOSTS: usize = 65_536;
+pub const MAX_HOSTS: usize = 65_536;
 /// The longest name that DNS has.
 const MAX_NAME_BYTES: usize = 255;
 

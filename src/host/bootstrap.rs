@@ -5,27 +5,26 @@ use std::time::Instant;
 
 use fabcheck_agent::wire::VERSION;
 
+use super::programs::for_host;
 use super::transport::{self, Pipe};
+use crate::cancel::Cancel;
 use crate::config::hosts::HostSpec;
-use crate::payload::{self, Payload};
+use crate::payload;
 
 fn script() -> String {
     let lines = include_str!("bootstrap.sh").lines().map(str::trim).filter(|line| !line.starts_with('#'));
     lines.collect::<Vec<_>>().join(" ")
 }
 
-/// The build of `embedded` for the host: the one that the hosts file supplies, or fabcheck's own.
-pub fn for_host(spec: &HostSpec, embedded: &Payload, arch: &str) -> Result<Payload, String> {
-    let program = spec.agent.as_ref().map_or_else(|| Ok(embedded.clone()), |dir| embedded.supplied_in(dir))?;
-    if program.arch() == arch {
-        return Ok(program);
-    }
-    let cure = format!("Build it with `make agent ARCH={arch}`, and give the folder as this host's `agent`.");
-    Err(format!("it is {arch}, but {} is built for {}\n  {cure}", program.file, program.arch()))
+pub fn start_agent(spec: &HostSpec, cancel: &Cancel) -> Result<Pipe, String> {
+    let mut pipe = transport::open(spec, &script(), cancel)?;
+    // The process stays on this thread, so that Ctrl-C ends it and with it the dialogue.
+    let (carrier, spec) = (pipe.carrier.take(), spec.clone());
+    let pipe = transport::abandonable(cancel, move || converse(&spec, pipe))?;
+    Ok(Pipe { carrier, ..pipe })
 }
 
-pub fn start_agent(spec: &HostSpec) -> Result<Pipe, String> {
-    let pipe = transport::open(spec, &script())?;
+fn converse(spec: &HostSpec, pipe: Pipe) -> Result<Pipe, String> {
     let limit = transport::connect_timeout(spec);
     let broken = |e: io::Error| {
         pipe.stderr.explain(&match e.kind() {

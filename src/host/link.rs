@@ -113,7 +113,7 @@ impl State {
 }
 
 impl Link {
-    pub fn new(Pipe { stream, stderr, carrier }: Pipe) -> Self {
+    pub fn new(Pipe { stream, stderr, carrier, .. }: Pipe) -> Self {
         let (outbox, frames) = mpsc::channel::<Vec<u8>>();
         let state = State {
             next_id: 0,

@@ -4,10 +4,11 @@
 //! agent, and [`link`] carries requests to it.
 
 mod bootstrap;
-mod known_hosts;
 mod link;
 mod probe;
 mod process;
+mod programs;
+mod srun;
 mod ssh;
 mod transport;
 
@@ -24,12 +25,13 @@ pub use self::link::{Event, Ticket};
 pub use self::probe::{Libfabric, Presence, Probe};
 pub use self::process::{Capture, Ending, Finished, KEEP_BYTES};
 pub use self::ssh::own_user;
+pub(crate) use self::transport::end_group;
 use crate::cancel::Cancel;
 use crate::config::env::Env;
 use crate::config::hosts::{HostSpec, Transport};
 use crate::counters::Snapshot;
 use crate::error::{Error, Result};
-use crate::payload;
+use crate::{payload, profiles};
 
 const HEARTBEAT: Duration = Duration::from_secs(30);
 const NOTICEABLE_WAIT: Duration = Duration::from_secs(3);
@@ -50,22 +52,22 @@ pub struct Host {
 
 impl Host {
     pub fn connect(spec: &HostSpec, cancel: &Cancel) -> Result<Self> {
-        let fault = |cause: String| Error::Host { host: spec.name.clone(), cause };
-        // Name lookup and libssh2 block, so they get a thread that Ctrl-C can abandon.
-        let (done, opened) = mpsc::channel();
-        let own_spec = spec.clone();
-        thread::spawn(move || done.send(bootstrap::start_agent(&own_spec)).ok());
-        let pipe = cancel.recv(&opened, None)?.unwrap_or_else(|| Err("the connection failed".into())).map_err(fault)?;
+        spec.check()?;
+        let pipe = bootstrap::start_agent(spec, cancel);
+        cancel.check()?;
+        let pipe = pipe.map_err(|cause| Error::Host { host: spec.name.clone(), cause })?;
 
         let heartbeat = spec.heartbeat.map_or(HEARTBEAT, |time| time.0);
         let hello = Hello {
             sysfs: spec.sysfs.clone().unwrap_or_else(|| "/sys".into()),
-            login: spec.login.unwrap_or(spec.transport != Some(Transport::Local)),
+            login: spec.login.unwrap_or(!matches!(spec.transport, Some(Transport::Local | Transport::Slurm))),
             heartbeat_ms: heartbeat.as_millis() as u64,
         };
+        // The host's peers know nothing of this machine's ssh aliases.
+        let fabric_address = spec.fabric_address.clone().or_else(|| pipe.address.clone());
         let link = Link::new(pipe);
         let mut host = Self {
-            spec: spec.clone(),
+            spec: HostSpec { fabric_address, ..spec.clone() },
             facts: Facts::default(),
             link,
             workload: Mutex::default(),
@@ -84,7 +86,7 @@ impl Host {
     }
 
     pub fn instance_type(&self) -> Option<&str> {
-        self.spec.instance_type.as_deref().or(self.facts.product.as_deref())
+        self.spec.instance_type.as_deref().map(profiles::full_name).or(self.facts.product.as_deref())
     }
 
     /// Why the connection is gone, if it is.
@@ -171,7 +173,7 @@ impl Host {
     pub fn workload(&self, cancel: &Cancel) -> Result<String> {
         let mut path = self.workload.lock().unwrap_or_else(PoisonError::into_inner);
         if path.is_none() {
-            let program = bootstrap::for_host(&self.spec, &payload::WORKLOAD, &self.facts.arch)
+            let program = programs::for_host(&self.spec, &payload::WORKLOAD, &self.facts.arch)
                 .map_err(|cause| self.fault(cause))?;
             for upload in [&[][..], &program.bytes] {
                 if let Reply::Path(Some(found)) =

@@ -125,7 +125,7 @@ impl Lab {
     pub fn hosts(&self) -> Result<Hosts> {
         match Site::load(&self.dir().join(files::HOSTS))? {
             Site::Hosts(hosts) => Ok(hosts),
-            Site::Lab(_) => Err(Error::Harness("the lab's hosts file names no host".into())),
+            _ => Err(Error::Harness("the lab's hosts file names no host".into())),
         }
     }
 }

@@ -6,8 +6,12 @@ use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, STANDARD_NO_PAD};
 use ssh2::{CheckResult, HashType, KnownHostFileKind, MethodType, Session};
 
-use crate::config::hosts::{HostSpec, expand_home};
+use super::{KeyFault, Login};
+use crate::config::hosts::HostSpec;
 use crate::config::text;
+
+pub const USUAL_FILE: &str = "~/.ssh/known_hosts";
+const SYSTEM_FILE: &str = "/etc/ssh/ssh_known_hosts";
 
 /// Key types in the order preferred, each with the signature algorithms that use it.
 const KEY_TYPES: [(&str, &str); 5] = [
@@ -18,22 +22,40 @@ const KEY_TYPES: [(&str, &str); 5] = [
     ("ssh-rsa", "rsa-sha2-512,rsa-sha2-256,ssh-rsa"),
 ];
 
-pub struct KnownHosts<'a> {
-    file: PathBuf,
+pub struct KnownHosts {
     text: String,
-    address: &'a str,
+    address: String,
     port: u16,
 }
 
-impl<'a> KnownHosts<'a> {
-    pub fn load(spec: &HostSpec, address: &'a str, port: u16) -> Result<Self, String> {
+impl KnownHosts {
+    pub fn load(spec: &HostSpec, login: &Login) -> Result<Self, String> {
         let read = |file: &PathBuf| text::read(file, 64 << 20).map_err(|e| e.to_string());
-        let file = spec.known_hosts.clone().unwrap_or_else(|| expand_home("~/.ssh/known_hosts".as_ref()));
-        let text = match spec.known_hosts {
-            Some(_) => read(&file)?,
-            None => [&file, &"/etc/ssh/ssh_known_hosts".into()].map(|file| read(file).unwrap_or_default()).join("\n"),
+        let text = match &spec.known_hosts {
+            Some(file) => read(file)?,
+            None => {
+                let lists =
+                    [("userknownhostsfile", login.known_hosts.clone()), ("globalknownhostsfile", SYSTEM_FILE.into())];
+                let files = lists.into_iter().flat_map(|(keyword, usual)| match login.settings.paths(keyword) {
+                    configured if configured.is_empty() => vec![usual],
+                    configured => configured,
+                });
+                files.map(|file| read(&file).unwrap_or_default() + "\n").collect()
+            }
         };
-        Ok(Self { file, text, address, port })
+        Ok(Self { text, address: login.address.clone(), port: login.port })
+    }
+
+    /// False if the host may be vouched for by an authority or a pattern, which libssh2 cannot read.
+    pub fn suit_libssh2(&self) -> bool {
+        let is_beyond =
+            |first: &&str| *first == "@cert-authority" || !first.starts_with('#') && first.contains(['*', '?']);
+        !self.lines().any(|fields| fields.first().is_some_and(is_beyond))
+            || Session::new().is_ok_and(|session| KEY_TYPES.iter().any(|(key_type, _)| self.has(&session, key_type)))
+    }
+
+    fn has(&self, session: &Session, key_type: &str) -> bool {
+        matches!(self.check(session, key_type, b"no key"), CheckResult::Mismatch)
     }
 
     fn lines(&self) -> impl Iterator<Item = Vec<&str>> {
@@ -57,33 +79,24 @@ impl<'a> KnownHosts<'a> {
     /// Asks first for the types of key that are on file, or the host could offer one that is not.
     pub fn prefer(&self, session: &Session) -> Result<(), ssh2::Error> {
         let mut types = KEY_TYPES;
-        types.sort_by_cached_key(|(key_type, _)| {
-            !matches!(self.check(session, key_type, b"no key"), CheckResult::Mismatch)
-        });
+        types.sort_by_cached_key(|(key_type, _)| !self.has(session, key_type));
         session.method_pref(MethodType::HostKey, &types.map(|(_, algorithms)| algorithms).join(","))
     }
 
-    pub fn verify(&self, session: &Session) -> Result<(), String> {
+    pub fn verify(&self, session: &Session, login: &Login) -> Result<(), String> {
         let (key, _) = session.host_key().ok_or("it offered no host key")?;
         let fingerprint = STANDARD_NO_PAD.encode(session.host_key_hash(HashType::Sha256).unwrap_or_default());
-        let (file, address, port) = (self.file.display(), self.address, self.port);
-        let offered = format!("the host key of {address} port {port} (SHA256:{fingerprint})");
         let encoded = STANDARD.encode(key);
-        if self.lines().any(|fields| matches!(fields[..], ["@revoked", _, _, key, ..] if key == encoded)) {
-            return Err(format!("{offered} is marked as revoked in {file}"));
-        }
         let results = KEY_TYPES.map(|(key_type, _)| self.check(session, key_type, key));
-        if results.iter().any(|result| matches!(result, CheckResult::Match)) {
-            Ok(())
+        let fault = if self.lines().any(|fields| matches!(fields[..], ["@revoked", _, _, key, ..] if key == encoded)) {
+            KeyFault::Revoked
+        } else if results.iter().any(|result| matches!(result, CheckResult::Match)) {
+            return Ok(());
         } else if results.iter().any(|result| matches!(result, CheckResult::Mismatch)) {
-            let entry = if port == 22 { address.to_owned() } else { format!("'[{address}]:{port}'") };
-            Err(format!(
-                "{offered} does not match the one in {file}\n  If the host was replaced, remove the old key: ssh-keygen -f {file} -R {entry}"
-            ))
+            KeyFault::Changed
         } else {
-            Err(format!(
-                "{offered} is not in {file}\n  If that is its key, add it: ssh-keyscan -p {port} {address} >> {file}"
-            ))
-        }
+            KeyFault::Unknown
+        };
+        Err(login.distrusted(fault, Some(&fingerprint)))
     }
 }

@@ -3,47 +3,33 @@
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::{TcpStream, ToSocketAddrs};
 use std::os::unix::net::UnixStream;
-use std::path::PathBuf;
-use std::process::Command;
-use std::sync::LazyLock;
+use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::Duration;
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use ssh2::{BlockDirections, Channel, Session};
 
 use super::known_hosts::KnownHosts;
-use super::transport::{self, Pipe, Tail, TailWriter};
-use crate::config::hosts::{HostSpec, expand_home};
+use super::{Login, USUAL_KEYS, existing, with_suffix};
+use crate::config::hosts::HostSpec;
+use crate::host::transport::{self, Pipe, Tail, TailWriter};
 
-/// This user's name, from the user database as ssh takes it; `$USER` is often unset or stale.
-pub fn own_user() -> &'static str {
-    static USER: LazyLock<String> = LazyLock::new(|| {
-        let output = Command::new("id").arg("-un").output().ok().filter(|output| output.status.success());
-        output.map_or_else(
-            || std::env::var("USER").unwrap_or_default(),
-            |output| String::from_utf8_lossy(&output.stdout).trim().to_owned(),
-        )
-    });
-    &USER
-}
-
-pub fn open(spec: &HostSpec, command: &str) -> Result<Pipe, String> {
-    let (address, port) = (spec.address(), spec.port.unwrap_or(22));
+pub fn open(spec: &HostSpec, login: &Login, known: &KnownHosts, command: &str) -> Result<Pipe, String> {
+    let (address, port) = (&login.address, login.port);
     let timeout = transport::connect_timeout(spec);
     let broken = |e: &dyn std::fmt::Display| format!("ssh to {address} port {port} failed: {e}");
     let failed = |e: ssh2::Error| broken(&e.message());
 
-    let known = KnownHosts::load(spec, address, port)?;
-    let tcp = connect(address, port, timeout).map_err(|e| {
-        format!("cannot connect to {address} port {port}: {e}\n  Check `address` and `port`, and that the host is up and lets ssh in.")
-    })?;
+    let tcp = connect(address, port, timeout).map_err(|e| login.unreachable(e))?;
     let mut session = Session::new().map_err(failed)?;
     session.set_tcp_stream(tcp.try_clone().map_err(|e| broken(&e))?);
     session.set_timeout(timeout.as_millis().try_into().unwrap_or(u32::MAX));
     known.prefer(&session).and_then(|()| session.handshake()).map_err(failed)?;
-    known.verify(&session)?;
-    authenticate(&session, spec)?;
+    known.verify(&session, login)?;
+    authenticate(&session, login)?;
     let mut channel = session.channel_session().map_err(failed)?;
     channel.exec(command).map_err(failed)?;
 
@@ -56,7 +42,7 @@ pub fn open(spec: &HostSpec, command: &str) -> Result<Pipe, String> {
         // Closing the socket first keeps libssh2 from waiting for a peer that may be gone.
         let _ = tcp.shutdown(std::net::Shutdown::Both);
     });
-    Ok(Pipe { stream, stderr, carrier: None })
+    Ok(Pipe { stream, stderr, carrier: None, address: None })
 }
 
 fn connect(address: &str, port: u16, timeout: Duration) -> io::Result<TcpStream> {
@@ -70,8 +56,9 @@ fn connect(address: &str, port: u16, timeout: Duration) -> io::Result<TcpStream>
     Err(last)
 }
 
-fn authenticate(session: &Session, spec: &HostSpec) -> Result<(), String> {
-    let user = spec.user.as_deref().unwrap_or_else(|| own_user());
+fn authenticate(session: &Session, login: &Login) -> Result<(), String> {
+    let user = &login.user;
+    let files = if login.identities.is_empty() { existing(&USUAL_KEYS) } else { login.identities.clone() };
     let mut tried = Vec::new();
     let mut with_file = |key: &PathBuf| {
         let result = std::fs::File::open(key).map_err(|e| e.to_string()).and_then(|_| {
@@ -87,22 +74,36 @@ fn authenticate(session: &Session, spec: &HostSpec) -> Result<(), String> {
         let mut agent = session.agent()?;
         agent.connect()?;
         agent.list_identities()?;
-        let keys = agent.identities()?;
+        // A server allows only a few tries, so the keys that were asked for come first.
+        let (mut keys, others): (Vec<_>, Vec<_>) =
+            agent.identities()?.into_iter().partition(|key| files.iter().any(|file| is_key_of(file, key.blob())));
+        if login.settings.get("identitiesonly") != Some("yes") {
+            keys.extend(others);
+        }
         agent_keys = keys.len();
         Ok(keys.iter().any(|key| agent.userauth(user, key).is_ok()))
     };
-    let usual = ["id_ed25519", "id_ecdsa", "id_rsa"].map(|name| expand_home(format!("~/.ssh/{name}").as_ref()));
-    if spec.identity.iter().any(&mut with_file)
+    if login.identities.iter().any(&mut with_file)
         || with_agent().unwrap_or(false)
-        || spec.identity.is_none() && usual.iter().filter(|key| key.exists()).any(&mut with_file)
+        || login.identities.is_empty() && files.iter().any(&mut with_file)
     {
         return Ok(());
     }
     tried.push(format!("{agent_keys} keys in ssh-agent"));
-    Err(format!(
-        "no key lets `{user}` log in ({})\n  Set `user` and `identity`. A key with a passphrase must be in ssh-agent.",
-        tried.join("; ")
-    ))
+    Err(login.refused(&tried.join("; ")))
+}
+
+/// Whether `public` is in `file` or in its `.pub`. OpenSSH's private key files hold it unencrypted.
+fn is_key_of(file: &Path, public: &[u8]) -> bool {
+    [file.to_owned(), with_suffix(file, ".pub")].iter().filter_map(|file| std::fs::read_to_string(file).ok()).any(
+        |text| {
+            let body: String = text.lines().filter(|line| !line.starts_with('-')).collect();
+            text.contains(&STANDARD.encode(public))
+                || STANDARD
+                    .decode(body)
+                    .is_ok_and(|bytes| bytes.windows(public.len().max(1)).any(|part| part == public))
+        },
+    )
 }
 
 /// `None` where the call would block.
