@@ -72,8 +72,8 @@ pub fn counters(old: &CaseRecord, new: &CaseRecord) -> Vec<CounterChange> {
 
 fn matters(counter: &str, old: u128, new: u128) -> bool {
     let (low, high) = (old.min(new), old.max(new));
-    // Keep-alives follow the clock, not the traffic.
-    if low == high || counter == "keep_alive_rcvd" {
+    // Keep-alives follow the clock, and admin commands include the reading of the counters.
+    if low == high || counter == "keep_alive_rcvd" || counter.ends_with("_cmds") {
         return false;
     }
     // The RDMA counters hold payload alone, so they repeat exactly.

@@ -66,6 +66,7 @@ function drawCase(c, wanted) {
     c.results.length > 0 && part(["Results ", emulatedMark(c.emulated)], resultTable(c)),
     c.programs.map(programPart),
     c.again !== "" && part("Run it again", command(c.again)));
+  byId("case").scrollTop = 0;
   // A program's last words are the likeliest to name the fault.
   for (const log of byId("case").querySelectorAll(".log")) log.scrollTop = log.scrollHeight;
 }

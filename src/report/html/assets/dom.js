@@ -28,7 +28,7 @@ function table(headings, rows, kind) {
 /** Takes a string of digits too, so that a counter keeps all of them. */
 const grouped = (integer) => BigInt(integer).toLocaleString("en-US");
 const figure = (number) =>
-  Number.isInteger(number) ? grouped(number) : number.toLocaleString("en-US", { maximumSignificantDigits: 4 });
+  number >= 1000 ? grouped(Math.round(number)) : number.toLocaleString("en-US", { maximumSignificantDigits: 4 });
 const plural = (count, noun) => `${grouped(count)} ${noun}${count === 1 ? "" : "s"}`;
 
 function size(bytes) {
