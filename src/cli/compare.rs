@@ -7,7 +7,7 @@ use super::report::refuse_to_replace;
 use crate::compare::Comparison;
 use crate::error::{Error, InputError, Result, Status};
 use crate::record::{Run, folder};
-use crate::report::junit::save;
+use crate::report::save;
 use crate::report::terminal::say;
 
 #[derive(clap::Args)]

@@ -1,15 +1,14 @@
 //! A run as JUnit XML.
 
-use std::fs;
 use std::path::Path;
 use std::time::Duration;
 
 use indexmap::IndexMap;
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestRerun, TestSuite};
 
-use super::details;
+use super::{details, log_tail, save, went_wrong};
 use crate::error::{Error, Result, Status};
-use crate::record::{CaseRecord, ProgramRecord, Run, Verdict, folder};
+use crate::record::{CaseRecord, Run, Verdict};
 
 /// How much of the end of each log goes with a case that went wrong.
 const LOG_BYTES: usize = 16 << 10;
@@ -49,17 +48,6 @@ pub fn write(run: &Run, dir: &Path, file: &Path) -> Result<()> {
     save(file, &text)
 }
 
-/// Writes a report, and makes its folder first.
-pub fn save(file: &Path, text: &str) -> Result<()> {
-    file.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(file, text)).map_err(Error::writing(file))
-}
-
-/// The last `bytes` of a program's log, or nothing if it has none.
-pub(super) fn log_tail(program: &ProgramRecord, dir: &Path, bytes: usize) -> String {
-    let log = program.log.as_ref().and_then(|log| folder::read_file(dir, log).ok()).unwrap_or_default();
-    String::from_utf8_lossy(&log[log.len().saturating_sub(bytes)..]).into_owned()
-}
-
 /// Leaves out the two characters that XML forbids besides the control ones.
 fn xml(text: &str) -> String {
     super::printable(text).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
@@ -80,7 +68,7 @@ fn test_case(case: &CaseRecord, dir: &Path) -> TestCase {
         status.add_rerun(rerun);
     }
     let mut output = format!("{}\n{details}\n", xml(&case.setting()));
-    for (side, program) in case.programs.iter().filter(|_| matches!(case.verdict, Verdict::Fail | Verdict::Error)) {
+    for (side, program) in case.programs.iter().filter(|_| went_wrong(case)) {
         let Some(program) = program else { continue };
         output += &xml(&format!("\n{side}: {}\n{}", program.command, log_tail(program, dir, LOG_BYTES)));
     }

@@ -7,9 +7,8 @@ use std::path::Path;
 
 use indexmap::IndexMap;
 
-use super::html::overview::{EMULATED, Grid, Headline};
-use super::junit::{log_tail, save};
-use super::{details, printable};
+use super::overview::{EMULATED, Grid, Headline};
+use super::{details, log_tail, printable, save};
 use crate::error::{Result, Status};
 use crate::record::{CaseRecord, Run, Tally, Verdict};
 

@@ -3,13 +3,16 @@
 pub mod html;
 pub mod junit;
 pub mod markdown;
+mod overview;
 pub mod plot;
 pub mod terminal;
 
+use std::fs;
 use std::path::Path;
 
+use crate::error::{Error, Result};
 use crate::expr::Check;
-use crate::record::{CaseRecord, Verdict};
+use crate::record::{CaseRecord, ProgramRecord, Verdict, folder};
 
 /// Everything about a case below its headline, as plain lines. Logs are named within `dir`.
 pub fn details(case: &CaseRecord, dir: &Path) -> Vec<String> {
@@ -23,13 +26,28 @@ pub fn details(case: &CaseRecord, dir: &Path) -> Vec<String> {
         lines.extend(unheld.iter().flat_map(|check| [check.expr.clone(), format!("  {}", check.sides())]));
     }
     lines.extend(case.retried.iter().zip(1..).map(|(reason, number)| format!("try {number} did not pass: {reason}")));
-    if matches!(case.verdict, Verdict::Fail | Verdict::Error) {
+    if went_wrong(case) {
         lines.extend(case.hint.iter().flat_map(|hint| hint.lines()).map(str::to_owned));
         let log = case.programs.iter().find_map(|(_, program)| program.as_ref()?.log.as_ref());
         lines.extend(log.and_then(|log| Some(format!("logs: {}", dir.join(log).parent()?.display()))));
         lines.extend((!case.again.is_empty()).then(|| format!("again: {}", case.again)));
     }
     lines
+}
+
+fn went_wrong(case: &CaseRecord) -> bool {
+    matches!(case.verdict, Verdict::Fail | Verdict::Error)
+}
+
+/// The last `bytes` of a program's log, or nothing if it has none.
+fn log_tail(program: &ProgramRecord, dir: &Path, bytes: usize) -> String {
+    let log = program.log.as_ref().and_then(|log| folder::read_file(dir, log).ok()).unwrap_or_default();
+    String::from_utf8_lossy(&log[log.len().saturating_sub(bytes)..]).into_owned()
+}
+
+/// Writes a report, and makes its folder first.
+pub fn save(file: &Path, text: &str) -> Result<()> {
+    file.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(file, text)).map_err(Error::writing(file))
 }
 
 /// An assertion that held, with the numbers that it read.

@@ -48,24 +48,18 @@ class Page:
 
     def follow(self, link):
         """Clicks a link to a fragment, and waits for the event that draws it."""
-        self.js(
-            "window.drawn = new Promise(done => addEventListener('hashchange', () => done()))"
-        )
+        self.js("window.drawn = new Promise(done => addEventListener('hashchange', () => done()))")
         link.click()
         self.js("return window.drawn")
 
 
 @pytest.fixture(scope="session")
 def fabcheck():
-    program = Path(
-        os.environ.get("FABCHECK_BINARY", PROJECT / "target/debug/fabcheck")
-    ).resolve()
+    program = Path(os.environ.get("FABCHECK_BINARY", PROJECT / "target/debug/fabcheck")).resolve()
     assert program.exists(), "run `cargo build`, or set FABCHECK_BINARY"
 
     def run(*args, status=0):
-        done = subprocess.run(
-            [program, *args], capture_output=True, text=True, check=False
-        )
+        done = subprocess.run([program, *args], capture_output=True, text=True, check=False)
         assert done.returncode == status, done.stdout + done.stderr
 
     return run
@@ -76,9 +70,7 @@ def driver():
     webdriver = pytest.importorskip("selenium.webdriver")
     browser, chromedriver = shutil.which("chromium"), shutil.which("chromedriver")
     if not browser or not chromedriver:
-        pytest.skip(
-            "chromium and chromedriver are not both on PATH, so the page is not tested"
-        )
+        pytest.skip("chromium and chromedriver are not both on PATH, so the page is not tested")
     options = webdriver.ChromeOptions()
     options.binary_location = browser
     options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
@@ -109,19 +101,8 @@ def open_cases(open_run, tmp_path):
     """Stores a run of these cases and files, and opens it."""
 
     def open_cases(cases, files=None, fragment="", **keys):
-        run = {
-            "format": 1,
-            "fabcheck": "0.1.0",
-            "started": "2026-01-01T00:00:00Z",
-            "hosts": {},
-        }
-        run |= {
-            "emulated": False,
-            "complete": True,
-            "planned": len(cases),
-            "cases": cases,
-            **keys,
-        }
+        run = {"format": 1, "fabcheck": "0.1.0", "started": "2026-01-01T00:00:00Z", "hosts": {}}
+        run |= {"emulated": False, "complete": True, "planned": len(cases), "cases": cases, **keys}
         for name, text in {"run.json": json.dumps(run), **(files or {})}.items():
             (tmp_path / name).write_text(text, encoding="utf-8")
         return open_run(tmp_path, fragment)

@@ -7,40 +7,22 @@ from urllib.parse import quote
 import pytest
 
 RUNT_SUITE = Path(__file__).parents[2] / "suites/efa-runt.yaml"
-MARKUP = (
-    "</script><!--<script><img src=x onerror=\"document.title='ran'\"><b>&amp; {data}"
-)
+MARKUP = "</script><!--<script><img src=x onerror=\"document.title='ran'\"><b>&amp; {data}"
 # WebDriver's codes for these keys.
 ENTER, ESCAPE, DOWN = "\ue007", "\ue00c", "\ue015"
 
 
 def case(name, verdict="pass", instance_type="p5", client="1.17", **keys):
-    axes = {
-        "instance_type": instance_type,
-        "server_libfabric": "1.17",
-        "client_libfabric": client,
-    }
+    axes = {"instance_type": instance_type, "server_libfabric": "1.17", "client_libfabric": client}
     return {"name": name, "verdict": verdict, "provider": "efa", "axes": axes, **keys}
 
 
 def program(log, command="true"):
-    return {
-        "argv": [],
-        "env": {},
-        "command": command,
-        "ending": {"status": 0},
-        "log": log,
-    }
+    return {"argv": [], "env": {}, "command": command, "ending": {"status": 0}, "log": log}
 
 
 def trace(kind, from_sides=("client",)):
-    packet = {
-        "at_ns": 0,
-        "kind": kind,
-        "bytes": 8,
-        "local": False,
-        "detail": f"begins {kind}",
-    }
+    packet = {"at_ns": 0, "kind": kind, "bytes": 8, "local": False, "detail": f"begins {kind}"}
     packets = [{**packet, "from": side} for side in from_sides]
     return json.dumps({"packets": packets, "truncated": False})
 
@@ -55,15 +37,7 @@ MATRIX = [
 
 
 def test_a_real_failure_shows_all_its_evidence(fabcheck, open_run, tmp_path):
-    flags = [
-        "-k",
-        "runt-read",
-        "--lab",
-        "--env",
-        "FI_EFA_RUNT_SIZE=0",
-        "--out",
-        tmp_path / "run",
-    ]
+    flags = ["-k", "runt-read", "--lab", "--env", "FI_EFA_RUNT_SIZE=0", "--out", tmp_path / "run"]
     fabcheck("run", RUNT_SUITE, *flags, status=1)
     page = open_run(tmp_path / "run", "#case=runt-read")
     assert page.text("h1") == "Failed"
@@ -80,12 +54,7 @@ def test_a_real_failure_shows_all_its_evidence(fabcheck, open_run, tmp_path):
 def test_a_cell_of_the_grid_filters_the_cases(open_cases):
     page = open_cases(MATRIX)
     assert page.texts("#grid .version") == ["libfabric1.17", "libfabric1.17 ← 2.6"]
-    assert page.texts("#grid button") == [
-        "✓ 1 pass",
-        "✕ 1 fail1 pass",
-        "– 1 skip",
-        "✓ 1 pass",
-    ]
+    assert page.texts("#grid button") == ["✓ 1 pass", "✕ 1 fail1 pass", "– 1 skip", "✓ 1 pass"]
     page.find("#grid .fail").click()
     assert page.names() == ["runt", "medium"]
     assert page.text("#shown").endswith("2 cases in p5, efa, 1.17 ← 2.6")
@@ -126,9 +95,7 @@ def test_a_case_has_a_link(open_cases):
     page.follow(page.find("#list li:nth-child(5) a"))
     page.driver.refresh()
     assert page.text("h3 a") == name
-    assert "no case named gone" in open_cases(MATRIX, fragment="#case=gone").text(
-        "#case"
-    )
+    assert "no case named gone" in open_cases(MATRIX, fragment="#case=gone").text("#case")
 
 
 def test_markup_is_shown_as_text(open_cases):
@@ -140,59 +107,27 @@ def test_markup_is_shown_as_text(open_cases):
     marked["results"] = [{"bytes": 0, MARKUP: 1}]
     marked["programs"] = {"client": program("log", MARKUP)}
     files = {"log": f"\x1b[31m{MARKUP}", "trace": trace(MARKUP)}
-    page = open_cases(
-        [marked], files, f"#case={quote(MARKUP)}", hosts={MARKUP: {}}, started=MARKUP
-    )
-    for place in [
-        ".log",
-        ".name",
-        "h3 a",
-        ".reason",
-        ".hint",
-        ".command pre",
-        ".kind",
-        "#grid th",
-    ]:
+    page = open_cases([marked], files, f"#case={quote(MARKUP)}", hosts={MARKUP: {}}, started=MARKUP)
+    for place in [".log", ".name", "h3 a", ".reason", ".hint", ".command pre", ".kind", "#grid th"]:
         assert MARKUP in page.texts(place), place
-    assert page.texts(".counters td") == [
-        MARKUP,
-        "18,446,744,073,709,551,617",
-        "absent",
-    ]
+    assert page.texts(".counters td") == [MARKUP, "18,446,744,073,709,551,617", "absent"]
     assert (page.texts("img"), len(page.texts("script"))) == ([], 2)
     assert page.driver.title == "fabcheck: Failed"
 
 
 def test_the_policy_forbids_markup_from_strings_and_requests(open_cases):
     page = open_cases(MATRIX)
-    assert (
-        page.js("try { document.body.innerHTML = 'x' } catch (e) { return e.name }")
-        == "TypeError"
-    )
-    assert (
-        page.js("return fetch('data:,x').then(() => 'fetched', () => 'refused')")
-        == "refused"
-    )
-    assert any(
-        "Content Security Policy" in e["message"]
-        for e in page.driver.get_log("browser")
-    )
+    assert page.js("try { document.body.innerHTML = 'x' } catch (e) { return e.name }") == "TypeError"
+    assert page.js("return fetch('data:,x').then(() => 'fetched', () => 'refused')") == "refused"
+    assert any("Content Security Policy" in e["message"] for e in page.driver.get_log("browser"))
 
 
 @pytest.mark.parametrize(
     ("cases", "planned", "word"),
-    [
-        ([case("a")], 2, "Incomplete"),
-        ([case("a", "skip")], 1, "Nothing ran"),
-        ([], 0, "Nothing ran"),
-    ],
+    [([case("a")], 2, "Incomplete"), ([case("a", "skip")], 1, "Nothing ran"), ([], 0, "Nothing ran")],
 )
 def test_the_banner_is_not_green_without_a_whole_run(open_cases, cases, planned, word):
-    green = (
-        open_cases([case("a")])
-        .find("#banner")
-        .value_of_css_property("background-color")
-    )
+    green = open_cases([case("a")]).find("#banner").value_of_css_property("background-color")
     page = open_cases(cases, planned=planned)
     assert (page.text("h1"), page.find("#caveat").is_displayed()) == (word, True)
     assert page.find("#banner").value_of_css_property("background-color") != green
@@ -211,18 +146,11 @@ def test_plots_keep_emulated_speeds_apart_and_leave_out_failures(open_cases):
             measured("e", 64, 7000, verdict="fail"),
         ]
     )
-    assert page.texts("figcaption") == [
-        "Bandwidth, MB/s ",
-        "Protocol ",
-        "Bandwidth, MB/s emulated",
-    ]
+    assert page.texts("figcaption") == ["Bandwidth, MB/s ", "Protocol ", "Bandwidth, MB/s emulated"]
     real = ["efa, 64 B: 20 MB/s, 2 results", "efa, 1 MiB: 900 MB/s, 1 result"]
     assert page.texts(".plot:first-child title") == real
     assert "not of EFA" in page.text(".plot:last-child .note")
-    assert page.texts(".unsure title") == [
-        "medium, 1 MiB: 1 case",
-        "longcts, 1 MiB: 1 case",
-    ]
+    assert page.texts(".unsure title") == ["medium, 1 MiB: 1 case", "longcts, 1 MiB: 1 case"]
     page.follow(page.find(".sure"))
     assert page.text("h3 a") == "a"
 
@@ -236,19 +164,9 @@ def test_light_and_dark(open_cases):
 
 def test_ten_thousand_cases_stay_within_reach(open_cases):
     def one(n):
-        keys = {
-            "programs": {"client": program("log")},
-            "trace": "trace",
-            "protocol": ["eager"],
-        }
+        keys = {"programs": {"client": program("log")}, "trace": "trace", "protocol": ["eager"]}
         keys["results"] = [{"bytes": n, "mb_per_sec": n + 1}]
-        return case(
-            f"case-{n:05}",
-            "fail" if n == 9999 else "pass",
-            f"t{n % 7}",
-            f"v{n % 9}",
-            **keys,
-        )
+        return case(f"case-{n:05}", "fail" if n == 9999 else "pass", f"t{n % 7}", f"v{n % 9}", **keys)
 
     files = {"log": "a line\n" * 5, "trace": trace("CTS", ["client", "server"] * 300)}
     page = open_cases([one(n) for n in range(10_000)], files)

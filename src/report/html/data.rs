@@ -8,9 +8,9 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::evidence::{self, Evidence};
-use super::overview::{Grid, Place};
 use crate::expr::Check;
 use crate::record::{CaseRecord, Run, Verdict};
+use crate::report::overview::{Grid, Place};
 use crate::report::printable;
 use crate::side::Side;
 

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use crate::record::{CaseRecord, Run, Verdict, folder};
-use crate::report::printable;
+use crate::record::{Run, folder};
+use crate::report::{printable, went_wrong};
 use crate::side::Sides;
 use crate::trace::{Packet, Trace};
 
@@ -24,10 +24,6 @@ const TRACES_READ_BYTES: usize = 256 << 20;
 pub struct Evidence {
     pub logs: Sides<Value>,
     pub trace: Value,
-}
-
-pub fn went_wrong(case: &CaseRecord) -> bool {
-    matches!(case.verdict, Verdict::Fail | Verdict::Error)
 }
 
 /// One for each case. Those that went wrong are served first.

@@ -5,7 +5,6 @@
 
 mod data;
 mod evidence;
-pub(super) mod overview;
 
 use std::path::Path;
 
@@ -13,8 +12,8 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use sha2::{Digest, Sha256};
 
-use self::overview::{EMULATED, Headline};
-use super::junit::save;
+use super::overview::{EMULATED, Headline};
+use super::save;
 use crate::error::{Result, Status};
 use crate::record::Run;
 

@@ -94,7 +94,7 @@ impl Grid {
     pub fn of(run: &Run) -> Self {
         let places: Vec<_> = run.cases.iter().map(|case| Place::of(case, run)).collect();
         let row_of: Vec<_> = places.iter().map(Place::row).collect();
-        let wrong: Vec<_> = run.cases.iter().map(super::evidence::went_wrong).collect();
+        let wrong: Vec<_> = run.cases.iter().map(super::went_wrong).collect();
         let rows = choose(row_of.iter(), &wrong, MOST_ROWS);
         let columns = choose(places.iter().map(|place| &place.libfabric), &wrong, MOST_COLUMNS);
         let cell =
