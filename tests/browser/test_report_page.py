@@ -54,7 +54,7 @@ def test_a_real_failure_shows_all_its_evidence(fabcheck, open_run, tmp_path):
 def test_a_cell_of_the_grid_filters_the_cases(open_cases):
     page = open_cases(MATRIX)
     assert page.texts("#grid .version") == ["libfabric1.17", "libfabric1.17 ← 2.6"]
-    assert page.texts("#grid button") == ["✓ 1 pass", "✕ 1 fail1 pass", "– 1 skip", "✓ 1 pass"]
+    assert page.texts("#grid button") == ["✓ 1 pass", "✕ 1 fail1 pass", "\u2013 1 skip", "✓ 1 pass"]
     page.find("#grid .fail").click()
     assert page.names() == ["runt", "medium"]
     assert page.text("#shown").endswith("2 cases in p5, efa, 1.17 ← 2.6")
@@ -171,7 +171,7 @@ def test_ten_thousand_cases_stay_within_reach(open_cases):
     files = {"log": "a line\n" * 5, "trace": trace("CTS", ["client", "server"] * 300)}
     page = open_cases([one(n) for n in range(10_000)], files)
     assert page.js("return document.querySelectorAll('*').length") < 4000
-    assert page.text("#shown") == "1–50 of 10,000 cases"
+    assert page.text("#shown") == "1\u201350 of 10,000 cases"
     assert (page.text("h3 a"), page.text(".log")) == ("case-09999", files["log"])
     assert "400 later packets not drawn" in page.text("#case")
     page.find("#next").click()

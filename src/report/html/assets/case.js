@@ -60,7 +60,7 @@ function drawCase(c, wanted) {
     c.retried.map((reason, index) => el("p", { class: "reason flaky" }, `Try ${index + 1} did not pass: ${reason}`)),
     c.assertions.length > 0 && part("Assertions", table(["Verdict", "Assertion", "Values"], c.assertions.map(assertionRow), "assertions")),
     c.protocol.length > 0 &&
-      part("Protocol", el("p", {}, el("b", {}, c.protocol.join(" or ")), c.protocol.length > 1 && ": the counters cannot tell these apart")),
+      el("p", {}, "The counters show ", el("b", {}, c.protocol.join(" or ")), c.protocol.length > 1 ? ", and cannot tell which." : "."),
     c.trace && part(["Packets ", emulatedMark(c.emulated)], c.trace.missing ? missing(c.trace) : sequenceDiagram(c.trace)),
     c.counters.length + c.still_counters > 0 && part(["Counters ", emulatedMark(c.emulated)], counterTable(c)),
     c.results.length > 0 && part(["Results ", emulatedMark(c.emulated)], resultTable(c)),

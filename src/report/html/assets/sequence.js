@@ -17,7 +17,7 @@ function arrowRow(arrow, index) {
     svg("text", { class: "dim", x: SEQUENCE.time, y: y + 4, "text-anchor": "end" }, (arrow.at_ns / 1e6).toFixed(3)),
     svg("path", { class: "shaft", d: arrow.local ? `M${start} ${y - 12}h${26 * ahead}V${y}H${start}` : `M${start} ${y}H${end}` }),
     arrow.local ? head(start, -ahead) : head(end, ahead),
-    svg("text", { class: "kind", x: (start + end) / 2, y: y - 5, "text-anchor": "middle" }, label),
+    svg("text", { class: "kind", x: (start + end) / 2, y: y - 6, "text-anchor": "middle" }, label),
     svg("text", { class: "dim", x: SEQUENCE.server + 14, y: y + 4 }, aside, begins && ` · ${begins[0].slice("begins ".length)}`));
 }
 
