@@ -1,10 +1,160 @@
 //! `fabcheck matrix`.
 
-use crate::error::{Error, Result, Status};
+use std::path::{Path, PathBuf};
+
+use super::list::ChoiceArgs;
+use super::run::ConditionArgs;
+use super::session::{self, SessionArgs};
+use super::site::SiteArgs;
+use crate::config::de::from_node;
+use crate::config::matrix::{Cells, MatrixFile, Pairing};
+use crate::config::workload::{Memory, word};
+use crate::config::yaml::{self, Node, Value};
+use crate::error::{InputError, Result, Status};
+use crate::matrix::{Matrix, shard};
+use crate::plan::Case;
+use crate::record::shell_line;
+use crate::report::printable;
+use crate::report::terminal::{note, say};
+
+const AXES: &str = "Axes, each in place of the file's";
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// A matrix file, suites to run in place of its own, or both
+    #[arg(value_name = "FILE", default_value = "matrix.yaml")]
+    files: Vec<PathBuf>,
+    #[command(flatten)]
+    site: SiteArgs,
+    #[command(flatten)]
+    choice: ChoiceArgs,
+    #[command(flatten)]
+    overrides: ConditionArgs,
+    #[command(flatten)]
+    session: SessionArgs,
+    /// Add cells, such as instance_type=p5,memory=cuda
+    #[arg(long, value_name = "CELLS", value_parser = cells)]
+    include: Vec<(String, Cells)>,
+    /// Leave cells out, such as provider=shm,pairing=mixed
+    #[arg(long, value_name = "CELLS", value_parser = cells)]
+    exclude: Vec<(String, Cells)>,
+    /// Print a job matrix for GitHub Actions, and run nothing [default: a job for each instance type]
+    #[arg(long, value_name = "JOBS", num_args = 0..=1, require_equals = true, conflicts_with = "shard")]
+    github_matrix: Option<Option<usize>>,
 
-pub fn execute(_: Args) -> Result<Status> {
-    Err(Error::usage("this command is not built yet"))
+    /// Such as p5,c5n.18xlarge
+    #[arg(long, value_name = "TYPES", value_delimiter = ',', value_parser = filled, help_heading = AXES)]
+    instance_type: Vec<String>,
+    /// Such as efa,tcp,shm
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', value_parser = filled, help_heading = AXES)]
+    provider: Vec<String>,
+    /// The builds of both sides. Each is a name from the file, `system`, NAME=PREFIX or a prefix
+    #[arg(long, value_name = "BUILDS", value_delimiter = ',', help_heading = AXES)]
+    libfabric: Vec<String>,
+    /// The server's builds
+    #[arg(long, value_name = "BUILDS", value_delimiter = ',', help_heading = AXES)]
+    server_libfabric: Vec<String>,
+    /// The client's builds
+    #[arg(long, value_name = "BUILDS", value_delimiter = ',', help_heading = AXES)]
+    client_libfabric: Vec<String>,
+    /// Only pairs whose builds are the `same`, or `mixed`
+    #[arg(long, value_name = "WHICH", value_parser = one_of::<Pairing>, help_heading = AXES)]
+    pairing: Option<Pairing>,
+    /// Of host, cuda and neuron
+    #[arg(long, value_name = "KINDS", value_delimiter = ',', value_parser = one_of::<Memory>, help_heading = AXES)]
+    memory: Vec<Memory>,
+    /// One value of the `env` axis: a name from the file, `default`, or 'NAME=VALUE ...'
+    #[arg(long, value_name = "ENV", help_heading = AXES)]
+    environment: Vec<String>,
+}
+
+/// Keeps the text, for the command that runs a case again.
+fn cells(text: &str) -> Result<(String, Cells), String> {
+    Ok((text.to_owned(), text.parse()?))
+}
+
+fn filled(text: &str) -> Result<String, &'static str> {
+    Some(text.trim().to_owned()).filter(|text| !text.is_empty()).ok_or("it is empty")
+}
+
+fn one_of<T: serde::de::DeserializeOwned>(text: &str) -> Result<T, InputError> {
+    from_node(Node { line: 1, value: Value::Text(text.to_owned()) })
+}
+
+impl Args {
+    fn matrix(&self) -> Result<Matrix, InputError> {
+        let parsed = |flags: &[(String, Cells)]| flags.iter().map(|(_, cells)| cells.clone()).collect();
+        let mut matrix = Matrix {
+            axes: Cells {
+                instance_type: self.instance_type.clone(),
+                provider: self.provider.clone(),
+                libfabric: self.libfabric.clone(),
+                server_libfabric: self.server_libfabric.clone(),
+                client_libfabric: self.client_libfabric.clone(),
+                pairing: self.pairing,
+                memory: self.memory.clone(),
+                env: self.environment.clone(),
+                ..Cells::default()
+            },
+            include: parsed(&self.include),
+            exclude: parsed(&self.exclude),
+            overrides: self.overrides.overrides(),
+            ..Matrix::default()
+        };
+        for path in &self.files {
+            let Some(file) = read_unless_suite(path)? else {
+                matrix.suites.push(path.clone());
+                continue;
+            };
+            if let Some(first) = matrix.path.replace(path.clone()) {
+                let cause = format!("it has no `cases`, so it is a matrix file, and so is {}", first.display());
+                return Err(InputError::new(cause).in_file(path).cure("Give one matrix file."));
+            }
+            matrix.file = file;
+        }
+        Ok(matrix)
+    }
+
+    /// The words that plan the same cases again.
+    fn words(&self) -> Vec<String> {
+        let texts = |flags: &[(String, Cells)]| flags.iter().map(|(text, _)| text.clone()).collect();
+        let flags = [
+            ("instance-type", self.instance_type.clone()),
+            ("provider", self.provider.clone()),
+            ("libfabric", self.libfabric.clone()),
+            ("server-libfabric", self.server_libfabric.clone()),
+            ("client-libfabric", self.client_libfabric.clone()),
+            ("pairing", self.pairing.iter().map(word).collect()),
+            ("memory", self.memory.iter().map(word).collect()),
+            ("environment", self.environment.clone()),
+            ("include", texts(&self.include)),
+        ];
+        let axes = flags.iter().flat_map(|(flag, values)| values.iter().map(move |value| format!("--{flag}={value}")));
+        let files = self.files.iter().map(|file| file.display().to_string());
+        files.chain(axes).chain(self.site.words()).chain(self.overrides.words()).collect()
+    }
+}
+
+fn read_unless_suite(path: &Path) -> Result<Option<MatrixFile>, InputError> {
+    if path.is_dir() {
+        return Ok(None);
+    }
+    let dir = path.parent().unwrap_or(path);
+    yaml::load(path, |root| root.get("cases").is_none().then(|| MatrixFile::from_tree(root, dir)).transpose())
+}
+
+pub fn execute(args: Args) -> Result<Status> {
+    let expansion = args.matrix()?.expand()?;
+    expansion.gaps.iter().for_each(|gap| note(printable(&format!("warning: {gap}"))));
+    let cases = args.choice.apply(expansion.cases);
+    if let Some(jobs) = args.github_matrix {
+        if cases.is_empty() {
+            return Ok(Status::NothingRan);
+        }
+        say(shard::github_matrix(&cases, jobs)?);
+        return Ok(Status::Held);
+    }
+    let words = shell_line(args.words());
+    let again = |case: &Case| format!("fabcheck matrix {words} {}", session::select(case));
+    session::execute(&cases, args.site.load()?, &args.session, &again)
 }

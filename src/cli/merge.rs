@@ -1,10 +1,33 @@
 //! `fabcheck merge`.
 
-use crate::error::{Error, Result, Status};
+use std::path::PathBuf;
+
+use super::session::{ReportArgs, new_run_dir};
+use crate::error::{Result, Status};
+use crate::matrix::merge::Merge;
+use crate::report::printable;
+use crate::report::terminal::{Terminal, note};
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// The run folder of every shard
+    #[arg(value_name = "SHARD_DIR", required = true)]
+    shards: Vec<PathBuf>,
+    /// The run folder of the whole [default: a new one in fabcheck-runs]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    #[command(flatten)]
+    reports: ReportArgs,
+}
 
-pub fn execute(_: Args) -> Result<Status> {
-    Err(Error::usage("this command is not built yet"))
+pub fn execute(args: Args) -> Result<Status> {
+    args.reports.clear()?;
+    let merge = Merge::read(&args.shards)?;
+    merge.gaps.iter().for_each(|gap| note(format_args!("warning: {gap}")));
+    let dir = args.out.map_or_else(new_run_dir, Ok)?;
+    let mut terminal = Terminal::new(0, true);
+    let folder = merge.write(&dir, |lost| note(printable(&format!("warning: cannot copy {lost}"))))?;
+    folder.run().cases.iter().for_each(|case| terminal.finished(case, &dir));
+    terminal.summary(folder.run(), &dir);
+    args.reports.write(folder.run(), &dir).map(|()| folder.run().tally().status())
 }

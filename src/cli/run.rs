@@ -28,12 +28,19 @@ pub struct Args {
 
 #[derive(clap::Args, Clone, Default)]
 pub struct OverrideArgs {
-    /// Set a variable on both sides, over the suite's own
-    #[arg(long, short = 'e', value_name = "NAME=VALUE", value_parser = env::assignment)]
-    env: Vec<(String, String)>,
     /// Use the libfabric build with this prefix on the hosts
     #[arg(long, value_name = "PREFIX")]
     libfabric: Option<PathBuf>,
+    #[command(flatten)]
+    conditions: ConditionArgs,
+}
+
+/// The overrides that are no axis of a matrix.
+#[derive(clap::Args, Clone, Default)]
+pub struct ConditionArgs {
+    /// Set a variable on both sides, over the suite's own
+    #[arg(long, short = 'e', value_name = "NAME=VALUE", value_parser = env::assignment)]
+    env: Vec<(String, String)>,
     /// Give every case this timeout
     #[arg(long, value_name = "TIME")]
     timeout: Option<Time>,
@@ -44,24 +51,34 @@ pub struct OverrideArgs {
 
 impl OverrideArgs {
     pub fn overrides(&self) -> Overrides {
-        Overrides {
-            env: self.env.iter().cloned().collect(),
-            // Programs start in the host's home folder, where a relative path means something else.
-            libfabric: self
-                .libfabric
-                .as_ref()
-                .map(|prefix| std::path::absolute(prefix).unwrap_or_else(|_| prefix.clone()).display().to_string()),
-            timeout: self.timeout.map(|time| time.0),
-            retries: self.retries,
-        }
+        // Programs start in the host's home folder, where a relative path means something else.
+        let absolute = |prefix: &PathBuf| std::path::absolute(prefix).unwrap_or_else(|_| prefix.clone());
+        let libfabric = self.libfabric.as_ref().map(|prefix| absolute(prefix).display().to_string());
+        Overrides { libfabric, ..self.conditions.overrides() }
     }
 
     /// The flags that bear on a verdict, for a command to print.
     pub fn words(&self) -> Vec<String> {
+        let libfabric =
+            self.libfabric.iter().flat_map(|prefix| ["--libfabric".to_owned(), prefix.display().to_string()]);
+        self.conditions.words().into_iter().chain(libfabric).collect()
+    }
+}
+
+impl ConditionArgs {
+    pub fn overrides(&self) -> Overrides {
+        Overrides {
+            env: self.env.iter().cloned().collect(),
+            timeout: self.timeout.map(|time| time.0),
+            retries: self.retries,
+            ..Overrides::default()
+        }
+    }
+
+    pub fn words(&self) -> Vec<String> {
         let env = self.env.iter().map(|(name, value)| ("--env", format!("{name}={value}")));
-        let libfabric = self.libfabric.iter().map(|prefix| ("--libfabric", prefix.display().to_string()));
         let timeout = self.timeout.iter().map(|time| ("--timeout", format!("{:?}", time.0)));
-        env.chain(libfabric).chain(timeout).flat_map(|(flag, value)| [flag.to_owned(), value]).collect()
+        env.chain(timeout).flat_map(|(flag, value)| [flag.to_owned(), value]).collect()
     }
 }
 

@@ -1,15 +1,21 @@
-//! Takes planned cases through a run: hosts, the run folder, the terminal and JUnit.
+//! Takes planned cases through a run: the shard, the hosts, the run folder and the reports.
 
-use std::path::PathBuf;
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use indexmap::IndexSet;
 
 use super::{cancel_on_signals, list};
 use crate::config::hosts::Site;
 use crate::config::workload::word;
 use crate::error::{Error, Result, Status};
+use crate::matrix::fingerprint;
+use crate::matrix::resume::Earlier;
+use crate::matrix::shard::Shard;
 use crate::plan::{self, Case, Wiring};
-use crate::record::folder::Folder;
-use crate::record::{ProgramRecord, Run, shell_line};
-use crate::report::terminal::{Terminal, say};
+use crate::record::folder::{self, Folder};
+use crate::record::{ProgramRecord, Run, ShardRecord, shell_line};
+use crate::report::terminal::{Terminal, note, say};
 use crate::report::{junit, printable};
 use crate::run::{self, Event, Pool};
 use crate::side::Side;
@@ -20,11 +26,19 @@ const RUNS: &str = "fabcheck-runs";
 #[derive(clap::Args, Clone)]
 pub struct SessionArgs {
     /// The run folder [default: a new one in fabcheck-runs]
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, value_name = "DIR", group = "folder")]
     pub out: Option<PathBuf>,
-    /// Also write JUnit XML
-    #[arg(long, value_name = "FILE")]
-    pub junit: Option<PathBuf>,
+    /// Finish the run in this folder, or start it there. No case that was judged runs again
+    #[arg(long, value_name = "DIR", group = "folder")]
+    resume: Option<PathBuf>,
+    /// Like --resume, and also run the failures again. One that then passes is flaky
+    #[arg(long, value_name = "DIR", group = "folder")]
+    rerun_failed: Option<PathBuf>,
+    /// Run only part I of N. `fabcheck merge` joins the parts
+    #[arg(long, value_name = "I/N")]
+    shard: Option<Shard>,
+    #[command(flatten)]
+    reports: ReportArgs,
     /// Cases at once on each pair. One that asserts on counters still runs alone
     #[arg(long, short = 'j', value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=256))]
     pub jobs: u16,
@@ -36,6 +50,62 @@ pub struct SessionArgs {
     pub quiet: bool,
 }
 
+#[derive(clap::Args, Clone)]
+pub struct ReportArgs {
+    /// Also write JUnit XML
+    #[arg(long, value_name = "FILE")]
+    junit: Option<PathBuf>,
+}
+
+type Writer = fn(&Run, &Path, &Path) -> Result<()>;
+
+impl ReportArgs {
+    fn wanted(&self) -> impl Iterator<Item = (&PathBuf, Writer)> {
+        let all: [(_, Writer); 1] = [(&self.junit, junit::write)];
+        all.into_iter().filter_map(|(file, write)| Some((file.as_ref()?, write)))
+    }
+
+    /// A green file from an earlier run must not stand for one that never got as far as writing it.
+    pub fn clear(&self) -> Result<()> {
+        let mut stale = self.wanted().map(|(file, _)| file).filter(|file| file.is_file());
+        stale.try_for_each(|file| std::fs::write(file, "").map_err(Error::writing(file)))
+    }
+
+    /// Writes each that can be written.
+    pub fn write(&self, run: &Run, dir: &Path) -> Result<()> {
+        self.wanted().map(|(file, write)| write(run, dir, file)).collect::<Vec<_>>().into_iter().collect()
+    }
+}
+
+impl SessionArgs {
+    fn dir(&self) -> Option<&PathBuf> {
+        self.out.as_ref().or(self.resume.as_ref()).or(self.rerun_failed.as_ref())
+    }
+
+    /// What stands of the run that this one continues, if it continues one.
+    fn earlier(&self, plan: &[(usize, &Case)], shard: Option<&ShardRecord>) -> Result<Option<Earlier>> {
+        let Some(dir) = self.resume.as_ref().or(self.rerun_failed.as_ref()) else { return Ok(None) };
+        if self.resume.is_some() && !dir.join(folder::FILE).exists() {
+            note(format_args!("There is no run in {} yet, so it starts from the beginning.", dir.display()));
+            return Ok(None);
+        }
+        let stored = folder::load(&dir.join(folder::FILE))?;
+        let earlier = Earlier::new(stored, plan, shard, self.rerun_failed.is_some()).map_err(|e| e.in_file(dir))?;
+        let standing = earlier.standing().len();
+        let changed = if earlier.changed > 0 {
+            format!(", {} of them because they changed", earlier.changed)
+        } else {
+            String::new()
+        };
+        note(format_args!(
+            "{standing} of {} cases stand, and {} will run{changed}.",
+            plan.len(),
+            plan.len() - standing
+        ));
+        Ok(Some(earlier))
+    }
+}
+
 /// The flag that selects just this case.
 pub fn select(case: &Case) -> String {
     format!("-k{}{}", if case.name.starts_with('-') { "=" } else { " " }, shell_line([&case.name]))
@@ -43,41 +113,101 @@ pub fn select(case: &Case) -> String {
 
 /// `again` gives the command that runs just one case.
 pub fn execute(cases: &[Case], site: Site, args: &SessionArgs, again: &dyn Fn(&Case) -> String) -> Result<Status> {
+    if !args.dry_run {
+        args.reports.clear()?;
+        // Nor may an earlier shard be merged in place of one that never started.
+        args.out.iter().filter(|_| args.shard.is_some()).try_for_each(|dir| folder::retire(dir))?;
+    }
     if cases.is_empty() {
         return Ok(Status::NothingRan);
     }
+    let plan = args.shard.map_or_else(|| cases.iter().enumerate().collect(), |shard| shard.take(cases));
+    let shard = args.shard.map(|shard| shard.record(cases));
+    let earlier = args.earlier(&plan, shard.as_ref())?;
+    let standing = earlier.as_ref().map(Earlier::standing).unwrap_or_default();
+    let rest: Vec<Case> = plan
+        .iter()
+        .filter(|(_, case)| !standing.contains(case.name.as_str()))
+        .map(|(_, case)| (*case).clone())
+        .collect();
     if args.dry_run {
-        list::warn_of_unknown_counters(cases);
-        cases.iter().for_each(describe);
+        list::warn_of_unknown_counters(&rest);
+        rest.iter().for_each(describe);
         return Ok(Status::Held);
     }
-    // A green file from an earlier run must not stand for one that never got as far as writing it.
-    if let Some(file) = args.junit.as_ref().filter(|file| file.is_file()) {
-        std::fs::write(file, "").map_err(Error::writing(file))?;
-    }
-    let cancel = cancel_on_signals()?;
-    let site = site::open(site, &cancel)?;
-    let pool = Pool::connect(&site.hosts, &cancel)?;
-    plan::check_counters(cases, &pool.counter_names(&cancel)?)?;
+    let session = Session { args, plan, shard, earlier, rest };
+    if session.plan.is_empty() { session.store_empty() } else { session.run(site, again) }
+}
 
-    let dir = args.out.clone().map_or_else(new_run_dir, Ok)?;
-    let mut folder = Folder::create(&dir, Run::new(pool.records(), cases.len()))?;
-    let mut terminal = Terminal::new(cases.len(), args.quiet);
-    let ran = run::all(cases, &pool, args.jobs.into(), &cancel, |event| {
-        match event {
-            Event::Started(case) => terminal.started(&case.name),
-            Event::Waiting(case, host) => terminal.waiting(&case.name, &host),
-            Event::Finished(case, mut outcome) => {
-                outcome.record.again = again(case);
-                terminal.finished(folder.add(*outcome)?, &dir);
+struct Session<'a> {
+    args: &'a SessionArgs,
+    /// The cases of this run or shard, each with its position in the whole plan.
+    plan: Vec<(usize, &'a Case)>,
+    shard: Option<ShardRecord>,
+    earlier: Option<Earlier>,
+    /// Those of the plan that are still to run.
+    rest: Vec<Case>,
+}
+
+impl Session<'_> {
+    fn dir(&self) -> Result<PathBuf> {
+        self.args.dir().cloned().map_or_else(new_run_dir, Ok)
+    }
+
+    /// An empty shard needs no host, and leaves a folder so that the merge can tell it from a lost one.
+    fn store_empty(self) -> Result<Status> {
+        let dir = self.dir()?;
+        let mut folder = Folder::create(&dir, Run { shard: self.shard, ..Run::new(Default::default(), 0) })?;
+        folder.finish(std::iter::empty())?;
+        say(format_args!("This shard has no case: the others have them all. Stored in {}", dir.display()));
+        self.args.reports.write(folder.run(), &dir).map(|()| Status::Held)
+    }
+
+    fn run(mut self, site: Site, again: &dyn Fn(&Case) -> String) -> Result<Status> {
+        let Self { args, ref plan, ref rest, .. } = self;
+        // With nothing left to run, one pair still shows that these are the hosts of the stored run.
+        let needed = if rest.is_empty() { std::slice::from_ref(plan[0].1) } else { rest };
+        let types: IndexSet<_> = needed.iter().filter_map(|case| case.instance_type.clone()).collect();
+        let cancel = cancel_on_signals()?;
+        let site = site::open(wanting(site, &Vec::from_iter(types)), &cancel)?;
+        let pool = Pool::connect(&site.hosts, &cancel)?;
+        run::check_instance_types(rest, &pool)?;
+        plan::check_counters(rest, &pool.counter_names(&cancel)?)?;
+
+        let dir = self.dir()?;
+        let mut start = Run { shard: self.shard, ..Run::new(pool.records(), plan.len()) };
+        self.earlier.iter_mut().try_for_each(|earlier| earlier.carry_into(&mut start)).map_err(|e| e.in_file(&dir))?;
+        let mut folder = Folder::create(&dir, start)?;
+        let mut terminal = Terminal::new(rest.len(), args.quiet);
+        let positions: HashMap<_, _> = plan.iter().map(|(position, case)| (&case.name, *position)).collect();
+        let ran = run::all(rest, &pool, args.jobs.into(), &cancel, |event| {
+            match event {
+                Event::Started(case) => terminal.started(&case.name),
+                Event::Waiting(case, host) => terminal.waiting(&case.name, &host),
+                Event::Finished(case, mut outcome) => {
+                    let record = &mut outcome.record;
+                    (record.again, record.position, record.fingerprint) =
+                        (again(case), positions[&case.name], fingerprint(case));
+                    self.earlier.iter().for_each(|earlier| earlier.recall(record));
+                    terminal.finished(folder.add(*outcome)?, &dir);
+                }
             }
-        }
-        Ok(())
-    });
-    let stored = folder.finish(cases.iter().map(|case| case.name.as_str()));
-    let reported = args.junit.as_ref().map_or(Ok(()), |file| junit::write(folder.run(), &dir, file));
-    terminal.summary(folder.run(), &dir);
-    ran.and(stored).and(reported).map(|()| folder.run().tally().status())
+            Ok(())
+        });
+        let stored = folder.finish(plan.iter().map(|(_, case)| case.name.as_str()));
+        let reported = args.reports.write(folder.run(), &dir);
+        terminal.summary(folder.run(), &dir);
+        ran.and(stored).and(reported).map(|()| folder.run().tally().status())
+    }
+}
+
+fn wanting(mut site: Site, instance_types: &[String]) -> Site {
+    if let Site::Lab(options) = &mut site
+        && options.instance_types.is_empty()
+    {
+        options.instance_types = instance_types.to_vec();
+    }
+    site
 }
 
 /// A folder named after the time, which no other run has taken.

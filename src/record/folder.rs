@@ -45,14 +45,7 @@ impl Folder {
     /// Starts from `run`, whose cases, if it has any, are those that `dir` already holds. Any
     /// other run in `dir` is kept, under `earlier/`.
     pub fn create(dir: &Path, run: Run) -> Result<Self> {
-        let lock = fs::create_dir_all(dir).and_then(|()| File::open(dir)).map_err(Error::writing(dir))?;
-        // Other errors come from file systems without locks, which are no reason not to run.
-        if flock(&lock, FlockOperation::NonBlockingLockExclusive) == Err(rustix::io::Errno::WOULDBLOCK) {
-            return Err(InputError::new("another run is writing this folder")
-                .in_file(dir)
-                .cure("Give this one its own --out.")
-                .into());
-        }
+        let lock = lock(dir)?;
         if run.cases.is_empty() && dir.join(FILE).exists() {
             set_aside(dir).map_err(Error::writing(dir))?;
         }
@@ -108,6 +101,27 @@ impl Folder {
     }
 }
 
+fn lock(dir: &Path) -> Result<File> {
+    let lock = fs::create_dir_all(dir).and_then(|()| File::open(dir)).map_err(Error::writing(dir))?;
+    // Other errors come from file systems without locks, which are no reason not to run.
+    if flock(&lock, FlockOperation::NonBlockingLockExclusive) == Err(rustix::io::Errno::WOULDBLOCK) {
+        return Err(InputError::new("another run is writing this folder")
+            .in_file(dir)
+            .cure("Give this one its own --out.")
+            .into());
+    }
+    Ok(lock)
+}
+
+/// Moves the run in `dir`, if it has one, under `earlier/`.
+pub fn retire(dir: &Path) -> Result<()> {
+    if dir.join(FILE).exists() {
+        let _lock = lock(dir)?;
+        set_aside(dir).map_err(Error::writing(dir))?;
+    }
+    Ok(())
+}
+
 fn line(record: &CaseRecord, first: bool) -> io::Result<String> {
     Ok(format!("{}\n{}", if first { "" } else { "," }, serde_json::to_string(record)?))
 }
@@ -117,6 +131,7 @@ fn write_whole(dir: &Path, run: &Run) -> io::Result<(File, u64)> {
     let head = Run {
         fabcheck: run.fabcheck.clone(),
         started: run.started.clone(),
+        shard: run.shard.clone(),
         hosts: run.hosts.clone(),
         cases: Vec::new(),
         ..*run

@@ -33,9 +33,23 @@ pub struct Run {
     pub complete: bool,
     /// How many cases it set out to run.
     pub planned: usize,
+    /// Set if it is one part of a larger plan.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shard: Option<ShardRecord>,
     pub hosts: IndexMap<String, HostRecord>,
     /// Last, so that a case can be appended to the file.
     pub cases: Vec<CaseRecord>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ShardRecord {
+    /// From 1 to `count`.
+    pub number: usize,
+    pub count: usize,
+    /// A digest of the whole plan, which all its shards have in common.
+    pub plan: String,
+    /// How many cases the whole plan has.
+    pub total: usize,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -98,6 +112,10 @@ pub struct CaseRecord {
     pub expected_failure: bool,
     /// The file of its packets, relative to the run folder.
     pub trace: Option<String>,
+    /// Its place in the whole plan, from 0.
+    pub position: usize,
+    /// A digest of what it ran and asserted.
+    pub fingerprint: String,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -135,8 +153,25 @@ impl Run {
             emulated: hosts.values().any(|host| host.emulated),
             complete: false,
             planned,
+            shard: None,
             hosts,
             cases: Vec::new(),
+        }
+    }
+
+    /// Takes over the hosts of `other`, for its `cases`. A host whose name is taken here by a
+    /// different one is renamed, as `a#2`.
+    pub fn adopt_hosts(&mut self, other: &Run, cases: &mut [CaseRecord]) {
+        let mut names = BTreeMap::new();
+        for (name, host) in &other.hosts {
+            let mut candidates = [name.clone()].into_iter().chain((2..).map(|number| format!("{name}#{number}")));
+            let free = candidates.find(|name| self.hosts.get(name).is_none_or(|own| own == host)).unwrap_or_default();
+            self.hosts.insert(free.clone(), host.clone());
+            names.insert(name, free);
+        }
+        self.emulated |= other.emulated;
+        for case in cases {
+            case.hosts = Sides::from_fn(|side| names.get(&case.hosts[side]).unwrap_or(&case.hosts[side]).clone());
         }
     }
 

@@ -8,6 +8,7 @@ mod prepare;
 mod queue;
 pub mod settle;
 
+use std::collections::{BTreeSet, HashSet};
 use std::sync::mpsc;
 use std::thread;
 
@@ -15,7 +16,7 @@ pub use self::pool::Pool;
 use self::queue::Queue;
 use crate::cancel::Cancel;
 use crate::config::hosts::Pair;
-use crate::error::Result;
+use crate::error::{InputError, Result};
 use crate::plan::Case;
 use crate::record::Verdict;
 use crate::record::folder::Outcome;
@@ -58,18 +59,37 @@ pub fn all<'a>(
     consumed?;
     cancel.check()?;
     for case in queue.into_rest() {
-        let suited = |pair| case.instance_type.is_none() || case.instance_type == pool.instance_type(pair);
-        let outcome = match lost.iter().find(|(pair, _)| suited(pair)) {
-            Some((_, cause)) => case::unrun(case, Verdict::Error, format!("no pair is left to run it: {cause}")),
-            None => case::unrun(
-                case,
-                Verdict::Skip,
-                format!("no pair of hosts is of type {}", case.instance_type.as_deref().unwrap_or_default()),
-            ),
+        let reason = match lost.iter().find(|(pair, _)| suits(pool, pair, case)) {
+            Some((_, cause)) => format!("no pair is left to run it: {cause}"),
+            None => no_pair(case),
         };
+        let outcome = case::unrun(case, Verdict::Error, reason);
         consume(Event::Finished(case, Box::new(outcome)))?;
     }
     Ok(())
+}
+
+fn suits(pool: &Pool, pair: &Pair, case: &Case) -> bool {
+    case.instance_type.is_none()
+        || Queue::key(case.instance_type.as_deref()) == Queue::key(pool.instance_type(pair).as_deref())
+}
+
+fn no_pair(case: &Case) -> String {
+    format!("no pair of hosts is of the instance type {}", case.instance_type.as_deref().unwrap_or_default())
+}
+
+/// Refuses, before any time is spent, a plan with an instance type that no pair has.
+pub fn check_instance_types(cases: &[Case], pool: &Pool) -> Result<(), InputError> {
+    let mut seen = HashSet::new();
+    let mut one_of_each = cases.iter().filter(|case| seen.insert(&case.instance_type));
+    let Some(case) = one_of_each.find(|case| !pool.pairs().iter().any(|pair| suits(pool, pair, case))) else {
+        return Ok(());
+    };
+    let present: BTreeSet<_> = pool.pairs().iter().filter_map(|pair| pool.instance_type(pair)).collect();
+    let present: Vec<_> = present.into_iter().collect();
+    let narrow =
+        if present.is_empty() { String::new() } else { format!(", or give --instance-type {}", present.join(",")) };
+    Err(InputError::new(no_pair(case)).cure(format!("Add two hosts with that `instance_type`{narrow}.")))
 }
 
 /// Runs cases on one pair until there are none for it, or it cannot be reached any more.

@@ -6,6 +6,7 @@ use crate::config::suite::Capability;
 use crate::config::workload::word;
 use crate::error::Result;
 use crate::host::{Host, Probe};
+use crate::matrix;
 use crate::plan::Case;
 use crate::profiles::{self, Profile};
 use crate::record::Verdict;
@@ -38,7 +39,21 @@ pub fn probe(case: &Case, side: Side, host: &Host, env: &Env, cancel: &Cancel) -
             "the libfabric in {prefix} was asked for, but {found}. The prefix must hold lib/libfabric.so.1"
         )));
     }
+    if let Some((build, found)) = case.axes.get(&matrix::libfabric_key(side)).zip(probe.libfabric.as_ref())
+        && belies(build, &found.version)
+    {
+        return Err(host.fault(format!(
+            "the build named {build} is libfabric {} ({}). Give the right one with --libfabric {build}=PREFIX",
+            found.version, found.path
+        )));
+    }
     Ok(Some(probe))
+}
+
+/// Whether a build is named like a version that it is not. `1.22` and `1.22.0` fit `1.22.0amzn1.0`.
+fn belies(build: &str, version: &str) -> bool {
+    let is_version = build.contains('.') && build.split('.').all(|part| part.parse::<u32>().is_ok());
+    is_version && version.strip_prefix(build).is_none_or(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
 }
 
 /// The verdict of a case that this pair cannot run: a skip, or a failure if a host lacks what its

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crate::plan::Case;
+use crate::profiles;
 
 type Lines<'a> = BTreeMap<Option<String>, VecDeque<&'a Case>>;
 
@@ -12,7 +13,9 @@ pub struct Queue<'a>(Mutex<Lines<'a>>);
 impl<'a> Queue<'a> {
     pub fn new(cases: &'a [Case]) -> Self {
         let mut lines = Lines::new();
-        cases.iter().for_each(|case| lines.entry(case.instance_type.clone()).or_default().push_back(case));
+        cases
+            .iter()
+            .for_each(|case| lines.entry(Self::key(case.instance_type.as_deref())).or_default().push_back(case));
         Self(Mutex::new(lines))
     }
 
@@ -22,7 +25,11 @@ impl<'a> Queue<'a> {
 
     /// A pair takes what only its type can run before what any pair can.
     fn keys(instance_type: Option<&str>) -> [Option<String>; 2] {
-        [instance_type.map(str::to_owned), None]
+        [Self::key(instance_type), None]
+    }
+
+    pub fn key(instance_type: Option<&str>) -> Option<String> {
+        instance_type.map(|name| profiles::full_name(name).to_owned())
     }
 
     pub fn has_work(&self, instance_type: Option<&str>) -> bool {
