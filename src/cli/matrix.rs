@@ -17,8 +17,6 @@ use crate::record::shell_line;
 use crate::report::printable;
 use crate::report::terminal::{note, say};
 
-const AXES: &str = "Axes, each in place of the file's";
-
 #[derive(clap::Args)]
 pub struct Args {
     /// A matrix file, suites to run in place of its own, or both
@@ -41,30 +39,36 @@ pub struct Args {
     /// Print a job matrix for GitHub Actions, and run nothing [default: a job for each instance type]
     #[arg(long, value_name = "JOBS", num_args = 0..=1, require_equals = true, conflicts_with = "shard")]
     github_matrix: Option<Option<usize>>,
+    #[command(flatten)]
+    axes: Box<AxisArgs>,
+}
 
+#[derive(clap::Args)]
+#[command(next_help_heading = "Axes, each in place of the file's")]
+struct AxisArgs {
     /// Such as p5,c5n.18xlarge
-    #[arg(long, value_name = "TYPES", value_delimiter = ',', value_parser = filled, help_heading = AXES)]
+    #[arg(long, value_name = "TYPES", value_delimiter = ',', value_parser = filled)]
     instance_type: Vec<String>,
     /// Such as efa,tcp,shm
-    #[arg(long, value_name = "NAMES", value_delimiter = ',', value_parser = filled, help_heading = AXES)]
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', value_parser = filled)]
     provider: Vec<String>,
     /// The builds of both sides. Each is a name from the file, `system`, NAME=PREFIX or a prefix
-    #[arg(long, value_name = "BUILDS", value_delimiter = ',', help_heading = AXES)]
+    #[arg(long, value_name = "BUILDS", value_delimiter = ',')]
     libfabric: Vec<String>,
     /// The server's builds
-    #[arg(long, value_name = "BUILDS", value_delimiter = ',', help_heading = AXES)]
+    #[arg(long, value_name = "BUILDS", value_delimiter = ',')]
     server_libfabric: Vec<String>,
     /// The client's builds
-    #[arg(long, value_name = "BUILDS", value_delimiter = ',', help_heading = AXES)]
+    #[arg(long, value_name = "BUILDS", value_delimiter = ',')]
     client_libfabric: Vec<String>,
     /// Only pairs whose builds are the `same`, or `mixed`
-    #[arg(long, value_name = "WHICH", value_parser = one_of::<Pairing>, help_heading = AXES)]
+    #[arg(long, value_name = "WHICH", value_parser = one_of::<Pairing>)]
     pairing: Option<Pairing>,
     /// Of host, cuda and neuron
-    #[arg(long, value_name = "KINDS", value_delimiter = ',', value_parser = one_of::<Memory>, help_heading = AXES)]
+    #[arg(long, value_name = "KINDS", value_delimiter = ',', value_parser = one_of::<Memory>)]
     memory: Vec<Memory>,
     /// One value of the `env` axis: a name from the file, `default`, or 'NAME=VALUE ...'
-    #[arg(long, value_name = "ENV", help_heading = AXES)]
+    #[arg(long, value_name = "ENV")]
     environment: Vec<String>,
 }
 
@@ -86,14 +90,14 @@ impl Args {
         let parsed = |flags: &[(String, Cells)]| flags.iter().map(|(_, cells)| cells.clone()).collect();
         let mut matrix = Matrix {
             axes: Cells {
-                instance_type: self.instance_type.clone(),
-                provider: self.provider.clone(),
-                libfabric: self.libfabric.clone(),
-                server_libfabric: self.server_libfabric.clone(),
-                client_libfabric: self.client_libfabric.clone(),
-                pairing: self.pairing,
-                memory: self.memory.clone(),
-                env: self.environment.clone(),
+                instance_type: self.axes.instance_type.clone(),
+                provider: self.axes.provider.clone(),
+                libfabric: self.axes.libfabric.clone(),
+                server_libfabric: self.axes.server_libfabric.clone(),
+                client_libfabric: self.axes.client_libfabric.clone(),
+                pairing: self.axes.pairing,
+                memory: self.axes.memory.clone(),
+                env: self.axes.environment.clone(),
                 ..Cells::default()
             },
             include: parsed(&self.include),
@@ -119,14 +123,14 @@ impl Args {
     fn words(&self) -> Vec<String> {
         let texts = |flags: &[(String, Cells)]| flags.iter().map(|(text, _)| text.clone()).collect();
         let flags = [
-            ("instance-type", self.instance_type.clone()),
-            ("provider", self.provider.clone()),
-            ("libfabric", self.libfabric.clone()),
-            ("server-libfabric", self.server_libfabric.clone()),
-            ("client-libfabric", self.client_libfabric.clone()),
-            ("pairing", self.pairing.iter().map(word).collect()),
-            ("memory", self.memory.iter().map(word).collect()),
-            ("environment", self.environment.clone()),
+            ("instance-type", self.axes.instance_type.clone()),
+            ("provider", self.axes.provider.clone()),
+            ("libfabric", self.axes.libfabric.clone()),
+            ("server-libfabric", self.axes.server_libfabric.clone()),
+            ("client-libfabric", self.axes.client_libfabric.clone()),
+            ("pairing", self.axes.pairing.iter().map(word).collect()),
+            ("memory", self.axes.memory.iter().map(word).collect()),
+            ("environment", self.axes.environment.clone()),
             ("include", texts(&self.include)),
         ];
         let axes = flags.iter().flat_map(|(flag, values)| values.iter().map(move |value| format!("--{flag}={value}")));

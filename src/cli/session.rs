@@ -16,7 +16,7 @@ use crate::plan::{self, Case, Wiring};
 use crate::record::folder::{self, Folder};
 use crate::record::{ProgramRecord, Run, ShardRecord, shell_line};
 use crate::report::terminal::{Terminal, note, say};
-use crate::report::{junit, printable};
+use crate::report::{html, junit, markdown, printable};
 use crate::run::{self, Event, Pool};
 use crate::side::Side;
 use crate::site;
@@ -55,13 +55,20 @@ pub struct ReportArgs {
     /// Also write JUnit XML
     #[arg(long, value_name = "FILE")]
     junit: Option<PathBuf>,
+    /// Also write the HTML report
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+    /// Also write a Markdown summary
+    #[arg(long, value_name = "FILE")]
+    markdown: Option<PathBuf>,
 }
 
 type Writer = fn(&Run, &Path, &Path) -> Result<()>;
 
 impl ReportArgs {
     fn wanted(&self) -> impl Iterator<Item = (&PathBuf, Writer)> {
-        let all: [(_, Writer); 1] = [(&self.junit, junit::write)];
+        let all: [(_, Writer); 3] =
+            [(&self.junit, junit::write), (&self.html, html::write), (&self.markdown, markdown::write)];
         all.into_iter().filter_map(|(file, write)| Some((file.as_ref()?, write)))
     }
 
@@ -183,6 +190,7 @@ impl Session<'_> {
         let ran = run::all(rest, &pool, args.jobs.into(), &cancel, |event| {
             match event {
                 Event::Started(case) => terminal.started(&case.name),
+                Event::Waiting(..) if args.quiet && args.jobs > 1 => {}
                 Event::Waiting(case, host) => terminal.waiting(&case.name, &host),
                 Event::Finished(case, mut outcome) => {
                     let record = &mut outcome.record;

@@ -1,11 +1,11 @@
 //! Tells whether two cases, or two plans, are the same.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use crate::plan::{Case, Wiring};
+use crate::plan::Case;
 use crate::side::Sides;
 
 /// A digest of what a case runs and asserts. The timeout and the retries are left out, so that they
@@ -15,21 +15,17 @@ pub fn fingerprint(case: &Case) -> String {
     let portable = |prefix: &String| {
         Path::new(prefix).strip_prefix(&here).map_or(prefix.clone(), |rest| rest.display().to_string())
     };
-    let definition = json!([
-        env!("CARGO_PKG_VERSION"),
-        case.name,
-        case.provider,
-        Sides::from_fn(|side| case.program.argv(side, case.provider.as_deref(), &Wiring::UNKNOWN)),
-        case.env,
-        Sides::from_fn(|side| case.libfabric[side].as_ref().map(portable)),
-        case.instance_type,
-        case.requires,
-        case.assertions.iter().map(|assertion| assertion.value.text()).collect::<Vec<_>>(),
-        format!("{:?}", case.constants),
-        case.same_host,
-        case.xfail,
-    ]);
-    digest(&definition.to_string())
+    let mut definition = Case {
+        suite: PathBuf::new(),
+        line: 0,
+        libfabric: Sides::from_fn(|side| case.libfabric[side].as_ref().map(portable)),
+        timeout: Duration::ZERO,
+        retries: 0,
+        ..case.clone()
+    };
+    definition.assertions.iter_mut().for_each(|assertion| assertion.line = 0);
+    // By Debug, so that a field which a case gains later counts without being listed here.
+    digest(&format!("{} {definition:?}", env!("CARGO_PKG_VERSION")))
 }
 
 pub fn of_plan(cases: &[Case]) -> String {

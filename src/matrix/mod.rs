@@ -15,8 +15,8 @@ use std::path::PathBuf;
 
 use indexmap::IndexSet;
 
-pub use self::cells::libfabric_key;
 use self::cells::Names;
+pub use self::cells::libfabric_key;
 pub use self::fingerprint::fingerprint;
 use self::suites::Source;
 use crate::config::de::Located;

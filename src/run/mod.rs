@@ -37,7 +37,7 @@ pub fn all<'a>(
     cancel: &Cancel,
     mut consume: impl FnMut(Event<'a>) -> Result<()>,
 ) -> Result<()> {
-    let queue = Queue::new(cases);
+    let queue = Queue::new(cases, jobs > 1);
     // Bounded, so that finished logs cannot pile up behind a slow disk.
     let (emit, events) = mpsc::sync_channel(16);
     let (consumed, lost) = thread::scope(|scope| {

@@ -11,7 +11,10 @@ type Lines<'a> = BTreeMap<Option<String>, VecDeque<&'a Case>>;
 pub struct Queue<'a>(Mutex<Lines<'a>>);
 
 impl<'a> Queue<'a> {
-    pub fn new(cases: &'a [Case]) -> Self {
+    /// With `parallel`, the cases that must run alone come last, since each one empties its pair.
+    pub fn new(cases: &'a [Case], parallel: bool) -> Self {
+        let mut cases: Vec<_> = cases.iter().collect();
+        cases.sort_by_cached_key(|case| parallel && !case.counters().is_empty());
         let mut lines = Lines::new();
         cases
             .iter()

@@ -1,0 +1,49 @@
+description: >
+  Which transfers work between which libfabric releases, on which instance
+  types. docs/compatibility.md has the result, and the cause of each failure.
+
+suites: [suites/compat.yaml]
+
+# Replace one with --libfabric NAME=PREFIX. The Makefile fills target/libfabric.
+builds:
+  1.17: system
+  1.22: target/libfabric/1.22
+  2.6: target/libfabric/2.6
+
+environments:
+  static-rbuf: {FI_OFI_RXM_ENABLE_DYN_RBUF: 0}
+
+axes:
+  # No RDMA; read on the oldest device; read and write; read on a newer device.
+  instance_type: [c5n, p4d, hpc6a, c7gn]
+  provider: [efa, tcp, shm]
+  libfabric: [1.17, 1.22, 2.6]
+
+exclude:
+  - {provider: shm, pairing: mixed, reason: No case can work. One is included below.}
+
+include:
+  - {case: tagged, provider: shm, pairing: mixed}
+  # The cure for tagged messages on tcp.
+  - {case: "tagged*", instance_type: c5n, provider: tcp, pairing: mixed, env: static-rbuf}
+  # Hosts with many devices.
+  - {case: "device-*", instance_type: [p5, trn1], provider: efa, libfabric: 2.6}
+
+expected_failures:
+  - case: device-write
+    libfabric: 1.17
+    reason: efa uses the device's RDMA write from 1.18 on, and only if both sides can.
+  - case: empty-delivery
+    provider: shm
+    libfabric: 1.17
+    reason: shm never completes an empty delivery-complete transfer before 1.20.
+  # The workload knows that these two would hang, and skips them.
+  - case: "tagged*"
+    provider: tcp
+    libfabric: 1.17
+    pairing: mixed
+    env: default
+    reason: rxm in 1.17 hands tags to tcp, where later releases do not look for them.
+  - provider: shm
+    pairing: mixed
+    reason: These releases lay out their shared memory differently.
