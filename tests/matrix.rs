@@ -129,7 +129,8 @@ fn what_cannot_be_as_asked_is_loud() {
         .expect(2, &["no pair", "p5.48xlarge", "--instance-type c5n"]);
     assert!(!sandbox.path("ran").exists());
     fabcheck(&sandbox, "matrix suite.yaml --instance-type c5n.18xlarge").expect(0, &["6 passed"]);
-    fabcheck(&sandbox, "matrix suite.yaml --lab --instance-type z9").expect(2, &["no profile", "c5n"]);
+    fabcheck(&sandbox, "lab up --dir lab --instance-type z9").expect(2, &["no profile", "c5n"]);
+    fabcheck(&sandbox, "matrix suite.yaml --lab --instance-type z9").expect(2, &["no pair", "z9"]);
     sandbox.write("matrix.yaml", "suites: suite.yaml\nbuilds: {1.1: system}\naxes: {provider: tcp, libfabric: 1.1}");
     fabcheck(&sandbox, "matrix -k c1").expect(3, &["the build named 1.1 is libfabric"]);
 }
@@ -266,7 +267,7 @@ fn a_killed_run_resumes_without_repeating_a_finished_case() {
 #[test]
 fn cases_spread_over_every_pair_of_their_type_and_a_retry_is_flaky() {
     let sandbox = Sandbox::new();
-    sandbox.write("hosts.yaml", "defaults: {transport: local, instance_type: x1}\nhosts: {a: {}, b: {}, c: {}, d: {}, e: {instance_type: x2}, f: {instance_type: x2}}");
+    sandbox.write("hosts.yaml", "lab: {pairs: 2, instance_types: [hpc6a, c5n]}");
     // Each waits for the other, so they pass only on two pairs at once; and only at the second try.
     let script = r#"cd "$0"; [ -e tried-$1 ] || { touch tried-$1; exit 1; }; until [ -e tried-1 -a -e tried-2 ]; do sleep 0.05; done"#;
     let dir = sandbox.dir().display();
@@ -274,8 +275,9 @@ fn cases_spread_over_every_pair_of_their_type_and_a_retry_is_flaky() {
         "suite.yaml",
         format!("cases: [{{name: c$n, matrix: {{n: [1, 2]}}, client_command: [sh, -c, '{script}', {dir}, $n]}}]"),
     );
-    fabcheck(&sandbox, "matrix suite.yaml --instance-type x1 --retries 1 --out out").expect(0, &["2 passed (2 flaky)"]);
+    fabcheck(&sandbox, "matrix suite.yaml --instance-type c5n --retries 1 --out out")
+        .expect(0, &["2 passed (2 flaky)"]);
     let clients: BTreeSet<_> =
         cases(&sandbox, "out").iter().map(|case| text(&case["hosts"], "client").to_owned()).collect();
-    assert_eq!(clients, ["b".to_owned(), "d".to_owned()].into());
+    assert_eq!(clients, ["f".to_owned(), "h".to_owned()].into());
 }

@@ -176,7 +176,7 @@ impl Session<'_> {
         let needed = if rest.is_empty() { std::slice::from_ref(plan[0].1) } else { rest };
         let types: IndexSet<_> = needed.iter().filter_map(|case| case.instance_type.clone()).collect();
         let cancel = cancel_on_signals()?;
-        let site = site::open(wanting(site, &Vec::from_iter(types)), &cancel)?;
+        let site = site::open(site.wanting(&Vec::from_iter(types)), &cancel)?;
         let pool = Pool::connect(&site.hosts, &cancel)?;
         run::check_instance_types(rest, &pool)?;
         plan::check_counters(rest, &pool.counter_names(&cancel)?)?;
@@ -207,15 +207,6 @@ impl Session<'_> {
         terminal.summary(folder.run(), &dir);
         ran.and(stored).and(reported).map(|()| folder.run().tally().status())
     }
-}
-
-fn wanting(mut site: Site, instance_types: &[String]) -> Site {
-    if let Site::Lab(options) = &mut site
-        && options.instance_types.is_empty()
-    {
-        options.instance_types = instance_types.to_vec();
-    }
-    site
 }
 
 /// A folder named after the time, which no other run has taken.

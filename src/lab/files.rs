@@ -27,7 +27,7 @@ pub fn write(lab: &Lab, dir: &Path) -> io::Result<()> {
     let state = lab.dir().display();
     let user = serde_json::to_string(own_user())?;
     let mut hosts = format!(
-        "# The lab's hosts. Their EFA devices are emulated.\ndefaults:\n  user: {user}\n  identity: {state}/{USER_KEY}\n  known_hosts: {state}/{KNOWN_HOSTS}\nhosts:\n"
+        "# The lab's hosts. Their EFA devices are emulated.\ndefaults:\n  user: {user}\n  identity: {state}/{USER_KEY}\n  known_hosts: {state}/{KNOWN_HOSTS}\n  ssh_config: none\nhosts:\n"
     );
     let mut ssh = String::new();
     for host in &lab.hosts {

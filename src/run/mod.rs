@@ -89,7 +89,8 @@ pub fn check_instance_types(cases: &[Case], pool: &Pool) -> Result<(), InputErro
     let present: Vec<_> = present.into_iter().collect();
     let narrow =
         if present.is_empty() { String::new() } else { format!(", or give --instance-type {}", present.join(",")) };
-    Err(InputError::new(no_pair(case)).cure(format!("Add two hosts with that `instance_type`{narrow}.")))
+    Err(InputError::new(no_pair(case))
+        .cure(format!("Add two hosts with that `instance_type` (the lab plays only those with a profile){narrow}.")))
 }
 
 /// Runs cases on one pair until there are none for it, or it cannot be reached any more.
