@@ -1,10 +1,57 @@
 //! `fabcheck doctor`.
 
-use crate::error::{Error, Result, Status};
+use super::cancel_on_signals;
+use super::counters::hosts::{HostArgs, there_is_a_hosts_file};
+use super::counters::print;
+use super::site::SiteArgs;
+use crate::config::hosts::{HostSpec, Hosts, Site, Transport};
+use crate::doctor::{self, Report};
+use crate::error::{Result, Status};
+use crate::{host, site};
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    #[command(flatten)]
+    site: SiteArgs,
+    #[command(flatten)]
+    host: HostArgs,
+    /// A provider that every host must have. Repeatable
+    #[arg(long = "provider", value_name = "NAME")]
+    providers: Vec<String>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
 
-pub fn execute(_: Args) -> Result<Status> {
-    Err(Error::usage("this command is not built yet"))
+impl Args {
+    fn site(&self) -> Result<Site> {
+        if !self.site.words().is_empty() {
+            return self.site.load();
+        }
+        if !self.host.names.is_empty() {
+            // A file that merely lies in this folder starts no lab for a host that the user named.
+            let listed = there_is_a_hosts_file().then(|| self.site.load()).transpose()?;
+            return Ok(listed.filter(|site| matches!(site, Site::Hosts(_))).unwrap_or(Site::Hosts(Hosts::default())));
+        }
+        if there_is_a_hosts_file() && self.host.sysfs.is_none() {
+            return self.site.load();
+        }
+        let here = HostSpec { name: "local".into(), transport: Some(Transport::Local), ..HostSpec::default() };
+        Ok(Site::Hosts(Hosts::new([(here.name.clone(), here)].into(), Vec::new())))
+    }
+}
+
+pub fn execute(args: Args) -> Result<Status> {
+    let cancel = cancel_on_signals()?;
+    let site = site::open(args.site()?, &cancel)?;
+    let specs = args.host.specs(&site.hosts)?;
+    let checkups = host::fan_out(&specs, |spec| doctor::examine(spec, &args.providers, &cancel));
+    cancel.check()?;
+    let pairs = match args.host.names.is_empty() {
+        true => site.hosts.pairs.clone(),
+        false => Hosts::new(specs.into_iter().map(|spec| (spec.name.clone(), spec)).collect(), Vec::new()).pairs,
+    };
+    let report = Report::new(checkups, &pairs);
+    print(&if args.json { format!("{:#}\n", serde_json::json!(report)) } else { report.text() })?;
+    Ok(report.status())
 }

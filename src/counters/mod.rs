@@ -1,23 +1,42 @@
-//! What counters mean: their names, and their change between two snapshots.
+//! What counters mean: their names, their change between two snapshots, and how that is shown.
+//!
+//! [`source`] reads hosts and [`command`] runs a program. The rest is pure.
 
+pub mod check;
+pub mod command;
 mod delta;
 pub mod known;
+mod layout;
+pub mod render;
+pub mod sample;
+pub mod sheet;
+pub mod source;
+mod statistic;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-pub use fabcheck_agent::sysfs::{Reading, Snapshot};
+pub use fabcheck_agent::sysfs::{Device, Reading, Snapshot};
 
-pub use self::delta::{Delta, Problem};
+pub use self::delta::{Delta, Problem, Row};
 
 /// Each counter's value, summed over devices and ports. One that some device cannot read is absent.
 pub fn totals(snapshot: &Snapshot) -> BTreeMap<String, u128> {
-    let mut zero = snapshot.clone();
-    zero.devices
-        .values_mut()
-        .flat_map(|device| device.files.values_mut())
-        .for_each(|reading| *reading = Reading::Value(0));
-    Delta::between(&zero, snapshot).totals()
+    Delta::since_start(snapshot).totals()
+}
+
+/// The counters of errors, drops and retransmissions that moved, with their change.
+///
+/// A device that can be read is heard even if another spoils the sum.
+pub fn errors_that_moved(delta: &Delta) -> BTreeMap<String, u128> {
+    let mut errors = delta.moved();
+    errors.retain(|name, _| known::is_error(name));
+    errors
+}
+
+/// `NAME +CHANGE` for each, on one line.
+pub fn list(changes: &BTreeMap<String, u128>) -> String {
+    changes.iter().map(|(name, change)| format!("{name} +{change}")).collect::<Vec<_>>().join(", ")
 }
 
 /// How long after a read the next one is sure to be fresh.

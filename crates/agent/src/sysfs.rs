@@ -3,8 +3,12 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::io::{self, Read};
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::time::Duration;
 
+use rustix::fs::{Mode, OFlags};
+use rustix::time::{ClockId, clock_getres};
 use serde::{Deserialize, Serialize};
 
 /// Every counter file of one host at one moment.
@@ -22,6 +26,9 @@ pub struct Device {
     pub lifespan_ms: u64,
     /// By path below the device, such as `ports/1/hw_counters/send_bytes`.
     pub files: BTreeMap<String, Reading>,
+    /// Why a folder that is there could not be listed, so that `files` lacks some.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unlisted: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -30,6 +37,13 @@ pub enum Reading {
     Value(u64),
     /// What the file held in place of a number, or why it could not be read.
     Unreadable(String),
+}
+
+impl Reading {
+    /// Whether the kernel answered `N/A (no PMA)`: the port does not keep this counter.
+    pub fn is_not_applicable(&self) -> bool {
+        matches!(self, Self::Unreadable(cause) if cause.starts_with("holds \"N/A"))
+    }
 }
 
 /// A root without `class/infiniband` has no devices; a root that is not there is an error.
@@ -49,6 +63,22 @@ pub fn snapshot(root: &Path) -> io::Result<Snapshot> {
     Ok(Snapshot { devices: devices.collect() })
 }
 
+/// Equal for two readers exactly when they see the same counters: the boot's id, then the root's.
+pub fn identity(root: &Path) -> io::Result<String> {
+    let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_else(|_| hostname());
+    let root = fs::metadata(root)?;
+    Ok(format!("{}/{}/{}", boot.trim(), root.dev(), root.ino()))
+}
+
+pub fn hostname() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
+}
+
+/// One kernel tick, by which the cache can outlive its `lifespan`.
+pub fn tick() -> Duration {
+    Duration::from_nanos(clock_getres(ClockId::MonotonicCoarse).tv_nsec as u64)
+}
+
 fn device(dir: &Path) -> Device {
     let driver = fs::read_link(dir.join("device/driver")).ok();
     let mut device = Device {
@@ -56,12 +86,21 @@ fn device(dir: &Path) -> Device {
         emulated: dir.join("emulated").exists(),
         ..Device::default()
     };
+    let mut list = |folder: &str| match names(&dir.join(folder)) {
+        Ok(names) => names,
+        Err(e) => {
+            if !matches!(e.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) {
+                device.unlisted = Some(format!("{folder}: {e}"));
+            }
+            Vec::new()
+        }
+    };
     let mut groups = vec!["hw_counters".to_owned()];
-    for port in names(&dir.join("ports")).unwrap_or_default() {
+    for port in list("ports") {
         groups.extend(["hw_counters", "counters", "counters_ext"].map(|group| format!("ports/{port}/{group}")));
     }
     for group in groups {
-        for name in names(&dir.join(&group)).unwrap_or_default() {
+        for name in list(&group) {
             let path = format!("{group}/{name}");
             match (name.as_str(), reading(&dir.join(&path))) {
                 ("lifespan", Reading::Value(ms)) => device.lifespan_ms = device.lifespan_ms.max(ms),
@@ -81,7 +120,9 @@ fn names(dir: &Path) -> io::Result<Vec<String>> {
 fn reading(path: &Path) -> Reading {
     // sysfs gives a whole attribute in one read.
     let mut bytes = [0; 128];
-    match fs::File::open(path).and_then(|mut file| file.read(&mut bytes)) {
+    // A pipe in a hand-made tree must not hang the reader.
+    let file = rustix::fs::open(path, OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty());
+    match file.map_err(io::Error::from).and_then(|file| fs::File::from(file).read(&mut bytes)) {
         Ok(len) => {
             let text = String::from_utf8_lossy(&bytes[..len]);
             let text = text.trim();

@@ -1,0 +1,82 @@
+//! `fabcheck counters check`. Stdout belongs to the command, so nothing here writes to it.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::Write;
+use std::path::PathBuf;
+
+use super::ShowArgs;
+use crate::counters::check::Assertions;
+use crate::counters::command::Relay;
+use crate::counters::render::{Format, Look, Measure, render};
+use crate::counters::sheet::Sheet;
+use crate::error::{Error, Result, Status};
+use crate::report::printable;
+use crate::report::terminal::note;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// What must hold of the counters' changes, such as 'rdma_read_wrs == 1'. Repeatable
+    #[arg(long = "assert", value_name = "EXPR", required = true, allow_hyphen_values = true)]
+    assertions: Vec<String>,
+    /// Write the report, in the chosen format, to this file
+    #[arg(long, short, value_name = "FILE")]
+    out: Option<PathBuf>,
+    /// Keep fabcheck's cases off the hosts meanwhile. COMMAND must not itself run cases there
+    #[arg(long)]
+    exclusive: bool,
+    #[command(flatten)]
+    shown: ShowArgs,
+    /// The command, which runs on this machine
+    #[arg(last = true, required = true)]
+    command: Vec<OsString>,
+}
+
+pub fn execute(args: &Args) -> Result<Status> {
+    // A green report from an earlier check must not stand for one that never got as far as writing it.
+    let out = args.out.as_deref().map(|path| Ok::<_, Error>((File::create(path).map_err(Error::writing(path))?, path))).transpose()?;
+    let assertions = Assertions::parse(&args.assertions)?;
+    let relay = Relay::start()?;
+    let cancel = &relay.cancel;
+    let readers = args.shown.source.open(cancel)?;
+    let present: Vec<_> = readers.read(cancel)?.iter().map(Sheet::values).collect();
+    assertions.vet(&present)?;
+
+    // Not the default: the lock would never be granted to a COMMAND that runs cases, to the other
+    // ranks of a job that each wrap themselves, or to a check that a case has started.
+    let waiting = |host: &str| note(printable(&format!("Waiting for {host}, which a case or another check holds.")));
+    let held = args.exclusive.then(|| readers.hold(cancel, &waiting)).transpose()?;
+    let watched = |host: &str| assertions.watched(host, &present);
+    let (before, restless) = readers.settled(&watched, cancel)?;
+    if let Some(restless) = restless {
+        return Err(Error::Harness(format!("{restless}. The command was not run.")));
+    }
+    let ending = relay.run(&args.command[0], &args.command[1..])?;
+    let (after, doubt) = readers.settled(&watched, cancel)?;
+    drop(held);
+
+    let sheets = Sheet::changes(&before, &after);
+    let outcome = assertions.judge(&sheets, ending, relay.interrupted(), doubt);
+    let look = args.shown.look.look();
+    let report = |format| {
+        let counters = || render(&sheets, Measure::Change, Look { format, ..look });
+        match format {
+            Format::Table => counters() + &printable(&outcome.text(&sheets)),
+            Format::Json => outcome.json(&sheets),
+            Format::Csv | Format::Prometheus => counters(),
+        }
+    };
+    match out {
+        Some((mut file, path)) => {
+            note(report(Format::Table).trim_end());
+            file.write_all(report(look.format).as_bytes()).map_err(Error::writing(path))?;
+        }
+        None => {
+            note(report(look.format).trim_end());
+            if matches!(look.format, Format::Csv | Format::Prometheus) {
+                note(printable(outcome.text(&sheets).trim_end()));
+            }
+        }
+    }
+    Ok(outcome.status())
+}
