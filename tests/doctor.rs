@@ -9,7 +9,17 @@ use serde_json::{Value, json};
 fn the_lab_is_fit_and_marked_as_emulated() {
     let sandbox = Sandbox::new();
     let said = sandbox.run(&["doctor", "--lab", "--provider", "efa"]);
-    said.expect(0, &["a (emulated device)", "libfabric.so", "1 x efa (emulated;", "port 1 ACTIVE", "a and b are alike", "0 faults"]);
+    said.expect(
+        0,
+        &[
+            "a (emulated device)",
+            "libfabric.so",
+            "1 x efa (emulated;",
+            "port 1 ACTIVE",
+            "a and b are alike",
+            "0 faults",
+        ],
+    );
     assert!(!said.stdout.contains("Gb/sec"));
     sandbox.assert_nothing_left();
 }

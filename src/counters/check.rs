@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
+use super::known;
 use super::render::Measure;
 use super::render::json::{self, Report};
 use super::sheet::{self, Sheet};
-use super::known;
 use crate::error::{Error, InputError, Result, Status};
 use crate::expr::{Assertion, Check, Type, Value};
 use crate::host::Ending;
@@ -65,7 +65,9 @@ impl Assertions {
     /// Refuses what could never be judged on hosts that read like this, before the command runs.
     pub fn vet(&self, sheets: &[Sheet]) -> Result<()> {
         let refuse = |why: String| Error::Harness(format!("{why}. The command was not run."));
-        if let Some(why) = sheets.iter().find_map(|sheet| Some(format!("{}: {}", sheet.origin.name, sheet.problem.as_ref()?))) {
+        if let Some(why) =
+            sheets.iter().find_map(|sheet| Some(format!("{}: {}", sheet.origin.name, sheet.problem.as_ref()?)))
+        {
             return Err(refuse(why));
         }
         let mut counters: BTreeSet<&str> = sheets.iter().flat_map(|sheet| sheet.counts.names()).collect();
@@ -74,7 +76,10 @@ impl Assertions {
             let counter = resolve(name, sheets).1;
             let mut error = InputError::unknown("counter", counter, &counters);
             error.cure.get_or_insert_with(|| match counter.contains('.') {
-                true => format!("Write COUNTER, or put a host before it: {}COUNTER.", sheets.first().map(prefix).unwrap_or_default()),
+                true => format!(
+                    "Write COUNTER, or put a host before it: {}COUNTER.",
+                    sheets.first().map(prefix).unwrap_or_default()
+                ),
                 false => "`fabcheck counters show` lists the counters.".into(),
             });
             return Err(error.into());

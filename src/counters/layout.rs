@@ -58,7 +58,9 @@ pub fn files<'a>(views: &[&'a Device]) -> Vec<File<'a>> {
             && matches!(&*file.name, "port_xmit_data" | "port_rcv_data" | "port_xmit_packets" | "port_rcv_packets")
         {
             let past_32_bits = |device: &&Device| matches!(device.files.get(file.path), Some(&Reading::Value(value)) if value > u32::MAX.into());
-            if paths.contains(&*format!("ports/{port}/{STANDARD}/unicast_rcv_packets")) || views.iter().any(past_32_bits) {
+            if paths.contains(&*format!("ports/{port}/{STANDARD}/unicast_rcv_packets"))
+                || views.iter().any(past_32_bits)
+            {
                 file.ceiling = file.ceiling.and(Some(u64::MAX));
             }
         }

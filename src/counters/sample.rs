@@ -36,7 +36,11 @@ impl Origin {
     pub fn mismatch(&self, later: &Self) -> Option<String> {
         let [boot, later_boot] = [self, later].map(|origin| origin.identity.split('/').next().unwrap_or_default());
         let same_name = self.name == later.name;
-        if boot.is_empty() || later_boot.is_empty() || self.identity == later.identity || same_name && boot == later_boot {
+        if boot.is_empty()
+            || later_boot.is_empty()
+            || self.identity == later.identity
+            || same_name && boot == later_boot
+        {
             None
         } else if same_name && self.hostname == later.hostname {
             Some("the snapshots are from different boots, and a boot starts the counters again".into())
@@ -127,7 +131,9 @@ fn parse(text: &str) -> Result<Vec<Sample>, InputError> {
     struct Version {
         format: u32,
     }
-    let fault = |cause: String| InputError::new(format!("it is not a snapshot: {cause}")).cure("Make one with `fabcheck counters snapshot`.");
+    let fault = |cause: String| {
+        InputError::new(format!("it is not a snapshot: {cause}")).cure("Make one with `fabcheck counters snapshot`.")
+    };
     let malformed = |e: serde_json::Error| fault(e.to_string()).at(e.line());
     let Version { format } = serde_json::from_str(text).map_err(malformed)?;
     if !(1..=FORMAT).contains(&format) {

@@ -40,7 +40,8 @@ impl Sheet {
                 let about = About { driver: device.driver.clone(), emulated: device.emulated, problem: None };
                 let about = sheet.devices.entry(name.clone()).or_insert(about);
                 about.emulated |= device.emulated;
-                about.problem = about.problem.take().or(device.unlisted.as_ref().map(|cause| format!("cannot list {cause}")));
+                about.problem =
+                    about.problem.take().or(device.unlisted.as_ref().map(|cause| format!("cannot list {cause}")));
             }
         }
         sheet

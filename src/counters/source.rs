@@ -58,13 +58,20 @@ impl Reader {
             Error::Host { cause, .. } => cause.clone(),
             e => e.to_string(),
         });
-        Sample { origin: self.origin.clone(), time: Some(jiff::Timestamp::now()), snapshot: read.unwrap_or_default(), problem }
+        Sample {
+            origin: self.origin.clone(),
+            time: Some(jiff::Timestamp::now()),
+            snapshot: read.unwrap_or_default(),
+            problem,
+        }
     }
 }
 
 impl Readers {
     pub fn local(root: &Path) -> Result<Self> {
-        let fault = |cause: String| InputError::new(cause).cure("--sysfs takes the folder that holds class/infiniband, such as /sys.");
+        let fault = |cause: String| {
+            InputError::new(cause).cure("--sysfs takes the folder that holds class/infiniband, such as /sys.")
+        };
         let identity = std::fs::read_dir(root).and_then(|_| sysfs::identity(root));
         let identity = identity.map_err(|e| fault(format!("cannot read the sysfs root {}: {e}", root.display())))?;
         if !root.join("class").exists() && (root.ends_with("class/infiniband") || root.join("infiniband").exists()) {
@@ -124,7 +131,8 @@ impl Readers {
 
     /// The shortest time between two reads that keeps both fresh on every host.
     pub fn cache_time(&self, samples: &[Sample]) -> Duration {
-        let times = self.0.iter().zip(samples).map(|(reader, sample)| super::cache_time(&sample.snapshot, reader.tick()));
+        let times =
+            self.0.iter().zip(samples).map(|(reader, sample)| super::cache_time(&sample.snapshot, reader.tick()));
         times.max().unwrap_or_default()
     }
 
@@ -158,9 +166,12 @@ pub fn keep_devices(snapshot: &mut Snapshot, names: &[String]) {
 
 /// Refuses a name that no host has, unless a host that was not read may have it.
 pub fn check_devices(samples: &[Sample], names: &[String]) -> Result<(), InputError> {
-    let known: std::collections::BTreeSet<_> = samples.iter().flat_map(|sample| sample.snapshot.devices.keys()).collect();
+    let known: std::collections::BTreeSet<_> =
+        samples.iter().flat_map(|sample| sample.snapshot.devices.keys()).collect();
     match names.iter().find(|name| !known.contains(name)) {
-        Some(name) if samples.iter().all(|sample| sample.problem.is_none()) => Err(InputError::unknown("device", name, known)),
+        Some(name) if samples.iter().all(|sample| sample.problem.is_none()) => {
+            Err(InputError::unknown("device", name, known))
+        }
         _ => Ok(()),
     }
 }

@@ -29,8 +29,11 @@ fn add(snapshot: &mut Snapshot, (device, port): (&str, u32), name: &str, value: 
     }
     let count = value.parse().map_err(|_| {
         let negative = value.parse::<i32>().is_ok();
-        InputError::new(format!("{name:.60} has `{value:.60}`, which is no count"))
-            .cure(if negative { "An old iproute2 cuts counts to 32 bits. Use `fabcheck counters snapshot`." } else { CURE })
+        InputError::new(format!("{name:.60} has `{value:.60}`, which is no count")).cure(if negative {
+            "An old iproute2 cuts counts to 32 bits. Use `fabcheck counters snapshot`."
+        } else {
+            CURE
+        })
     })?;
     let files = &mut snapshot.devices.entry(device.to_owned()).or_default().files;
     match files.insert(format!("ports/{port}/hw_counters/{name}"), Reading::Value(count)) {
@@ -41,7 +44,8 @@ fn add(snapshot: &mut Snapshot, (device, port): (&str, u32), name: &str, value: 
 }
 
 fn plain(text: &str, snapshot: &mut Snapshot) -> Result<(), InputError> {
-    let mut words = text.lines().zip(1..).flat_map(|(line, number)| line.split_whitespace().map(move |word| (word, number)));
+    let mut words =
+        text.lines().zip(1..).flat_map(|(line, number)| line.split_whitespace().map(move |word| (word, number)));
     let mut link = None;
     while let Some((name, line)) = words.next() {
         let fault = |cause: String| InputError::new(cause).at(line).cure(CURE);

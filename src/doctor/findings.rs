@@ -54,8 +54,13 @@ impl Findings<'_> {
     fn libfabric(&mut self, spec: &HostSpec, wanted: &[String]) {
         let Survey { symptoms, providers, devices, .. } = self.host;
         let Some(libfabric) = &self.host.libfabric else {
-            let what = format!("libfabric cannot be loaded: {}", symptoms.probe.as_deref().unwrap_or("it was not found"));
-            return self.add(Level::Fault, what, "Install libfabric, or set this host's `libfabric` to the prefix of a build.");
+            let what =
+                format!("libfabric cannot be loaded: {}", symptoms.probe.as_deref().unwrap_or("it was not found"));
+            return self.add(
+                Level::Fault,
+                what,
+                "Install libfabric, or set this host's `libfabric` to the prefix of a build.",
+            );
         };
         if let Some(prefix) = spec.libfabric.as_ref().filter(|_| symptoms.wrong_build) {
             let what = format!("the libfabric in {prefix} was asked for, but {} was loaded", libfabric.path);
@@ -69,10 +74,15 @@ impl Findings<'_> {
             ),
         };
         if providers.is_empty() {
-            self.add(Level::Fault, symptoms.probe.as_deref().unwrap_or("libfabric has no usable provider"), cure("a provider"));
+            self.add(
+                Level::Fault,
+                symptoms.probe.as_deref().unwrap_or("libfabric has no usable provider"),
+                cure("a provider"),
+            );
         }
         let has_efa = devices.values().any(|device| device.driver.as_deref() == Some("efa"));
-        let needed: BTreeSet<_> = wanted.iter().map(|name| name.split(';').next().unwrap_or(name)).chain(has_efa.then_some("efa")).collect();
+        let needed: BTreeSet<_> =
+            wanted.iter().map(|name| name.split(';').next().unwrap_or(name)).chain(has_efa.then_some("efa")).collect();
         for name in needed.into_iter().filter(|name| !providers.iter().any(|found| found.eq_ignore_ascii_case(name))) {
             let cure = if name == "efa" && !has_efa { "Give the host an EFA device first.".into() } else { cure(name) };
             self.add(Level::Fault, format!("libfabric {} has no usable {name} provider", libfabric.version), cure);
@@ -83,7 +93,11 @@ impl Findings<'_> {
         let Survey { symptoms, devices, .. } = self.host;
         if !symptoms.unbound.is_empty() {
             let what = format!("the EFA adapter at {} has no RDMA device", symptoms.unbound.join(", "));
-            self.add(Level::Fault, what, "Load the driver with `modprobe efa`. If it is loaded, `dmesg` says why it gave up.");
+            self.add(
+                Level::Fault,
+                what,
+                "Load the driver with `modprobe efa`. If it is loaded, `dmesg` says why it gave up.",
+            );
         } else if devices.is_empty() {
             let cure = "tcp and shm need none. For EFA, attach an EFA interface to the instance; `--lab` emulates one.";
             self.add(Level::Warning, "No RDMA device, so cases that need one or its counters are skipped", cure);
@@ -92,7 +106,11 @@ impl Findings<'_> {
             let cure = "Load ib_uverbs and install rdma-core's udev rules. In a container, pass /dev/infiniband in.";
             self.add(Level::Fault, format!("this user cannot open {}", symptoms.closed.join(", ")), cure);
         }
-        let ports = || devices.iter().flat_map(|(device, about)| about.ports.iter().map(move |(number, port)| (device, number, port.state.as_deref())));
+        let ports = || {
+            devices.iter().flat_map(|(device, about)| {
+                about.ports.iter().map(move |(number, port)| (device, number, port.state.as_deref()))
+            })
+        };
         // An adapter's spare port is often left without a cable.
         let level = if ports().any(|(.., state)| state == Some("ACTIVE")) { Level::Warning } else { Level::Fault };
         for (device, number, state) in ports() {
@@ -112,14 +130,24 @@ impl Findings<'_> {
         let level = if bytes < LEAST_MEMLOCK_BYTES && !self.host.symptoms.root { Level::Fault } else { Level::Warning };
         let cure = "Put `* - memlock unlimited` in /etc/security/limits.conf and log in again. \
                     A service such as slurmd needs LimitMEMLOCK=infinity, and Docker --ulimit memlock=-1.";
-        self.add(level, format!("locked memory is limited to {} KiB, which bounds what can be registered", bytes >> 10), cure);
+        self.add(
+            level,
+            format!("locked memory is limited to {} KiB, which bounds what can be registered", bytes >> 10),
+            cure,
+        );
     }
 
     fn counters(&mut self) {
         let Survey { symptoms, devices, .. } = self.host;
         let rows = symptoms.counts.rows();
-        for device in devices.keys().filter(|device| !rows.iter().any(|row| row.device == **device && row.value.is_ok())) {
-            self.add(Level::Warning, format!("{device} has no counter that can be read"), "Update its driver, and check that sysfs is readable.");
+        for device in
+            devices.keys().filter(|device| !rows.iter().any(|row| row.device == **device && row.value.is_ok()))
+        {
+            self.add(
+                Level::Warning,
+                format!("{device} has no counter that can be read"),
+                "Update its driver, and check that sysfs is readable.",
+            );
         }
         let with = |fits: fn(&Problem) -> bool| {
             let rows = rows.iter().filter(|row| !row.not_kept && row.value.as_ref().is_err_and(fits));
@@ -128,7 +156,11 @@ impl Findings<'_> {
             names.first().map(|first| format!("{first}{more}"))
         };
         if let Some(names) = with(|problem| matches!(problem, Problem::Unreadable { .. })) {
-            self.add(Level::Warning, format!("{names} cannot be read"), "`fabcheck counters show` gives the cause; look in `dmesg` too.");
+            self.add(
+                Level::Warning,
+                format!("{names} cannot be read"),
+                "`fabcheck counters show` gives the cause; look in `dmesg` too.",
+            );
         }
         if let Some(names) = with(|problem| matches!(problem, Problem::Saturated { .. })) {
             self.add(Level::Warning, format!("{names} saturated"), "Clear the port's counters with `perfquery -R`.");
@@ -139,8 +171,15 @@ impl Findings<'_> {
             self.add(Level::Warning, what, "They may be old. `fabcheck counters watch` shows whether they still move.");
         }
         if symptoms.lifespan_ms > LONG_LIFESPAN_MS {
-            let what = format!("the kernel caches counters for {} ms, and each case that counts waits that out", symptoms.lifespan_ms);
-            self.add(Level::Warning, what, "As root, write 10 to each hw_counters/lifespan under /sys/class/infiniband.");
+            let what = format!(
+                "the kernel caches counters for {} ms, and each case that counts waits that out",
+                symptoms.lifespan_ms
+            );
+            self.add(
+                Level::Warning,
+                what,
+                "As root, write 10 to each hw_counters/lifespan under /sys/class/infiniband.",
+            );
         }
     }
 
@@ -148,13 +187,21 @@ impl Findings<'_> {
         let host = self.host;
         let has = |neuron: bool| host.accelerators.keys().any(|model| model.starts_with("Neuron") == neuron);
         if let Some(why) = host.lacks("cuda").filter(|_| has(false)) {
-            self.add(Level::Warning, format!("its GPUs cannot be used: {why}"), "Use a libfabric that was configured --with-cuda.");
+            self.add(
+                Level::Warning,
+                format!("its GPUs cannot be used: {why}"),
+                "Use a libfabric that was configured --with-cuda.",
+            );
         } else if let Some(why) = host.lacks("gdrcopy").filter(|_| has(false)) {
             let cure = "Install gdrcopy, load gdrdrv, and use a libfabric that was configured --with-gdrcopy.";
             self.add(Level::Warning, format!("gdrcopy cannot be used: {why}"), cure);
         }
         if let Some(why) = host.lacks("neuron").filter(|_| has(true)) {
-            self.add(Level::Warning, format!("its Neuron devices cannot be used: {why}"), "Use a libfabric that was configured --with-neuron.");
+            self.add(
+                Level::Warning,
+                format!("its Neuron devices cannot be used: {why}"),
+                "Use a libfabric that was configured --with-neuron.",
+            );
         }
     }
 
@@ -206,7 +253,10 @@ mod tests {
             let mut host = sound.clone();
             spoil(&mut host);
             let found = of(&host, &HostSpec::default(), &[]);
-            assert!(matches!(&found[..], [only] if only.level == level && only.cure.contains(cure)), "{cure}: {found:?}");
+            assert!(
+                matches!(&found[..], [only] if only.level == level && only.cure.contains(cure)),
+                "{cure}: {found:?}"
+            );
         }
     }
 }

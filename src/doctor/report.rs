@@ -88,7 +88,9 @@ fn host_text(host: &Checkup) -> String {
             text += &printable(&format!("\n  {what:<14} {}", joined(&values)));
         }
     }
-    text.extend(host.problem.iter().map(|problem| format!("\n  {} {}", style("ERROR").red().bold(), printable(problem))));
+    text.extend(
+        host.problem.iter().map(|problem| format!("\n  {} {}", style("ERROR").red().bold(), printable(problem))),
+    );
     for finding in &host.findings {
         let word = if finding.level == Level::Fault { style("FAULT").red() } else { style("WARNING").yellow() };
         text += &format!("\n  {} {}\n    {}", word.bold(), printable(&finding.what), printable(&finding.cure));
@@ -111,7 +113,8 @@ fn joined(values: &[String]) -> String {
 
 /// What is shown of a host and compared within a pair.
 fn facts(host: &Survey) -> [(&'static str, Vec<String>); 11] {
-    let counted = |counts: &BTreeMap<String, u32>| counts.iter().map(|(kind, count)| format!("{count} x {kind}")).collect();
+    let counted =
+        |counts: &BTreeMap<String, u32>| counts.iter().map(|(kind, count)| format!("{count} x {kind}")).collect();
     let mut devices = BTreeMap::new();
     host.devices.values().for_each(|device| *devices.entry(describe(device)).or_default() += 1);
     let present = host.capabilities.iter().filter(|(name, found)| found.present && *name != "gdrcopy");
@@ -125,7 +128,10 @@ fn facts(host: &Survey) -> [(&'static str, Vec<String>); 11] {
         ("capabilities", present.map(|(name, _)| name.clone()).collect()),
         ("devices", counted(&devices)),
         ("counters", host.counters.clone()),
-        ("memlock", vec![host.memlock_bytes.map_or_else(|| "unlimited".into(), |bytes| format!("{} KiB", bytes >> 10))]),
+        (
+            "memlock",
+            vec![host.memlock_bytes.map_or_else(|| "unlimited".into(), |bytes| format!("{} KiB", bytes >> 10))],
+        ),
         ("accelerators", counted(&host.accelerators)),
         ("gdrcopy", vec![gdrcopy.into()]),
     ]

@@ -74,7 +74,9 @@ impl Survey {
         let host = Host::connect(spec, cancel)?;
         let env = host.env(&Env::new(), None);
         // A libfabric that crashes the probe is a finding, and the rest is still worth telling.
-        let probe = host.probe(&env, None, cancel).unwrap_or_else(|e| Probe { problem: Some(e.to_string()), ..Probe::default() });
+        let probe = host
+            .probe(&env, None, cancel)
+            .unwrap_or_else(|e| Probe { problem: Some(e.to_string()), ..Probe::default() });
         let wrong_build = match (&probe.libfabric, &spec.libfabric) {
             (Some(found), Some(prefix)) => !host.is_of_build(&found.path, prefix, cancel)?,
             _ => false,
@@ -98,7 +100,8 @@ impl Survey {
 
         let root = spec.sysfs.as_ref().map_or_else(|| "/sys".into(), |root| root.display().to_string());
         let argv = ["/bin/sh", "-c", SCRIPT, "sh", &root].map(str::to_owned).into();
-        let ran = host.run(Spawn { argv, env, keep_bytes: Some(KEEP_BYTES), ..Spawn::default() }, &[], Some(LIMIT), cancel)?;
+        let ran =
+            host.run(Spawn { argv, env, keep_bytes: Some(KEEP_BYTES), ..Spawn::default() }, &[], Some(LIMIT), cancel)?;
         if ran.ending != Ending::Status(0) {
             return Err(host.fault(format!("the survey of its devices {}", ran.ending)));
         }
@@ -111,7 +114,10 @@ impl Survey {
         self.symptoms.counts = Delta::since_start(snapshot);
         for (name, device) in &snapshot.devices {
             self.symptoms.lifespan_ms = self.symptoms.lifespan_ms.max(device.lifespan_ms);
-            self.devices.insert(name.clone(), Device { driver: device.driver.clone(), emulated: device.emulated, ..Device::default() });
+            self.devices.insert(
+                name.clone(),
+                Device { driver: device.driver.clone(), emulated: device.emulated, ..Device::default() },
+            );
         }
     }
 

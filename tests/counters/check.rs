@@ -38,7 +38,8 @@ fn a_change_is_judged_and_a_failure_says_what_did_move() {
     sandbox.set(hw("efa_0", "rdma_read_wrs"), 41);
     let script = [count("rdma_read_wrs", 42), count("rx_drops", 1)].join(";");
     check(&sandbox, "rdma_read_wrs == 1", &script).expect(0, &["PASS", "Error counters moved: rx_drops +1"]);
-    check(&sandbox, "rdma_write_bytes > 0", &count("send_bytes", 8192)).expect(1, &["FAIL", "left 0, right 0", "send_bytes", "8192"]);
+    check(&sandbox, "rdma_write_bytes > 0", &count("send_bytes", 8192))
+        .expect(1, &["FAIL", "left 0, right 0", "send_bytes", "8192"]);
     check(&sandbox, "tx_bytes == 0", &count("send_bytes", 1)).expect(3, &["was reset"]);
     check(&sandbox, "tx_bytes == 0", "rm sys/class/infiniband/efa_0").expect(3, &["came or went"]);
 }
@@ -51,7 +52,9 @@ fn a_command_that_failed_never_passes() {
     sandbox.run(&words("tx_bytes == 0", &["--json", "--out", "report"], "true")).expect(0, &[]);
     assert_eq!(sandbox.json("report")["verdict"], "pass");
     assert_eq!(sandbox.json("report")["totals"]["tx_bytes"], 0);
-    sandbox.counters("check", &["--assert", "tx_bytes == 0", "--out", "report", "--", "./missing"]).expect(2, &["cannot start"]);
+    sandbox
+        .counters("check", &["--assert", "tx_bytes == 0", "--out", "report", "--", "./missing"])
+        .expect(2, &["cannot start"]);
     assert_eq!(sandbox.read("report"), "");
 }
 
@@ -95,7 +98,8 @@ fn streams_pass_through_untouched() {
 fn signals_are_passed_on() {
     for (signal, name, status) in [(Signal::TERM, "TERM", 130), (Signal::USR1, "USR1", 0)] {
         let sandbox = with_efa();
-        let child = start(&sandbox, &[], &format!("trap 'echo got; exit 0' {name}; touch ready; while sleep 0.05; do :; done"));
+        let child =
+            start(&sandbox, &[], &format!("trap 'echo got; exit 0' {name}; touch ready; while sleep 0.05; do :; done"));
         wait_for(&sandbox, "ready");
         kill_process(Pid::from_child(&child), signal).unwrap();
         assert_eq!(Said::from(child.wait_with_output().unwrap()).expect(status, &[]).stdout, "got\n");
@@ -106,7 +110,8 @@ fn signals_are_passed_on() {
 #[test]
 fn an_ignored_signal_stays_ignored() {
     let sandbox = with_efa();
-    let output = sandbox.program("nohup").arg(FABCHECK).args(words("tx_bytes == 0", &[], "kill -HUP $$ $PPID")).output();
+    let output =
+        sandbox.program("nohup").arg(FABCHECK).args(words("tx_bytes == 0", &[], "kill -HUP $$ $PPID")).output();
     Said::from(output.unwrap()).expect(0, &["PASS"]);
 }
 
@@ -115,7 +120,8 @@ fn a_terminals_ctrl_c_arrives_once() {
     let sandbox = with_efa();
     // fabcheck is stopped until the first has been handled, so that a second could not merge with it.
     // Signals are relayed in order, so a second would come before USR1 does.
-    let script = "trap 'echo INT >> got' INT; trap 'exit 0' USR1; echo $PPID > pid; mv pid ready; while :; do sleep 0.05; done";
+    let script =
+        "trap 'echo INT >> got' INT; trap 'exit 0' USR1; echo $PPID > pid; mv pid ready; while :; do sleep 0.05; done";
     let line = fabcheck::record::shell_line([FABCHECK].into_iter().chain(words("tx_bytes == 0", &[], script)));
     let mut terminal = sandbox.program("env");
     terminal.args(["--default-signal=INT", "script", "-qec", &format!("trap : INT; {line}; exit $?"), "/dev/null"]);
@@ -138,7 +144,9 @@ fn a_terminals_ctrl_c_arrives_once() {
 #[test]
 fn only_an_exclusive_check_holds_the_host() {
     let sandbox = with_efa();
-    let nested = [&["--assert", "tx_bytes == 0", "--", FABCHECK], &words("tx_bytes == 0", &["--exclusive"], "true")[..]].concat();
+    let nested =
+        [&["--assert", "tx_bytes == 0", "--", FABCHECK], &words("tx_bytes == 0", &["--exclusive"], "true")[..]]
+            .concat();
     sandbox.counters("check", &nested).expect(0, &[]);
 
     let mut child = start(&sandbox, &["--exclusive"], "touch ready; cat");

@@ -50,7 +50,10 @@ fn a_reset_a_wrap_and_a_vanished_device_give_no_number() {
     sandbox.set(hw("efa_0", "rx_bytes"), 40);
     let said = sandbox.counters("diff", &["before", "--json"]);
     let totals = &json(said.expect(3, &["tx_bytes fell from 100 to 40"]))["totals"];
-    assert_eq!(json!([totals["rx_bytes"], totals["rx_write_requests"], totals["port_rcv_data"], totals["to_retransmits"]]), json!([null, null, 20, 0]));
+    assert_eq!(
+        json!([totals["rx_bytes"], totals["rx_write_requests"], totals["port_rcv_data"], totals["to_retransmits"]]),
+        json!([null, null, 20, 0])
+    );
 
     std::fs::remove_dir_all(sandbox.path("sys/devices/pci0000:00/efa_0")).unwrap();
     sandbox.counters("diff", &["before"]).expect(3, &["efa_0 came or went"]);
@@ -59,7 +62,8 @@ fn a_reset_a_wrap_and_a_vanished_device_give_no_number() {
 #[test]
 fn a_stored_snapshot_opens_and_another_boot_host_or_format_is_named() {
     let later = FORMAT_1.replace("1000", "5000").replace("10:00:00", "10:00:02");
-    let wide: Vec<_> = format!("\u{feff}{}", later.replace('\n', "\r\n")).encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let wide: Vec<_> =
+        format!("\u{feff}{}", later.replace('\n', "\r\n")).encode_utf16().flat_map(u16::to_le_bytes).collect();
     let report = json(diff(FORMAT_1, wide).expect(0, &["\"per_second\": 2000.0"]));
     assert_eq!(report["totals"], json!({"keep_alive_rcvd": 0, "rx_drops": 0, "tx_bytes": 4000}));
 

@@ -7,14 +7,21 @@ use crate::tree::json;
 fn hosts_are_read_and_checked_over_ssh() {
     let sandbox = Sandbox::new();
     sandbox.lab_up(&[]);
-    let counters = |verb, more: &[&str]| sandbox.run(&[&["counters", verb, "--hosts", "lab/hosts.yaml"], more].concat());
+    let counters =
+        |verb, more: &[&str]| sandbox.run(&[&["counters", verb, "--hosts", "lab/hosts.yaml"], more].concat());
     counters("snapshot", &["--out", "before"]).expect(0, &[]);
 
     // The command is a fabcheck that locks these very hosts.
     let suite = project("suites/efa-runt.yaml");
     let run = ["--", env!("CARGO_BIN_EXE_fabcheck"), "run", &suite, "--hosts", "lab/hosts.yaml", "-k", "runt-read"];
-    let assertions = ["--assert", "a.rdma_read_wrs >= 1 and b.rdma_read_wrs == 0", "--assert", "rdma_read_bytes == rdma_read_resp_bytes"];
-    counters("check", &[&assertions[..], &run].concat()).expect(0, &["PASS every assertion holds (emulated device)", "All 2 hosts"]);
+    let assertions = [
+        "--assert",
+        "a.rdma_read_wrs >= 1 and b.rdma_read_wrs == 0",
+        "--assert",
+        "rdma_read_bytes == rdma_read_resp_bytes",
+    ];
+    counters("check", &[&assertions[..], &run].concat())
+        .expect(0, &["PASS every assertion holds (emulated device)", "All 2 hosts"]);
 
     let report = json(counters("diff", &["before", "--json"]).expect(0, &[]));
     assert!(report["totals"]["rdma_read_bytes"].as_u64().unwrap() > 0);

@@ -42,7 +42,9 @@ fn a_port_without_a_pma_or_without_the_folder_leaves_the_others_whole() {
     sandbox.set(path("mlx5_0", "ports/2/counters/port_xmit_data"), 1);
     sandbox.set(path("mlx5_0", "ports/1/counters/port_rcv_data"), MAX - 1);
     assert_eq!(sandbox.shown()["totals"]["port_xmit_data"], 4004);
-    sandbox.counters("show", &[]).expect(0, &[&(4 * u128::from(MAX - 1)).to_string(), "12 counters cannot be read on efa_0", NO_PMA]);
+    sandbox
+        .counters("show", &[])
+        .expect(0, &[&(4 * u128::from(MAX - 1)).to_string(), "12 counters cannot be read on efa_0", NO_PMA]);
 }
 
 #[test]
@@ -79,7 +81,12 @@ fn extended_counters_are_preferred_and_narrow_ones_saturate() {
     sandbox.fill("mlx4_0", "ports/1/counters_ext", "port_xmit_data_64 port_unicast_rcv_packets", 1u64 << 40);
     sandbox.fill("mlx4_0", "ports/1/counters_ext", "port_rcv_packets_64", NO_PMA);
     let host = sandbox.shown();
-    for (name, value) in [("port_xmit_data", 4u64 << 40), ("unicast_rcv_packets", 1 << 40), ("symbol_error", 255), ("port_rcv_packets", 15)] {
+    for (name, value) in [
+        ("port_xmit_data", 4u64 << 40),
+        ("unicast_rcv_packets", 1 << 40),
+        ("symbol_error", 255),
+        ("port_rcv_packets", 15),
+    ] {
         assert_eq!(host["totals"][name], value, "{name}");
     }
     let saturated: Vec<_> = host["problems"].as_object().unwrap().keys().collect();
@@ -98,7 +105,8 @@ fn a_name_in_two_places_is_not_counted_twice() {
     sandbox.set(path("mlx5_0", "hw_counters/out_of_buffer"), 20);
     sandbox.set(path("mlx5_0", "ports/1/counters/link_downed"), 3);
     sandbox.set(hw("mlx5_0", "link_downed"), 40);
-    let errors = json!({"device.out_of_buffer": 20, "hw_counters.link_downed": 40, "link_downed": 3, "out_of_buffer": 1});
+    let errors =
+        json!({"device.out_of_buffer": 20, "hw_counters.link_downed": 40, "link_downed": 3, "out_of_buffer": 1});
     assert_eq!(sandbox.shown()["errors"], errors);
 }
 

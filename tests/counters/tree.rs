@@ -41,7 +41,11 @@ impl Sandbox {
         fs::create_dir_all(self.path("sys/class/infiniband")).unwrap();
         symlink(format!("../../../bus/pci/drivers/{driver}"), function.join("driver")).unwrap();
         symlink("../..", dir.join("device")).unwrap();
-        symlink(format!("../../devices/pci0000:00/{name}/infiniband/{name}"), self.path("sys/class/infiniband").join(name)).unwrap();
+        symlink(
+            format!("../../devices/pci0000:00/{name}/infiniband/{name}"),
+            self.path("sys/class/infiniband").join(name),
+        )
+        .unwrap();
     }
 
     pub fn efa(&self, name: &str) {

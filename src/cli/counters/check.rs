@@ -34,7 +34,11 @@ pub struct Args {
 
 pub fn execute(args: &Args) -> Result<Status> {
     // A green report from an earlier check must not stand for one that never got as far as writing it.
-    let out = args.out.as_deref().map(|path| Ok::<_, Error>((File::create(path).map_err(Error::writing(path))?, path))).transpose()?;
+    let out = args
+        .out
+        .as_deref()
+        .map(|path| Ok::<_, Error>((File::create(path).map_err(Error::writing(path))?, path)))
+        .transpose()?;
     let assertions = Assertions::parse(&args.assertions)?;
     let relay = Relay::start()?;
     let cancel = &relay.cancel;

@@ -45,7 +45,10 @@ impl HostArgs {
                 specs.insert(spec.name.clone(), spec);
             }
         }
-        Ok(specs.into_values().map(|spec| HostSpec { sysfs: self.sysfs.clone().or(spec.sysfs.clone()), ..spec }).collect())
+        Ok(specs
+            .into_values()
+            .map(|spec| HostSpec { sysfs: self.sysfs.clone().or(spec.sysfs.clone()), ..spec })
+            .collect())
     }
 }
 

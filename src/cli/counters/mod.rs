@@ -154,7 +154,9 @@ fn diff(DiffArgs { before, after, shown: ShowArgs { source, look } }: &DiffArgs)
     let mut before = sample::load(before)?;
     let mut after = match after {
         Some(_) if source.names_a_place() => {
-            return Err(Error::usage("--host, --hosts and --sysfs stand for the second file, so give one or the other"));
+            return Err(Error::usage(
+                "--host, --hosts and --sysfs stand for the second file, so give one or the other",
+            ));
         }
         Some(file) => sample::load(file)?,
         None => {
@@ -188,7 +190,8 @@ fn watch(args: &WatchArgs) -> Result<Status> {
         if live {
             let _ = screen.clear_screen();
         }
-        let gap = if round > 0 && !live && matches!(look.format, Format::Table | Format::Prometheus) { "\n" } else { "" };
+        let gap =
+            if round > 0 && !live && matches!(look.format, Format::Table | Format::Prometheus) { "\n" } else { "" };
         let heard = print(&format!("{gap}{}", render(&sheets, Measure::Rate { first: round == 0 }, look)))?;
         if sheets.iter().any(Sheet::is_broken) && worst == Status::Held {
             worst = status(&sheets, look.format);

@@ -3,7 +3,8 @@
 use super::{Look, Measure, NO_DEVICE, lines};
 use crate::counters::sheet::Sheet;
 
-const HEADER: [&str; 10] = ["time", "host", "device", "port", "counter", "value", "unit", "per_second", "emulated", "problem"];
+const HEADER: [&str; 10] =
+    ["time", "host", "device", "port", "counter", "value", "unit", "per_second", "emulated", "problem"];
 
 pub fn render(sheets: &[Sheet], measure: Measure, look: Look) -> String {
     let mut writer = csv::Writer::from_writer(Vec::new());

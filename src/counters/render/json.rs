@@ -80,6 +80,7 @@ fn host(sheet: &Sheet) -> Host<'_> {
 
 /// In a stream, each document is one line.
 pub fn text(document: &impl Serialize, measure: Measure) -> String {
-    let write = if matches!(measure, Measure::Rate { .. }) { serde_json::to_string } else { serde_json::to_string_pretty };
+    let write =
+        if matches!(measure, Measure::Rate { .. }) { serde_json::to_string } else { serde_json::to_string_pretty };
     write(document).expect("every key is text") + "\n"
 }

@@ -22,7 +22,9 @@ pub enum Measure {
     Value,
     Change,
     /// One change of many in a stream. Only the first has a CSV header.
-    Rate { first: bool },
+    Rate {
+        first: bool,
+    },
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -56,7 +58,9 @@ struct Line<'a> {
 fn lines(sheet: &Sheet, per_device: bool) -> Vec<Line<'_>> {
     let line = |device: Option<_>, port, name, value: Result<u128, Problem>| Line {
         per_second: value.as_ref().ok().zip(sheet.seconds).map(|(value, seconds)| *value as f64 / seconds),
-        emulated: device.and_then(|device: &str| sheet.devices.get(device)).map_or_else(|| sheet.emulated(), |about| about.emulated),
+        emulated: device
+            .and_then(|device: &str| sheet.devices.get(device))
+            .map_or_else(|| sheet.emulated(), |about| about.emulated),
         device,
         port,
         name,
@@ -64,7 +68,8 @@ fn lines(sheet: &Sheet, per_device: bool) -> Vec<Line<'_>> {
     };
     if per_device {
         let rows = sheet.counts.rows().iter();
-        rows.map(|row| line(Some(row.device.as_str()), row.port.as_deref(), row.name.as_str(), row.value.clone())).collect()
+        rows.map(|row| line(Some(row.device.as_str()), row.port.as_deref(), row.name.as_str(), row.value.clone()))
+            .collect()
     } else {
         sheet.counts.names().map(|name| line(None, None, name, sheet.counts.get(name))).collect()
     }

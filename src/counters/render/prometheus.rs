@@ -13,7 +13,8 @@ pub fn render(sheets: &[Sheet], measure: Measure) -> String {
         let name = format!("fabcheck_rdma_{}", name.replace(|c: char| !c.is_ascii_alphanumeric(), "_"));
         let labels: Vec<_> = labels.iter().map(|(label, text)| format!("{label}=\"{}\"", escaped(text))).collect();
         let series = format!("{name}{{{}}} {value}\n", labels.join(","));
-        *metrics.entry(name).or_insert_with_key(|name| format!("# HELP {name} {help}\n# TYPE {name} {kind}\n")) += &series;
+        *metrics.entry(name).or_insert_with_key(|name| format!("# HELP {name} {help}\n# TYPE {name} {kind}\n")) +=
+            &series;
     };
     for sheet in sheets {
         let host = ("host", sheet.origin.name.as_str());
@@ -40,8 +41,10 @@ pub fn render(sheets: &[Sheet], measure: Measure) -> String {
                 (Measure::Rate { .. }, Some(rate)) => ("_per_second", "gauge", rate.to_string()),
                 _ => ("_change", "gauge", value.to_string()),
             };
-            let help = known::find(line.name)
-                .map_or_else(|| "A counter of the driver".into(), |known| format!("{}, in {}", known.meaning, known.unit));
+            let help = known::find(line.name).map_or_else(
+                || "A counter of the driver".into(),
+                |known| format!("{}, in {}", known.meaning, known.unit),
+            );
             add(&format!("{}{suffix}", line.name), kind, &help, &labels, value);
         }
     }

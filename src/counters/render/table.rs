@@ -86,7 +86,9 @@ fn counts(sheet: &Sheet, measure: Measure, look: Look) -> String {
 fn problems(sheet: &Sheet) -> Vec<String> {
     let mut named: BTreeMap<String, Vec<&str>> = BTreeMap::new();
     for line in lines(sheet, true).into_iter().chain(lines(sheet, false)) {
-        let Some(names) = line.value.as_ref().err().map(Problem::to_string).map(|problem| named.entry(problem).or_default()) else {
+        let Some(names) =
+            line.value.as_ref().err().map(Problem::to_string).map(|problem| named.entry(problem).or_default())
+        else {
             continue;
         };
         if !names.contains(&line.name) {
@@ -98,7 +100,8 @@ fn problems(sheet: &Sheet) -> Vec<String> {
         _ if names.len() <= MOST_NAMED => format!("Each of {} {problem}", names.join(", ")),
         _ => format!("Each of {} counters {problem}", names.len()),
     });
-    let of_devices = sheet.devices.iter().filter_map(|(name, about)| Some(format!("{name}: {}", about.problem.as_ref()?)));
+    let of_devices =
+        sheet.devices.iter().filter_map(|(name, about)| Some(format!("{name}: {}", about.problem.as_ref()?)));
     of_devices.chain(of_counters).collect()
 }
 
