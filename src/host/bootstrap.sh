@@ -17,7 +17,10 @@ for dir in "${XDG_CACHE_HOME:-$HOME/.cache}/fabcheck" "${TMPDIR:-/tmp}/fabcheck-
         echo fabcheck:send;
         # The second cat takes the rest if the disk fills.
         head -c "$size" | { cat >"$partial"; cat >/dev/null; };
-        [ "$(wc -c <"$partial")" -eq "$size" ] && version=$("$partial" version) && mv -f "$partial" "$agent" || { rm -f "$partial"; continue; };
+        [ "$(wc -c <"$partial")" -eq "$size" ] && version=$("$partial" version) || { rm -f "$partial"; continue; };
+        # Hosts that share a home folder upload at once, and an agent that one runs must not be replaced.
+        ln "$partial" "$agent" 2>/dev/null || [ -n "$("$agent" version 2>/dev/null)" ] || mv -f "$partial" "$agent" || { rm -f "$partial"; continue; };
+        rm -f "$partial";
     fi;
     echo "fabcheck:start $version";
     exec "$agent" start;

@@ -136,7 +136,12 @@ fn install(name: &str, program: &[u8]) -> io::Result<Option<String>> {
             .mode(0o700)
             .open(&partial)
             .and_then(|mut file| file.write_all(program));
-        if let Err(e) = written.and_then(|()| fs::rename(&partial, &path)) {
+        // A link never replaces a program that another of them already runs.
+        let place = |()| match fs::hard_link(&partial, &path) {
+            Err(e) if e.kind() != io::ErrorKind::AlreadyExists => fs::rename(&partial, &path),
+            _ => fs::remove_file(&partial),
+        };
+        if let Err(e) = written.and_then(place) {
             let _ = fs::remove_file(&partial);
             return Err(io::Error::new(e.kind(), format!("cannot store {}: {e}", path.display())));
         }

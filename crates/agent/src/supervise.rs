@@ -19,7 +19,8 @@ pub const GRACE: Duration = Duration::from_secs(1);
 /// With `until_eof`, the end of stdin ends the program too: the lab ties its sshd to fabcheck so.
 pub fn run(program: &OsStr, args: &[OsString], until_eof: bool) -> io::Result<()> {
     let me = getpid();
-    set_child_subreaper(Some(me))?;
+    // Older qemu-user lacks this call. Each program's process group is still killed there.
+    set_child_subreaper(Some(me)).or_else(|e| if e == Errno::INVAL { Ok(()) } else { Err(e) })?;
     let mut signals = signal_hook::iterator::Signals::new([SIGHUP, SIGINT, SIGQUIT, SIGTERM])?;
     let stdin = if until_eof { Stdio::null() } else { Stdio::inherit() };
     let child = Pid::from_child(&Command::new(program).args(args).stdin(stdin).spawn()?);
