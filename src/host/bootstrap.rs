@@ -29,7 +29,7 @@ fn converse(spec: &HostSpec, pipe: Pipe) -> Result<Pipe, String> {
     let broken = |e: io::Error| {
         pipe.stderr.explain(&match e.kind() {
             io::ErrorKind::WouldBlock | io::ErrorKind::TimedOut => {
-                format!("its shell did not start the agent within {limit:?} (`connect_timeout`)")
+                format!("it did not start the agent within {limit:?} (`connect_timeout`)")
             }
             _ => "the connection closed before the agent started".to_owned(),
         })

@@ -7,8 +7,6 @@ use std::sync::mpsc::{self, Sender};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use rustix::process::Signal;
-
 use super::request::Request;
 use super::{Job, cluster};
 use crate::cancel::Cancel;
@@ -18,27 +16,34 @@ use crate::record::shell_line;
 use crate::report::printable;
 use crate::report::terminal::note;
 
-/// Nothing is written to stdin, so each `read` returns when fabcheck closes it or dies. That ends
-/// a job that runs. One that is still queued has no command yet, and is withdrawn by SIGHUP.
-/// The pause lets a job that runs end as completed.
+/// Runs salloc for a job named `$0`. Nothing is written to stdin, so each `read` returns when
+/// fabcheck closes it or dies. That ends a job that runs.
+///
+/// A queued job has no command yet, and is withdrawn by its name: a signal that reaches salloc
+/// before it has learnt the job's id would leave the job behind. SIGHUP is for one whose nodes are
+/// still starting.
 const HOLD: &str = r#"exec 3<&0
-(read -r _ <&3; sleep 1; kill -HUP 0) >/dev/null 2>&1 &
-exec salloc "$@" /bin/sh -c 'echo "fabcheck:job $SLURM_JOB_ID $SLURM_JOB_NODELIST"; read -r _; exit 0'"#;
+trap : HUP
+{
+    read -r _ <&3
+    for _ in 1 2 3; do scancel --state=PENDING --name="$0"; sleep 1; done
+    kill -HUP 0
+} >/dev/null 2>&1 &
+salloc --job-name="$0" "$@" /bin/sh -c 'echo "fabcheck:job $SLURM_JOB_ID $SLURM_JOB_NODELIST"; read -r _; exit 0' ||
+    scancel --name="$0" >/dev/null 2>&1
+kill -KILL 0"#;
 
 const RELEASE_LIMIT: Duration = Duration::from_secs(10);
 /// The controller is shared by all users, so it is asked ever more seldom, down to this.
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
 /// Dropping it gives the nodes back, or leaves the queue.
-pub struct Allocation {
-    salloc: Child,
-    granted: bool,
-}
+pub struct Allocation(Child);
 
 impl Drop for Allocation {
     fn drop(&mut self) {
-        drop(self.salloc.stdin.take());
-        end_group(&mut self.salloc, (!self.granted).then_some(Signal::HUP), RELEASE_LIMIT);
+        drop(self.0.stdin.take());
+        end_group(&mut self.0, None, RELEASE_LIMIT);
     }
 }
 
@@ -48,10 +53,10 @@ type Said = (usize, Option<String>);
 fn submit(request: &Request, index: usize, say: Sender<Said>) -> io::Result<Allocation> {
     let (output, writer) = io::pipe()?;
     let mut command = Command::new("/bin/sh");
-    command.args(["-c", HOLD, "sh"]).args(&request.args).process_group(0);
+    command.args(["-c", HOLD, &format!("fabcheck-{:08x}", fastrand::u32(..))]).args(&request.args).process_group(0);
     let child = command.stdin(Stdio::piped()).stdout(writer.try_clone()?).stderr(writer).spawn()?;
     thread::spawn(move || forward(output, index, &say));
-    Ok(Allocation { salloc: child, granted: false })
+    Ok(Allocation(child))
 }
 
 /// Reads on when nobody listens, since a closed pipe would kill salloc before it has released.
@@ -114,17 +119,14 @@ pub(super) fn obtain(
 ) -> Result<(Vec<Job>, Vec<Allocation>)> {
     let (say, said) = mpsc::channel();
     let allocations = requests.iter().enumerate().map(|(index, request)| submit(request, index, say.clone()));
-    let mut allocations =
+    let allocations =
         allocations.collect::<io::Result<Vec<_>>>().map_err(|e| Error::Harness(format!("cannot run salloc: {e}")))?;
     let mut all = vec![Progress::default(); requests.len()];
     let began = Instant::now();
     let mut next_look = Duration::from_secs(1);
     while all.iter().any(|one| one.granted.is_none()) {
         match cancel.recv(&said, Some(began + next_look.min(limit.unwrap_or(Duration::MAX))))? {
-            Some((index, Some(line))) => {
-                all[index].hear(&line, &requests[index]);
-                allocations[index].granted = all[index].granted.is_some();
-            }
+            Some((index, Some(line))) => all[index].hear(&line, &requests[index]),
             Some((index, None)) => return Err(all[index].failure(&requests[index])),
             None => {
                 let waiting = all.iter_mut().filter(|one| one.granted.is_none());

@@ -47,7 +47,6 @@ fn request(options: &SlurmOptions, instance_type: Option<&str>, placement: &Plac
         |one: &&str| if constraints.len() > 1 && one.contains('|') { format!("({one})") } else { (*one).into() };
     let constraint = constraints.iter().map(grouped).reduce(|all, one| format!("{all}&{one}"));
     let valued = [
-        ("job-name", Some("fabcheck".to_owned())),
         ("nodes", Some(placement.nodes.or(options.nodes).unwrap_or(2).to_string())),
         ("partition", placement.partition.clone().or_else(|| options.partition.clone())),
         ("constraint", constraint),
@@ -99,7 +98,7 @@ mod tests {
             ("true", &["trn1"], &["--nodes=2 --exclusive"]),
         ] {
             let requests = all(&site(options, wanted), || ["efa".into(), "p5.48xlarge".into()].into());
-            assert_eq!(requests.iter().map(|request| request.args[1..].join(" ")).collect::<Vec<_>>(), jobs);
+            assert_eq!(requests.iter().map(|request| request.args.join(" ")).collect::<Vec<_>>(), jobs);
         }
     }
 

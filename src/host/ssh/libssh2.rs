@@ -10,18 +10,24 @@ use std::time::Duration;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use ssh2::{BlockDirections, Channel, Session};
+use ssh2::{BlockDirections, Channel, ErrorCode, Session};
 
 use super::known_hosts::KnownHosts;
 use super::{Login, USUAL_KEYS, existing, with_suffix};
 use crate::config::hosts::HostSpec;
 use crate::host::transport::{self, Pipe, Tail, TailWriter};
 
+const TIMED_OUT: ErrorCode = ErrorCode::Session(-9);
+const KEY_REFUSED: ErrorCode = ErrorCode::Session(-18);
+
 pub fn open(spec: &HostSpec, login: &Login, known: &KnownHosts, command: &str) -> Result<Pipe, String> {
     let (address, port) = (&login.address, login.port);
     let timeout = transport::connect_timeout(spec);
     let broken = |e: &dyn std::fmt::Display| format!("ssh to {address} port {port} failed: {e}");
-    let failed = |e: ssh2::Error| broken(&e.message());
+    let failed = |e: ssh2::Error| match e.code() {
+        TIMED_OUT => login.silent(timeout),
+        _ => broken(&e.message()),
+    };
 
     let tcp = connect(address, port, timeout).map_err(|e| login.unreachable(e))?;
     let mut session = Session::new().map_err(failed)?;
@@ -63,7 +69,7 @@ fn authenticate(session: &Session, login: &Login) -> Result<(), String> {
     let mut with_file = |key: &PathBuf| {
         let result = std::fs::File::open(key).map_err(|e| e.to_string()).and_then(|_| {
             session.userauth_pubkey_file(user, None, key, None).map_err(|e| match e.code() {
-                ssh2::ErrorCode::Session(-18) => "not accepted".to_owned(),
+                KEY_REFUSED => "not accepted".to_owned(),
                 _ => e.message().to_owned(),
             })
         });

@@ -9,7 +9,8 @@ mod known_hosts;
 mod libssh2;
 mod openssh;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 pub use self::account::own_user;
 use self::config::Settings;
@@ -53,7 +54,7 @@ fn existing(files: &[&str]) -> Vec<PathBuf> {
     files.iter().map(|file| expand_home(file.as_ref())).filter(|file| file.exists()).collect()
 }
 
-fn with_suffix(file: &std::path::Path, suffix: &str) -> PathBuf {
+fn with_suffix(file: &Path, suffix: &str) -> PathBuf {
     let mut name = file.as_os_str().to_owned();
     name.push(suffix);
     name.into()
@@ -101,6 +102,10 @@ impl Login {
     fn unreachable(&self, cause: impl std::fmt::Display) -> String {
         let cure = "Check `address` and `port`, and that the host is up and lets ssh in.";
         format!("cannot connect to {} port {}: {cause}\n  {cure}", self.address, self.port)
+    }
+
+    fn silent(&self, limit: Duration) -> String {
+        self.unreachable(format_args!("it did not answer within {limit:?} (`connect_timeout`)"))
     }
 
     fn refused(&self, tried: &str) -> String {

@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::path::Path;
 use std::process::Command;
+use std::time::Duration;
 
 use super::account::home_is_moved;
 use super::{KeyFault, Login, TOKEN_KEYS, USUAL_KEYS, config, existing};
@@ -38,7 +39,8 @@ pub fn open(spec: &HostSpec, login: &Login, command: &str) -> Result<Pipe, Strin
     ssh.args(["--", spec.address(), command]);
     let mut pipe = transport::through(&mut ssh).map_err(|e| config::cannot_run(&e))?;
     let (login, proxied) = (login.clone(), spec.jump().is_some() || spec.jump.is_none() && login.settings.has_proxy());
-    pipe.stderr.interpret_with(move |said| interpret(said, &login, proxied));
+    let limit = transport::connect_timeout(spec);
+    pipe.stderr.interpret_with(move |said| interpret(said, &login, proxied, limit));
     Ok(pipe)
 }
 
@@ -63,7 +65,9 @@ fn hop_options(spec: &HostSpec, login: &Login) -> Vec<String> {
     let keys = match (home_is_moved(), login.identities.is_empty()) {
         (true, true) => [existing(&USUAL_KEYS), existing(&TOKEN_KEYS)].concat(),
         // ssh would take a configuration's `~` for the other home folder.
-        (true, false) => login.identities.iter().filter(|key| key.exists()).cloned().collect(),
+        (true, false) => {
+            login.identities.iter().filter(|key| key.exists() || spec.identity.as_ref() == Some(key)).cloned().collect()
+        }
         (false, _) => spec.identity.iter().cloned().collect(),
     };
     options.extend(keys.iter().map(|key| file_option("IdentityFile", key)));
@@ -84,7 +88,7 @@ fn proxy_command(spec: &HostSpec, login: &Login) -> Option<String> {
 }
 
 /// Finds the cause in what ssh said, which for a changed host key is fourteen lines.
-fn interpret(said: &str, login: &Login, proxied: bool) -> Option<String> {
+fn interpret(said: &str, login: &Login, proxied: bool, limit: Duration) -> Option<String> {
     let line = |sign: &str| said.lines().map(str::trim).find(|line| line.contains(sign));
     let unreached = || line("ssh: connect to host").or(line("ssh: Could not resolve hostname"));
     let distrusted = || line("host key is known for").or(line("has changed and you")).or(line("revoked"));
@@ -111,6 +115,9 @@ fn interpret(said: &str, login: &Login, proxied: bool) -> Option<String> {
     if let Some(refusal) = line(": Permission denied (").or(line("Too many authentication failures")) {
         let unusable = line("Load key").or(line("no such identity"));
         return Some(login.refused(unusable.unwrap_or(refusal)));
+    }
+    if line("timed out during banner exchange").is_some() {
+        return Some(login.silent(limit));
     }
     Some(login.unreachable(unreached()?.rsplit(": ").next()?))
 }
