@@ -1,0 +1,184 @@
+//! Runs through a real Slurm, with four nodes on this machine.
+
+#[path = "slurm/cluster.rs"]
+mod cluster;
+mod common;
+
+use std::fs::File;
+use std::process::Child;
+
+use cluster::Cluster;
+use common::{Said, Sandbox, project, wait_until};
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::{Value, json};
+
+const FABCHECK: &str = env!("CARGO_BIN_EXE_fabcheck");
+const TRIVIAL: &str = "cases: [{name: trivial, client_command: ['true']}]";
+/// Leaves out the two cases that find real faults in libfabric 1.17.
+const SOUND: &str = "not empty-delivery and not device-write";
+const ENDLESS: &str = "cases: [{name: endless, client_command: [sh, -c, 'setsid sleep 987 & sleep 986']}]";
+
+/// The settings that give a node the software device of a lab host.
+fn device_of(sandbox: &Sandbox, host: &str) -> Value {
+    let said = Said::from(sandbox.program("lab/bin/ssh").args([host, "env"]).output().unwrap());
+    let is_devices = |name: &str| name.starts_with("LD_") || name.starts_with("FABCHECK_") || name == "SYSFS_PATH";
+    let variables = said.expect(0, &[]).stdout.lines().filter_map(|line| line.split_once('='));
+    let env: Value = variables.filter(|(name, _)| is_devices(name)).collect();
+    json!({"sysfs": env["SYSFS_PATH"], "env": env})
+}
+
+fn run(cluster: &Cluster, args: &[&str]) -> Said {
+    cluster.program(FABCHECK).args(args).output().unwrap().into()
+}
+
+/// A run in the background, whose words go to the file `said`.
+fn begin(cluster: &Cluster, suite: &str) -> Child {
+    cluster.sandbox.write("suite.yaml", suite);
+    let said = File::create(cluster.sandbox.path("said")).unwrap();
+    let mut command = cluster.program(FABCHECK);
+    command.args(["run", "suite.yaml", "--slurm"]).stdout(said.try_clone().unwrap()).stderr(said).spawn().unwrap()
+}
+
+fn end(cluster: &Cluster, mut run: Child) -> Said {
+    Said { status: run.wait().unwrap().code(), stdout: cluster.sandbox.read("said"), stderr: String::new() }
+}
+
+fn begin_endless(cluster: &Cluster) -> Child {
+    let run = begin(cluster, ENDLESS);
+    wait_until("the case runs", || cluster.extra_processes().iter().any(|(_, line)| line.starts_with("sleep 987")));
+    run
+}
+
+fn instance_types(cluster: &Cluster, out: &str) -> Value {
+    let run = cluster.sandbox.json(&format!("{out}/run.json"));
+    run["hosts"].as_object().unwrap().iter().map(|(name, host)| (name, host["instance_type"].clone())).collect()
+}
+
+#[test]
+fn the_shipped_suites_pass_on_nodes_that_fabcheck_asks_for() {
+    let Some(cluster) = Cluster::start(|sandbox| sandbox.lab_up(&[])) else { return };
+    let sandbox = &cluster.sandbox;
+    let hosts =
+        json!({"slurm": {"time": "10m"}, "hosts": {"n1": device_of(sandbox, "a"), "n2": device_of(sandbox, "b")}});
+    sandbox.write("hosts.yaml", hosts.to_string());
+    let suites = ["suites/efa-runt.yaml", "suites/compat.yaml"].map(project);
+    run(&cluster, &["run", &suites[0], &suites[1], "-k", SOUND, "--out", "out"])
+        .expect(0, &["job 1 has n[1-2]", "emulated"]);
+    let run = sandbox.json("out/run.json");
+    assert_eq!(run["cases"][0]["counters"]["server"]["rdma_read_bytes"], 196_608);
+    assert!(run["cases"].as_array().unwrap().iter().all(|case| case["verdict"] == "pass"), "{run}");
+    cluster.wait_until_empty();
+    assert_eq!(cluster.ask("squeue -h -t all -o %l,%h,%T"), ["10:00,NO,COMPLETED"]);
+}
+
+#[test]
+fn instance_types_are_found_by_partition_and_by_feature() {
+    let Some(cluster) = Cluster::start(|_| ()) else { return };
+    cluster.sandbox.write("suite.yaml", TRIVIAL);
+    cluster.sandbox.write("types.yaml", "slurm:\n  instance_types:\n    c5n.18xlarge:\n    p5: {partition: gpu}\n");
+    run(&cluster, &["run", "suite.yaml", "--hosts", "types.yaml", "--out", "asked"]).expect(0, &[]);
+    let (small, big) = ("c5n.18xlarge", "p5.48xlarge");
+    assert_eq!(instance_types(&cluster, "asked"), json!({"n1": small, "n2": small, "n3": big, "n4": big}));
+
+    let mut salloc = cluster.program("salloc");
+    salloc.args(["-N2", "-pgpu", FABCHECK, "run", "suite.yaml", "--hosts", "types.yaml", "--out", "within"]);
+    Said::from(salloc.output().unwrap()).expect(0, &[]);
+    assert_eq!(instance_types(&cluster, "within"), json!({"n3": big, "n4": big}));
+    assert_eq!(cluster.ask("squeue -h -t all").len(), 3, "a job was asked for within a job");
+
+    cluster.sandbox.write("hosts.yaml", "slurm: {instance_types: {c5n.18xlarge: , p5: {partition: nowhere}}}");
+    run(&cluster, &["run", "suite.yaml"])
+        .expect(3, &["Slurm gave no nodes", "nvalid partition", "--partition=nowhere"]);
+    cluster.wait_until_empty();
+}
+
+/// The step that fabcheck is in holds a node's only CPU, and leaves options of its own behind.
+#[test]
+fn within_a_step_no_hosts_file_is_needed_and_every_byte_gets_through() {
+    let Some(cluster) = Cluster::start(|_| ()) else { return };
+    let text: String = (0..200_000u32).map(|n| char::from((n % 128) as u8)).collect();
+    cluster.sandbox.write("bytes", &text);
+    cluster.sandbox.write("suite.yaml", "cases: [{name: bytes, client_command: [cat, bytes]}]");
+    let mut salloc = cluster.program("salloc");
+    salloc.args([
+        "-N2",
+        "srun",
+        "-N1",
+        "-n1",
+        "--label",
+        "--unbuffered",
+        FABCHECK,
+        "run",
+        "suite.yaml",
+        "--out",
+        "out",
+    ]);
+    Said::from(salloc.output().unwrap()).expect(0, &[]);
+    assert_eq!(instance_types(&cluster, "out").as_object().unwrap().len(), 2);
+    let log = cluster.sandbox.json("out/run.json")["cases"][0]["programs"]["client"]["log"].clone();
+    assert!(cluster.sandbox.read(&format!("out/{}", log.as_str().unwrap())) == text, "the output was changed");
+    cluster.wait_until_empty();
+}
+
+#[test]
+fn however_a_run_is_ended_the_job_is_released_and_nothing_is_left() {
+    let Some(cluster) = Cluster::start(|_| ()) else { return };
+    let run = begin_endless(&cluster);
+    cluster.ask("scancel 1");
+    end(&cluster, run).expect(3, &["its Slurm job 1 was cancelled"]);
+    cluster.wait_until_empty();
+
+    for (signal, status) in [(Signal::INT, Some(130)), (Signal::KILL, None)] {
+        let run = begin_endless(&cluster);
+        kill_process(Pid::from_child(&run), signal).unwrap();
+        assert_eq!(end(&cluster, run).status, status);
+        cluster.wait_until_empty();
+    }
+}
+
+#[test]
+fn a_wait_in_the_queue_is_shown_and_can_be_ended() {
+    let Some(cluster) = Cluster::start(|_| ()) else { return };
+    let queued = || {
+        let run = begin(&cluster, TRIVIAL);
+        wait_until("the wait is shown", || cluster.sandbox.read("said").contains("waits in the queue"));
+        run
+    };
+    cluster.ask("scontrol update PartitionName=main State=DOWN");
+    let waiting = queued();
+    wait_until("the reason is shown", || cluster.sandbox.read("said").contains("job 1 is waiting (PartitionDown)"));
+    cluster.ask("scancel 1");
+    end(&cluster, waiting).expect(3, &["Slurm job 1 was cancelled before it started"]);
+
+    for (signal, status) in [(Signal::INT, Some(130)), (Signal::KILL, None)] {
+        let waiting = queued();
+        kill_process(Pid::from_child(&waiting), signal).unwrap();
+        assert_eq!(end(&cluster, waiting).status, status);
+        cluster.wait_until_empty();
+    }
+
+    // The shorter ones end while salloc is still submitting.
+    for limit in ["1ms", "20ms", "500ms"] {
+        cluster.sandbox.write("hosts.yaml", format!("slurm: {{queue_timeout: {limit}}}"));
+        run(&cluster, &["run", "suite.yaml"]).expect(3, &[&format!("no nodes within {limit} (`queue_timeout`)")]);
+        assert_eq!(cluster.ask("squeue -h"), [""; 0]);
+    }
+
+    let waiting = queued();
+    cluster.ask("scontrol update PartitionName=main State=UP");
+    end(&cluster, waiting).expect(0, &["has n[1-2]"]);
+    cluster.wait_until_empty();
+}
+
+#[test]
+fn without_slurm_the_cause_is_named() {
+    let sandbox = Sandbox::new();
+    sandbox.write("suite.yaml", TRIVIAL);
+    sandbox.write("hosts.yaml", "hosts: {n1: {transport: slurm}}");
+    for (flags, cause) in [(&["--slurm"][..], "salloc was not found"), (&[], "not within a Slurm job")] {
+        let mut command = sandbox.command(&[&["run", "suite.yaml"], flags].concat());
+        command.env("PATH", sandbox.dir()).env_remove("SLURM_JOB_ID");
+        Said::from(command.output().unwrap()).expect(3, &[cause]);
+    }
+    sandbox.assert_nothing_left();
+}
