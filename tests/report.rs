@@ -100,6 +100,12 @@ fn the_grid_follows_the_matrix() {
 }
 
 #[test]
+fn a_cell_with_an_expected_failure_is_not_clean() {
+    let known = json!({"name": "b", "verdict": "skip", "expected_failure": true});
+    assert!(reported(vec![case("a", "pass"), known], &[]).read("r.md").contains("| 🔶 1 xfail, 1 pass |"));
+}
+
+#[test]
 fn a_grid_that_is_too_large_keeps_its_failures() {
     let at = |n| json!({"name": format!("c{n}"), "verdict": if n == 149 { "fail" } else { "pass" }, "provider": format!("p{n}")});
     let summary = reported((0..150).map(at).collect(), &[]).read("r.md");

@@ -45,7 +45,7 @@ pub fn write(run: &Run, dir: &Path, file: &Path) -> Result<()> {
     let flaky = run.cases.iter().filter(|case| case.flaky).map(|case| line(case, case.retried.first()));
     page.section("Flaky", &["Case", "First try"], flaky.collect());
     let expected = run.cases.iter().filter(|case| case.expected_failure).map(|case| line(case, case.reason.as_ref()));
-    page.section("Expected failures", &["Case", "Reason"], expected.collect());
+    page.section("Expected failures (xfail)", &["Case", "Reason"], expected.collect());
 
     let mut skips = IndexMap::<_, usize>::new();
     for case in with(Verdict::Skip).filter(|case| !case.expected_failure) {
@@ -81,9 +81,20 @@ fn grid(page: &mut Document, grid: &Grid) {
 }
 
 fn cell(tally: &Tally) -> String {
-    let counts = [(tally.failed, "fail"), (tally.errors, "error"), (tally.passed, "pass"), (tally.skipped, "skip")];
+    let counts = [
+        (tally.failed, "fail"),
+        (tally.errors, "error"),
+        (tally.expected_failures, "xfail"),
+        (tally.passed, "pass"),
+        (tally.skipped.saturating_sub(tally.expected_failures), "skip"),
+    ];
     let counts: Vec<_> = counts.iter().filter(|(count, _)| *count > 0).map(|(n, word)| format!("{n} {word}")).collect();
-    let mark = if tally.status() == Status::NothingRan { "➖" } else { mark(tally.status()) };
+    let mark = match tally.status() {
+        // A known incompatibility must not look like a clean cell.
+        Status::Held | Status::NothingRan if tally.expected_failures > 0 => "🔶",
+        Status::NothingRan => "➖",
+        status => mark(status),
+    };
     format!("{mark} {}", counts.join(", "))
 }
 

@@ -62,6 +62,11 @@ def test_a_cell_of_the_grid_filters_the_cases(open_cases):
     assert page.names() == ["runt", "eager", "medium", "shm", "write"]
 
 
+def test_a_cell_with_an_expected_failure_is_not_clean(open_cases):
+    page = open_cases([case("a"), case("b", "skip", expected_failure=True)])
+    assert page.texts("#grid .xfail b") == ["◆ 1 xfail"]
+
+
 def test_filters_combine_and_survive_a_reload(open_cases):
     page = open_cases(MATRIX)
     page.find("#states .pass").click()

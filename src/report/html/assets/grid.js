@@ -39,6 +39,7 @@ function drawGrid() {
   show("grid",
     el("div", { class: "card scroll" }, el("table", {}, el("thead", {}, head), el("tbody", {}, body))),
     columns.some((column) => column.includes("←")) && note("Unlike versions read server ← client."),
+    run.cases.some((c) => c.state === "xfail") && note("An xfail is a case that is known to fail, and did."),
     caveat && note(caveat));
 }
 

@@ -7,8 +7,9 @@ const STATES = {
   fail: { sign: "✕", word: "fail" },
   error: { sign: "!", word: "error" },
   flaky: { sign: "↻", word: "flaky" },
+  // Before a pass, so that a known incompatibility keeps its cell of the grid from looking clean.
+  xfail: { sign: "◆", word: "xfail" },
   pass: { sign: "✓", word: "pass" },
-  xfail: { sign: "×", word: "expected failure" },
   skip: { sign: "–", word: "skip" },
 };
 const FACETS = { instance_type: "instance type", provider: "provider", libfabric: "libfabric", suite: "suite" };
