@@ -82,6 +82,17 @@ fn only_a_whole_run_in_which_something_passed_is_green() {
 }
 
 #[test]
+fn a_shard_says_that_it_is_one_and_may_be_empty() {
+    let sandbox = stored(Vec::new(), 0, true);
+    let mut run = sandbox.json("out/run.json");
+    run["shard"] = json!({"number": 3, "count": 3, "plan": "", "total": 2});
+    sandbox.write("out/run.json", run.to_string());
+    sandbox.run(&ALL).expect(0, &[]);
+    assert!(["r.html", "r.md"].iter().all(|file| sandbox.read(file).contains("only shard 3 of 3")));
+    assert_eq!(junit_faults(&sandbox), 0);
+}
+
+#[test]
 fn the_grid_follows_the_matrix() {
     let at = |name, verdict, instance_type, client| {
         json!({"name": name, "verdict": verdict, "provider": "efa",

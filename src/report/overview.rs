@@ -36,6 +36,9 @@ impl Headline {
         };
         let caveat = if cut_short {
             format!("The run did not finish. It holds {} of {} cases.", run.cases.len(), run.planned)
+        } else if let Some(shard) = &run.shard {
+            let (number, count, total) = (shard.number, shard.count, shard.total);
+            format!("This is only shard {number} of {count}, with {} of the plan's {total} cases.", run.planned)
         } else if status == Status::NothingRan {
             "No case passed or failed, so nothing was checked.".to_owned()
         } else {
