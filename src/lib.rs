@@ -18,6 +18,7 @@ pub mod host;
 pub mod lab;
 pub mod matrix;
 pub mod model;
+pub mod mutate;
 mod payload;
 pub mod plan;
 pub mod profiles;

@@ -10,7 +10,9 @@ mod list;
 mod map;
 mod matrix;
 mod merge;
+mod mutate;
 mod report;
+mod schema;
 mod run;
 mod session;
 mod site;
@@ -18,13 +20,13 @@ mod trace;
 
 use std::ffi::OsString;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use console::style;
 
 use crate::cancel::Cancel;
 use crate::error::{Error, Result, Status};
 use crate::report::printable;
-use crate::report::terminal::note;
+use crate::report::terminal::{note, say};
 
 const EXIT_STATUSES: &str = "Exit status: 0 all held; 1 a check failed; 2 bad usage or input; \
 3 the harness could not tell; 4 nothing ran; 130 interrupted.";
@@ -66,6 +68,12 @@ enum Command {
     Fabtests(fabtests::Args),
     /// Start or end a lab of emulated hosts that stays up between commands
     Lab(lab::Args),
+    /// Run suites under broken conditions, and list the checks that still pass
+    Mutate(mutate::Args),
+    /// Print the JSON Schema of a kind of file, for an editor
+    Schema(schema::Args),
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
 }
 
 /// Runs a command line, whose first word is the program's name, and returns its exit status.
@@ -91,11 +99,22 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> u8 {
         Command::Bench(args) => bench::execute(args),
         Command::Fabtests(args) => fabtests::execute(args),
         Command::Lab(args) => lab::execute(args),
+        Command::Mutate(args) => mutate::execute(args),
+        Command::Schema(args) => schema::execute(args),
+        Command::Completions { shell } => Ok(completions(shell)),
     };
     result.unwrap_or_else(|e| {
         note(format_args!("{} {}", style("error:").for_stderr().red().bold(), printable(&e.to_string())));
         e.status()
     }) as u8
+}
+
+fn completions(shell: clap_complete::Shell) -> Status {
+    // The generator panics if its writer fails, as a closed pipe would.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "fabcheck", &mut script);
+    say(String::from_utf8_lossy(&script));
+    Status::Held
 }
 
 /// For a command that has something to clean up or store when it is interrupted.

@@ -1,0 +1,211 @@
+//! The faults, and how each is brought about. Only processes of the trial's own lab are signalled.
+
+use std::fs;
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
+
+use rustix::process::{Pid, Signal, kill_process};
+
+use crate::common::{Said, Sandbox, wait_until};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Fault {
+    /// SIGKILL for a process whose command line holds this.
+    Kill(&'static str),
+    KillBothAgents,
+    KillSshSession,
+    /// The connection stays open, and nothing comes through it.
+    FreezeSshSession,
+    SignalFabcheck,
+    CutNetwork,
+    FullDisk,
+    /// The hosts' homes are mounted with this option.
+    Home(&'static str),
+    NoisyLogin,
+    Flood,
+    TwoRuns,
+    Device(&'static str),
+}
+
+use Fault::*;
+
+pub const FAULTS: [Fault; 25] = [
+    Kill(" start "),
+    Kill(" serve "),
+    Kill("[listener]"),
+    Kill(" --listen "),
+    Kill(" --connect "),
+    KillBothAgents,
+    KillSshSession,
+    FreezeSshSession,
+    SignalFabcheck,
+    SignalFabcheck,
+    SignalFabcheck,
+    CutNetwork,
+    FullDisk,
+    Home("ro"),
+    Home("noexec"),
+    NoisyLogin,
+    Flood,
+    TwoRuns,
+    Device("reorder: 0.5, rnr: 0.3"),
+    Device("read-error: 1"),
+    Device("corrupt: 1"),
+    Device("unresponsive: 4"),
+    Device("counter-reset: true"),
+    Device("counter-stale: true"),
+    Device("foreign-traffic: 1500ms"),
+];
+
+impl Fault {
+    pub fn needs_namespaces(self) -> bool {
+        matches!(self, CutNetwork | FullDisk | Home(_))
+    }
+
+    /// Whether only the heartbeat can tell the agent that it is alone.
+    pub fn silences(self) -> bool {
+        matches!(self, CutNetwork | FreezeSshSession)
+    }
+
+    /// Whether the true cases must pass, or must not, where that does not depend on the moment.
+    pub fn must_hold(self) -> Option<bool> {
+        match self {
+            Home(_) | NoisyLogin | Flood | TwoRuns => Some(true),
+            Device(faults) => Some(faults.starts_with("reorder")),
+            _ => None,
+        }
+    }
+}
+
+pub fn can_make_namespaces() -> bool {
+    let mut command = Command::new("unshare");
+    command.args(["--net", "--mount", "ip", "link", "add", "type", "veth"]).stderr(Stdio::null());
+    command.status().is_ok_and(|status| status.success())
+}
+
+/// A process that keeps namespaces alive for as long as its stdin is open.
+struct Namespace(Child);
+
+impl Namespace {
+    fn new(kind: &str) -> Self {
+        let child = Command::new("unshare").args([kind, "cat"]).stdin(Stdio::piped()).spawn().unwrap();
+        wait_until("the namespace is made", || fs::read_to_string(format!("/proc/{}/comm", child.id())).unwrap() == "cat\n");
+        Self(child)
+    }
+}
+
+impl Drop for Namespace {
+    fn drop(&mut self) {
+        let _ = self.0.wait();
+    }
+}
+
+/// A lab, made ready for one fault.
+pub struct Scene<'a> {
+    sandbox: &'a Sandbox,
+    fault: Fault,
+    /// Where the lab runs, and where fabcheck does if that is elsewhere.
+    namespaces: Vec<Namespace>,
+    frozen: Option<Pid>,
+    pub device_faults: String,
+    pub extra_case: Option<&'static str>,
+}
+
+impl<'a> Scene<'a> {
+    pub fn set(sandbox: &'a Sandbox, fault: Fault, heartbeat: Duration, random: &mut fastrand::Rng) -> Self {
+        let kinds: &[&str] = match fault {
+            CutNetwork => &["--net", "--net"],
+            FullDisk | Home(_) => &["--mount"],
+            _ => &[],
+        };
+        let namespaces = kinds.iter().map(|kind| Namespace::new(kind)).collect();
+        let mut scene = Self { sandbox, fault, namespaces, frozen: None, device_faults: String::new(), extra_case: None };
+        fs::create_dir(sandbox.path("disk")).unwrap();
+        if fault == CutNetwork {
+            // The lab's loopback addresses are routed over a veth pair, from where fabcheck runs.
+            let routed = "echo 1 > /proc/sys/net/ipv4/conf/wire/route_localnet && ip link set wire up && ip addr add";
+            let far = scene.namespaces[1].0.id();
+            scene.shell(0, &format!("ip link set lo up && ip link add wire type veth peer name wire netns {far} && {routed} 192.0.2.1/24 dev wire"));
+            scene.shell(1, &format!("{routed} 192.0.2.2/24 dev wire && ip route add 127.0.0.0/24 via 192.0.2.1"));
+        }
+        scene.shell(0, &format!("'{}' lab up --dir lab", env!("CARGO_BIN_EXE_fabcheck")));
+        let limits = format!("defaults:\n  heartbeat: {heartbeat:?}\n  connect_timeout: {}s\n", if fault.silences() { 3 } else { 30 });
+        sandbox.write("lab/hosts.yaml", sandbox.read("lab/hosts.yaml").replace("defaults:\n", &limits));
+        let each_home = |script: &str| scene.shell(0, &format!("for home in fabcheck-lab-*/*/home; do {script} || exit; done"));
+        match fault {
+            FullDisk => scene.shell(0, &format!("mount -t tmpfs -o size={}k none disk", 4 * random.u32(1..16))),
+            // The agent then falls back on /tmp, which must be the trial's own.
+            Home(option) => each_home(&format!("echo \"export TMPDIR=$PWD/disk\" | tee -a $home/.bashrc $home/../accelerators.bash && mount --bind $home $home && mount -o remount,bind,{option} $home")),
+            NoisyLogin => each_home(r"echo 'head -c 99999 /dev/urandom; printf Welcome; echo no module >&2' | tee -a $home/.profile $home/.bashrc $home/../accelerators.bash"),
+            Flood => scene.extra_case = Some("{name: flood, workload: null, command: [sh, -c, 'yes | head -c 30000000; yes | head -c 30000000 >&2']}"),
+            Device(faults) => scene.device_faults = format!("seed: {}, {faults}", random.u32(..)),
+            _ => {}
+        }
+        scene
+    }
+
+    fn within(&self, namespace: usize, program: &str) -> Command {
+        let Some(namespace) = self.namespaces.get(namespace).or(self.namespaces.last()) else { return self.sandbox.program(program) };
+        let mut command = self.sandbox.program("nsenter");
+        command.args(["--net", "--mount", "--target", &namespace.0.id().to_string()]);
+        // nsenter's own --wd would name the folder as it is outside the namespace.
+        command.args(["env", "-C"]).arg(self.sandbox.dir()).arg(program);
+        command
+    }
+
+    fn shell(&self, namespace: usize, script: &str) {
+        Said::from(self.within(namespace, "sh").args(["-c", script]).output().unwrap()).expect(0, &[]);
+    }
+
+    pub fn fabcheck(&self, args: &[&str]) -> Command {
+        let mut command = self.within(1, env!("CARGO_BIN_EXE_fabcheck"));
+        command.args(args);
+        command
+    }
+
+    pub fn read(&self, name: &str) -> Option<String> {
+        let said = Said::from(self.within(1, "cat").arg(name).output().unwrap());
+        (said.status == Some(0)).then_some(said.stdout)
+    }
+
+    /// Brings the fault about at a random moment, unless the run ends first.
+    pub fn strike(&mut self, run: &mut Child, random: &mut fastrand::Rng) {
+        let mark = match self.fault {
+            Kill(mark) => mark,
+            KillBothAgents => " serve ",
+            KillSshSession | FreezeSshSession | CutNetwork => " start ",
+            SignalFabcheck => " run ",
+            _ => return,
+        };
+        std::thread::sleep(Duration::from_millis(random.u64(..800)));
+        let mut victim = None;
+        wait_until("there is a process to strike", || {
+            let found: Vec<_> = self.sandbox.processes().into_iter().filter(|(_, line)| line.contains(mark)).collect();
+            victim = random.choice(found).map(|(pid, _)| pid);
+            victim.is_some() || run.try_wait().unwrap().is_some()
+        });
+        let Some(victim) = victim else { return };
+        let signal = |pid: Option<i32>, signal| pid.and_then(Pid::from_raw).filter(|pid| kill_process(*pid, signal).is_ok());
+        match self.fault {
+            CutNetwork => self.shell(0, "ip link set wire down"),
+            SignalFabcheck => drop(signal(Some(run.id() as i32), random.choice([Signal::KILL, Signal::KILL, Signal::TERM, Signal::INT]).unwrap())),
+            KillSshSession => drop(signal(parent(victim, "sshd"), Signal::KILL)),
+            FreezeSshSession => self.frozen = signal(parent(victim, "sshd"), Signal::STOP),
+            KillBothAgents => drop([parent(victim, "fabcheck-agent"), Some(victim)].map(|pid| signal(pid, Signal::KILL))),
+            _ => drop(signal(Some(victim), Signal::KILL)),
+        }
+    }
+}
+
+impl Drop for Scene<'_> {
+    fn drop(&mut self) {
+        self.frozen.into_iter().for_each(|pid| kill_process(pid, Signal::CONT).unwrap_or_default());
+    }
+}
+
+/// The parent of `pid`, if it is the program expected, and not one that adopted an orphan.
+fn parent(pid: i32, program: &str) -> Option<i32> {
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+    let parent: i32 = status.lines().find_map(|line| line.strip_prefix("PPid:")?.trim().parse().ok())?;
+    fs::read_to_string(format!("/proc/{parent}/comm")).ok()?.starts_with(program).then_some(parent)
+}
