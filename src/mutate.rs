@@ -66,10 +66,18 @@ pub struct Trial {
 
 /// The checks of a case that has passed as `record`.
 pub fn trials(case: &Case, record: &CaseRecord) -> Vec<Trial> {
-    let protocol = case.protocol.filter(|protocol| *protocol != Protocol::Any).map(|protocol| (Subject::Protocol, format!("protocol == {protocol}")));
-    let assertions = case.assertions.iter().enumerate().map(|(index, assertion)| (Subject::Assertion(index), assertion.value.text().to_owned()));
+    let protocol = case
+        .protocol
+        .filter(|protocol| *protocol != Protocol::Any)
+        .map(|protocol| (Subject::Protocol, format!("protocol == {protocol}")));
+    let assertions = case
+        .assertions
+        .iter()
+        .enumerate()
+        .map(|(index, assertion)| (Subject::Assertion(index), assertion.value.text().to_owned()));
     // The mutation spoils the first message, which an empty one does not have a byte of.
-    let verifies = record.results.first().and_then(|row| row.get("verified_bytes")?.as_u64()).is_some_and(|bytes| bytes > 0);
+    let verifies =
+        record.results.first().and_then(|row| row.get("verified_bytes")?.as_u64()).is_some_and(|bytes| bytes > 0);
     let bytes = verifies.then(|| (Subject::Bytes, "every byte is right".to_owned()));
     let checks = protocol.into_iter().chain(assertions).chain(bytes);
     checks.map(|(subject, check)| Trial { check, killed_by: Vec::new(), survived: Vec::new(), subject }).collect()
@@ -110,7 +118,9 @@ impl Mutation {
                 if endings().any(|ending| *ending == CORRUPTED) { Some(false) } else { ended_well.then_some(true) }
             }
             (Subject::Assertion(index), Some((_, own))) => own[index].held,
-            (Subject::Protocol, Some((checks @ [_, ..], _))) => checks.iter().try_fold(true, |all, check| Some(all && check.held?)),
+            (Subject::Protocol, Some((checks @ [_, ..], _))) => {
+                checks.iter().try_fold(true, |all, check| Some(all && check.held?))
+            }
             _ => None,
         };
         match held {

@@ -55,15 +55,27 @@ pub fn execute(args: Args) -> Result<Status> {
         if record.verdict == Verdict::Pass {
             trials.insert(&case.name, (case, mutate::trials(case, record)));
         } else {
-            note(printable(&format!("{} {} is not mutated: {}", record.verdict, case.name, record.reason.as_deref().unwrap_or_default())));
+            note(printable(&format!(
+                "{} {} is not mutated: {}",
+                record.verdict,
+                case.name,
+                record.reason.as_deref().unwrap_or_default()
+            )));
         }
     }
     for mutation in &MUTATIONS {
         let wanted = |trial: &Trial| mutation.bears_on(trial) && (args.all || trial.killed_by.is_empty());
-        let broken: Vec<_> = trials.values().filter(|(_, trials)| trials.iter().any(wanted)).filter_map(|(case, _)| mutation.apply(case)).collect();
+        let broken: Vec<_> = trials
+            .values()
+            .filter(|(_, trials)| trials.iter().any(wanted))
+            .filter_map(|(case, _)| mutation.apply(case))
+            .collect();
         for (name, record) in run_round(&broken, &pool, &cancel)? {
             let (case, trials) = &mut trials[name.as_str()];
-            trials.iter_mut().filter(|trial| mutation.bears_on(trial)).for_each(|trial| mutation.note(trial, case, &record));
+            trials
+                .iter_mut()
+                .filter(|trial| mutation.bears_on(trial))
+                .for_each(|trial| mutation.note(trial, case, &record));
         }
     }
 
@@ -104,7 +116,8 @@ fn show(case: &str, trials: &[Trial]) {
     let line = |trial: &Trial| {
         let fate = if trial.killed_by.is_empty() { "SURVIVED" } else { "killed  " };
         let under = [list("by", &trial.killed_by), list("still passes under", &trial.survived)];
-        format!("\n  {fate} {}  ({})", trial.check, under.into_iter().flatten().collect::<Vec<_>>().join("; ")).replace("  ()", "")
+        format!("\n  {fate} {}  ({})", trial.check, under.into_iter().flatten().collect::<Vec<_>>().join("; "))
+            .replace("  ()", "")
     };
     let none = if trials.is_empty() { "\n  has no check but its programs' exit statuses" } else { "" };
     say(printable(&format!("{case}{none}{}", trials.iter().map(line).collect::<String>())));

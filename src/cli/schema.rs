@@ -58,10 +58,16 @@ fn loosen(schema: &mut Value) {
         Value::Array(items) => items.iter_mut().for_each(loosen),
         Value::Object(keys) => {
             keys.values_mut().for_each(loosen);
-            let is = |kind: &str| keys.get("type").is_some_and(|found| found == kind || found.as_array().is_some_and(|kinds| kinds.contains(&kind.into())));
+            let is = |kind: &str| {
+                keys.get("type").is_some_and(|found| {
+                    found == kind || found.as_array().is_some_and(|kinds| kinds.contains(&kind.into()))
+                })
+            };
             match (is("array"), is("string"), keys.get("items").cloned()) {
                 (true, _, Some(item @ Value::Object(_))) => allow(schema, item),
-                (_, true, _) if !keys.contains_key("enum") && !keys.contains_key("const") => allow(schema, json!({"type": "number"})),
+                (_, true, _) if !keys.contains_key("enum") && !keys.contains_key("const") => {
+                    allow(schema, json!({"type": "number"}))
+                }
                 _ => {}
             }
         }

@@ -89,7 +89,9 @@ struct Namespace(Child);
 impl Namespace {
     fn new(kind: &str) -> Self {
         let child = Command::new("unshare").args([kind, "cat"]).stdin(Stdio::piped()).spawn().unwrap();
-        wait_until("the namespace is made", || fs::read_to_string(format!("/proc/{}/comm", child.id())).unwrap() == "cat\n");
+        wait_until("the namespace is made", || {
+            fs::read_to_string(format!("/proc/{}/comm", child.id())).unwrap() == "cat\n"
+        });
         Self(child)
     }
 }
@@ -119,7 +121,8 @@ impl<'a> Scene<'a> {
             _ => &[],
         };
         let namespaces = kinds.iter().map(|kind| Namespace::new(kind)).collect();
-        let mut scene = Self { sandbox, fault, namespaces, frozen: None, device_faults: String::new(), extra_case: None };
+        let mut scene =
+            Self { sandbox, fault, namespaces, frozen: None, device_faults: String::new(), extra_case: None };
         fs::create_dir(sandbox.path("disk")).unwrap();
         if fault == CutNetwork {
             // The lab's loopback addresses are routed over a veth pair, from where fabcheck runs.
@@ -129,15 +132,27 @@ impl<'a> Scene<'a> {
             scene.shell(1, &format!("{routed} 192.0.2.2/24 dev wire && ip route add 127.0.0.0/24 via 192.0.2.1"));
         }
         scene.shell(0, &format!("'{}' lab up --dir lab", env!("CARGO_BIN_EXE_fabcheck")));
-        let limits = format!("defaults:\n  heartbeat: {heartbeat:?}\n  connect_timeout: {}s\n", if fault.silences() { 3 } else { 30 });
+        let limits = format!(
+            "defaults:\n  heartbeat: {heartbeat:?}\n  connect_timeout: {}s\n",
+            if fault.silences() { 3 } else { 30 }
+        );
         sandbox.write("lab/hosts.yaml", sandbox.read("lab/hosts.yaml").replace("defaults:\n", &limits));
-        let each_home = |script: &str| scene.shell(0, &format!("for home in fabcheck-lab-*/*/home; do {script} || exit; done"));
+        let each_home =
+            |script: &str| scene.shell(0, &format!("for home in fabcheck-lab-*/*/home; do {script} || exit; done"));
         match fault {
             FullDisk => scene.shell(0, &format!("mount -t tmpfs -o size={}k none disk", 4 * random.u32(1..16))),
             // The agent then falls back on /tmp, which must be the trial's own.
-            Home(option) => each_home(&format!("echo \"export TMPDIR=$PWD/disk\" | tee -a $home/.bashrc $home/../accelerators.bash && mount --bind $home $home && mount -o remount,bind,{option} $home")),
-            NoisyLogin => each_home(r"echo 'head -c 99999 /dev/urandom; printf Welcome; echo no module >&2' | tee -a $home/.profile $home/.bashrc $home/../accelerators.bash"),
-            Flood => scene.extra_case = Some("{name: flood, workload: null, command: [sh, -c, 'yes | head -c 30000000; yes | head -c 30000000 >&2']}"),
+            Home(option) => each_home(&format!(
+                "echo \"export TMPDIR=$PWD/disk\" | tee -a $home/.bashrc $home/../accelerators.bash && mount --bind $home $home && mount -o remount,bind,{option} $home"
+            )),
+            NoisyLogin => each_home(
+                r"echo 'head -c 99999 /dev/urandom; printf Welcome; echo no module >&2' | tee -a $home/.profile $home/.bashrc $home/../accelerators.bash",
+            ),
+            Flood => {
+                scene.extra_case = Some(
+                    "{name: flood, workload: null, command: [sh, -c, 'yes | head -c 30000000; yes | head -c 30000000 >&2']}",
+                )
+            }
             Device(faults) => scene.device_faults = format!("seed: {}, {faults}", random.u32(..)),
             _ => {}
         }
@@ -145,7 +160,9 @@ impl<'a> Scene<'a> {
     }
 
     fn within(&self, namespace: usize, program: &str) -> Command {
-        let Some(namespace) = self.namespaces.get(namespace).or(self.namespaces.last()) else { return self.sandbox.program(program) };
+        let Some(namespace) = self.namespaces.get(namespace).or(self.namespaces.last()) else {
+            return self.sandbox.program(program);
+        };
         let mut command = self.sandbox.program("nsenter");
         command.args(["--net", "--mount", "--target", &namespace.0.id().to_string()]);
         // nsenter's own --wd would name the folder as it is outside the namespace.
@@ -185,13 +202,21 @@ impl<'a> Scene<'a> {
             victim.is_some() || run.try_wait().unwrap().is_some()
         });
         let Some(victim) = victim else { return };
-        let signal = |pid: Option<i32>, signal| pid.and_then(Pid::from_raw).filter(|pid| kill_process(*pid, signal).is_ok());
+        let signal =
+            |pid: Option<i32>, signal| pid.and_then(Pid::from_raw).filter(|pid| kill_process(*pid, signal).is_ok());
         match self.fault {
             CutNetwork => self.shell(0, "ip link set wire down"),
-            SignalFabcheck => drop(signal(Some(run.id() as i32), random.choice([Signal::KILL, Signal::KILL, Signal::TERM, Signal::INT]).unwrap())),
+            SignalFabcheck => drop(signal(
+                Some(run.id() as i32),
+                random.choice([Signal::KILL, Signal::KILL, Signal::TERM, Signal::INT]).unwrap(),
+            )),
             KillSshSession => drop(signal(parent(victim, "sshd"), Signal::KILL)),
             FreezeSshSession => self.frozen = signal(parent(victim, "sshd"), Signal::STOP),
-            KillBothAgents => drop([parent(victim, "fabcheck-agent"), Some(victim)].map(|pid| signal(pid, Signal::KILL))),
+            KillBothAgents => {
+                for pid in [parent(victim, "fabcheck-agent"), Some(victim)] {
+ signal(pid, Signal::KILL);
+}
+            }
             _ => drop(signal(Some(victim), Signal::KILL)),
         }
     }

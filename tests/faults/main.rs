@@ -48,18 +48,29 @@ cases: [{}]",
 /// Checks one run's word against what it stored. Returns whether its true cases all passed.
 fn audit(said: &Said, stored: Option<String>) -> bool {
     assert!(!said.stderr.contains("panicked"), "{said:?}");
-    let printed = said.stdout.lines().filter_map(|line| line.split_once(' ')).filter(|(word, _)| ["PASS", "FAIL", "SKIP", "ERROR"].contains(word));
-    let run: serde_json::Value = stored.map_or_else(|| serde_json::json!({"cases": []}), |text| serde_json::from_str(&text).unwrap());
+    let printed = said
+        .stdout
+        .lines()
+        .filter_map(|line| line.split_once(' '))
+        .filter(|(word, _)| ["PASS", "FAIL", "SKIP", "ERROR"].contains(word));
+    let run: serde_json::Value =
+        stored.map_or_else(|| serde_json::json!({"cases": []}), |text| serde_json::from_str(&text).unwrap());
     let cases = run["cases"].as_array().unwrap();
     for (verdict, rest) in printed {
-        let same = |case: &serde_json::Value| rest.split(' ').next() == case["name"].as_str() && case["verdict"] == verdict.to_lowercase();
+        let same = |case: &serde_json::Value| {
+            rest.split(' ').next() == case["name"].as_str() && case["verdict"] == verdict.to_lowercase()
+        };
         assert!(cases.iter().any(same), "a finished result was lost: {rest}");
     }
     let passed: Vec<_> = cases.iter().filter(|case| case["verdict"] == "pass").collect();
     for case in &passed {
         let ended_well = ["server", "client"].iter().all(|side| case["programs"][side]["ending"]["status"] == 0);
-        let true_counts = case["counters"]["server"]["rdma_read_bytes"] == 196_608 && case["results"][0]["verified_bytes"] == 262_144;
-        assert!(case["name"] == "flood" || case["name"].as_str().unwrap().starts_with("true") && ended_well && true_counts, "a false pass: {case}");
+        let true_counts =
+            case["counters"]["server"]["rdma_read_bytes"] == 196_608 && case["results"][0]["verified_bytes"] == 262_144;
+        assert!(
+            case["name"] == "flood" || case["name"].as_str().unwrap().starts_with("true") && ended_well && true_counts,
+            "a false pass: {case}"
+        );
     }
     assert!(said.status != Some(0) || run["planned"] == passed.len(), "a false green: {said:?}");
     passed.iter().filter(|case| case["name"] != "flood").count() == 2
@@ -83,7 +94,13 @@ fn trial(seed: u64, fault: Fault, libfabric: &[String]) -> bool {
     wait_until("the run has ended", || runs.iter_mut().all(|run| run.try_wait().unwrap().is_some()));
 
     let (ended, limit) = (Instant::now(), CLEAN_UP + if fault.silences() { HEARTBEAT } else { Duration::ZERO });
-    let left = || sandbox.processes().into_iter().filter(|process| !lab.iter().any(|(pid, _)| *pid == process.0)).collect::<Vec<_>>();
+    let left = || {
+        sandbox
+            .processes()
+            .into_iter()
+            .filter(|process| !lab.iter().any(|(pid, _)| *pid == process.0))
+            .collect::<Vec<_>>()
+    };
     while !left().is_empty() {
         assert!(ended.elapsed() < limit, "processes were left: {:?}", left());
         std::thread::sleep(Duration::from_millis(20));
@@ -125,7 +142,13 @@ fn no_fault_gives_a_false_pass_a_hang_a_lost_result_or_a_stray_process() {
         }
     };
     // Most of a run is waiting.
-    std::thread::scope(|scope| (0..2 * std::thread::available_parallelism().unwrap().get()).for_each(|_| drop(scope.spawn(work))));
-    tally.into_inner().unwrap().iter().for_each(|(fault, (runs, disturbed))| println!("{fault:<28} {runs:>4} runs, {disturbed:>4} disturbed"));
+    std::thread::scope(|scope| {
+        (0..2 * std::thread::available_parallelism().unwrap().get()).for_each(|_| drop(scope.spawn(work)))
+    });
+    tally
+        .into_inner()
+        .unwrap()
+        .iter()
+        .for_each(|(fault, (runs, disturbed))| println!("{fault:<28} {runs:>4} runs, {disturbed:>4} disturbed"));
     assert_eq!(broken.into_inner().unwrap(), [], "these seeds broke a rule");
 }
