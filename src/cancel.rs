@@ -25,7 +25,8 @@ impl Cancel {
         signal_hook::flag::register_conditional_shutdown(SIGINT, 130, cancel.0.clone())?;
         signal_hook::flag::register(SIGINT, cancel.0.clone())?;
         signal_hook::flag::register(SIGTERM, cancel.0.clone())?;
-        if !hangup_is_ignored() {
+        // A handler would undo the wish of `nohup`.
+        if ignored_signals() & (1 << (SIGHUP - 1)) == 0 {
             signal_hook::flag::register(SIGHUP, cancel.0.clone())?;
         }
         Ok(cancel)
@@ -61,9 +62,8 @@ impl Cancel {
     }
 }
 
-/// True under `nohup`, whose wish a handler would undo.
-fn hangup_is_ignored() -> bool {
+/// The signals that this process ignores: a bit for each, from 1 up.
+pub fn ignored_signals() -> u64 {
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let mask = status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
-    mask.is_some_and(|mask| mask & (1 << (SIGHUP - 1)) != 0)
+    status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok()).unwrap_or(0)
 }

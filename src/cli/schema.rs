@@ -4,6 +4,7 @@ use schemars::generate::SchemaSettings;
 use serde_json::{Value, json};
 
 use crate::config::hosts::HostsFile;
+use crate::config::matrix::MatrixFile;
 use crate::config::suite::SuiteFile;
 use crate::error::{Result, Status};
 use crate::report::terminal::say;
@@ -17,6 +18,7 @@ pub struct Args {
 enum File {
     Suite,
     Hosts,
+    Matrix,
 }
 
 pub fn execute(Args { file }: Args) -> Result<Status> {
@@ -25,6 +27,7 @@ pub fn execute(Args { file }: Args) -> Result<Status> {
     let mut schema = match file {
         File::Suite => generator.into_root_schema_for::<SuiteFile>(),
         File::Hosts => generator.into_root_schema_for::<HostsFile>(),
+        File::Matrix => generator.into_root_schema_for::<MatrixFile>(),
     }
     .to_value();
     loosen(&mut schema);
@@ -37,8 +40,11 @@ pub fn execute(Args { file }: Args) -> Result<Status> {
                 properties.for_each(|(_, property)| allow(property, json!({"type": "string", "pattern": "\\$"})));
             }
         }
+        File::Matrix => {}
         File::Hosts => {
-            allow(&mut schema["properties"]["lab"], json!({"type": "boolean"}));
+            for key in ["lab", "slurm"] {
+                allow(&mut schema["properties"][key], json!({"type": "boolean"}));
+            }
             allow(&mut schema["properties"]["hosts"]["additionalProperties"], json!({"type": "null"}));
         }
     }

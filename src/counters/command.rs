@@ -39,7 +39,7 @@ pub struct Relay {
 impl Relay {
     pub fn start() -> Result<Self> {
         // A handler would end at exec as the default action, where `nohup` wants the signal ignored.
-        let ignored = ignored_signals();
+        let ignored = crate::cancel::ignored_signals();
         let wanted = INTERRUPTS.iter().chain(&MESSAGES).map(|signal| signal.as_raw());
         let mut signals = SignalsInfo::<WithRawSiginfo>::new(wanted.filter(|number| ignored >> (number - 1) & 1 == 0))
             .map_err(|e| Error::Harness(format!("cannot handle signals: {e}")))?;
@@ -88,11 +88,4 @@ impl Relay {
         let status = status.map_err(|e| Error::Harness(format!("cannot learn how the command ended: {e}")))?;
         Ok(status.code().map_or_else(|| Ending::Signal(status.signal().unwrap_or_default()), Ending::Status))
     }
-}
-
-/// A bit for each signal, from 1 up.
-fn ignored_signals() -> u64 {
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
-    mask.and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok()).unwrap_or(0)
 }

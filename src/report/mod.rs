@@ -10,6 +10,7 @@ pub mod terminal;
 use std::fs;
 use std::path::Path;
 
+use crate::counters;
 use crate::error::{Error, Result};
 use crate::expr::Check;
 use crate::record::{CaseRecord, ProgramRecord, Verdict, folder};
@@ -26,6 +27,12 @@ pub fn details(case: &CaseRecord, dir: &Path) -> Vec<String> {
         lines.extend(unheld.iter().flat_map(|check| [check.expr.clone(), format!("  {}", check.sides())]));
     }
     lines.extend(case.retried.iter().zip(1..).map(|(reason, number)| format!("try {number} did not pass: {reason}")));
+    for (side, changes) in case.counters.iter() {
+        let errors = counters::errors_that_moved(&changes.clone().into_iter().collect());
+        lines.extend(
+            (!errors.is_empty()).then(|| format!("error counters moved on the {side}: {}", counters::list(&errors))),
+        );
+    }
     if went_wrong(case) {
         lines.extend(case.hint.iter().flat_map(|hint| hint.lines()).map(str::to_owned));
         let log = case.programs.iter().find_map(|(_, program)| program.as_ref()?.log.as_ref());

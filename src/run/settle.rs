@@ -51,7 +51,7 @@ pub fn snapshot(host: &impl Source, watched: &[&str], cancel: &Cancel) -> Result
         let delta = Delta::between(&last, &next);
         last = next;
         let moving = watched.iter().find_map(|name| match delta.get(name) {
-            Ok(0) | Err(Problem::Absent | Problem::Unreadable { .. }) => None,
+            Ok(0) | Err(Problem::Absent | Problem::Unreadable { .. } | Problem::Saturated { .. }) => None,
             Ok(change) => Some(format!("{name} keeps moving (by {change} between two reads)")),
             Err(problem) => Some(format!("{name} {problem}")),
         });

@@ -214,8 +214,8 @@ impl<'a> Scene<'a> {
             FreezeSshSession => self.frozen = signal(parent(victim, "sshd"), Signal::STOP),
             KillBothAgents => {
                 for pid in [parent(victim, "fabcheck-agent"), Some(victim)] {
- signal(pid, Signal::KILL);
-}
+                    signal(pid, Signal::KILL);
+                }
             }
             _ => drop(signal(Some(victim), Signal::KILL)),
         }

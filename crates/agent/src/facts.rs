@@ -2,7 +2,6 @@
 
 use std::fs;
 use std::io;
-use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 use std::sync::mpsc;
@@ -12,7 +11,6 @@ use std::time::Duration;
 use fabcheck_agent::sysfs;
 use fabcheck_agent::wire::{Env, Facts, Hello};
 use rustix::process::{Resource, getrlimit};
-use rustix::time::{ClockId, clock_getres};
 
 use crate::job::Scratch;
 
@@ -23,19 +21,15 @@ const FILE_VAR: &str = "FABCHECK_LOGIN_FILE";
 pub fn gather(hello: &Hello) -> io::Result<Facts> {
     let snapshot =
         sysfs::snapshot(&hello.sysfs).map_err(|e| io::Error::other(format!("cannot read the sysfs root {e}")))?;
-    let root = fs::metadata(&hello.sysfs)?;
-    let uname = rustix::system::uname();
-    let hostname = uname.nodename().to_string_lossy().into_owned();
-    let line = |path: &std::path::Path| fs::read_to_string(path).ok().map(|text| text.trim().to_owned());
-    let machine = line("/proc/sys/kernel/random/boot_id".as_ref()).unwrap_or_else(|| hostname.clone());
+    let product = fs::read_to_string(hello.sysfs.join("class/dmi/id/product_name"));
     Ok(Facts {
-        hostname,
+        hostname: sysfs::hostname(),
         arch: std::env::consts::ARCH.to_owned(),
-        kernel: uname.release().to_string_lossy().into_owned(),
-        identity: format!("{machine}/{}/{}", root.dev(), root.ino()),
-        tick_us: clock_getres(ClockId::MonotonicCoarse).tv_nsec as u64 / 1000,
+        kernel: rustix::system::uname().release().to_string_lossy().into_owned(),
+        identity: sysfs::identity(&hello.sysfs)?,
+        tick_us: sysfs::tick().as_micros() as u64,
         memlock_bytes: getrlimit(Resource::Memlock).current,
-        product: line(&hello.sysfs.join("class/dmi/id/product_name")),
+        product: product.ok().map(|name| name.trim().to_owned()),
         emulated: snapshot.devices.values().any(|device| device.emulated),
         env: if hello.login { login_env()? } else { own_env() },
     })
