@@ -149,9 +149,8 @@ impl<'a> Scene<'a> {
                 r"echo 'head -c 99999 /dev/urandom; printf Welcome; echo no module >&2' | tee -a $home/.profile $home/.bashrc $home/../accelerators.bash",
             ),
             Flood => {
-                scene.extra_case = Some(
-                    "{name: flood, workload: null, command: [sh, -c, 'yes | head -c 30000000; yes | head -c 30000000 >&2']}",
-                )
+                scene.extra_case =
+                    Some("{name: flood, command: [sh, -c, 'yes | head -c 30000000; yes | head -c 30000000 >&2']}")
             }
             Device(faults) => scene.device_faults = format!("seed: {}, {faults}", random.u32(..)),
             _ => {}

@@ -28,11 +28,12 @@ fn suite(scene: &Scene, with_false: bool) -> String {
         cases.insert(1, format!("{{name: false-1, env: {{FI_EFA_RUNT_SIZE: 0}}, {runt}}}"));
         cases.insert(0, "{name: false-2, assert: [server.rdma_read_wrs == 0]}".to_owned());
     }
-    cases.extend(scene.extra_case.map(str::to_owned));
+    let workload = "{workload: {kind: tagged-bw, size: 256K, iterations: 1, warmup: 0}, ";
+    cases =
+        cases.iter().map(|case| case.replacen('{', workload, 1)).chain(scene.extra_case.map(str::to_owned)).collect();
     format!(
         "defaults:
   provider: efa
-  workload: {{kind: tagged-bw, size: 256K, iterations: 1, warmup: 0}}
   env: {{FI_EFA_RUNT_SIZE: 64K, FI_EFA_USE_DEVICE_RDMA: 1, FI_EFA_INTER_MIN_READ_MESSAGE_SIZE: 64K}}
   # Short queues, since most of a case is otherwise spent touching their memory.
   server_env: &queues {{FI_EFA_RX_SIZE: 256, FI_EFA_TX_SIZE: 256}}
