@@ -6,16 +6,7 @@
 use bindgen::callbacks::{IntKind, ParseCallbacks};
 use std::{env, path::PathBuf, process};
 
-const HEADERS: [&str; 8] = [
-    "fabric",
-    "fi_cm",
-    "fi_domain",
-    "fi_endpoint",
-    "fi_eq",
-    "fi_errno",
-    "fi_rma",
-    "fi_tagged",
-];
+const HEADERS: [&str; 8] = ["fabric", "fi_cm", "fi_domain", "fi_endpoint", "fi_eq", "fi_errno", "fi_rma", "fi_tagged"];
 
 /// Flags share 64-bit fields, so they must share a type whatever their value.
 #[derive(Debug)]
@@ -52,7 +43,5 @@ fn main() {
         process::exit(1);
     });
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
-    bindings
-        .write_to_file(out.join("libfabric.rs"))
-        .expect("OUT_DIR is writable");
+    bindings.write_to_file(out.join("libfabric.rs")).expect("OUT_DIR is writable");
 }

@@ -10,6 +10,7 @@ use crate::ffi::info::{Completion, Operations};
 use crate::pattern;
 use crate::report::Row;
 use crate::session::{DATA_OFFSET, Idle, Needs, Session, data_tag};
+use crate::slowdown::Brake;
 use serde_json::json;
 use std::ops::Range;
 use std::time::{Duration, Instant};
@@ -81,11 +82,7 @@ pub fn run(kind: Kind, options: &BandwidthOptions) -> Result<()> {
         )));
     }
     let sizes = sweep.sizes();
-    let streams = |window| {
-        sizes
-            .iter()
-            .map(move |&size| Stream::new(kind, size, window, options))
-    };
+    let streams = |window| sizes.iter().map(move |&size| Stream::new(kind, size, window, options));
     let needs = Needs {
         operations: match kind {
             Kind::Tagged => Operations::Tagged,
@@ -93,10 +90,7 @@ pub fn run(kind: Kind, options: &BandwidthOptions) -> Result<()> {
             Kind::Write | Kind::Read => Operations::Rma,
             Kind::WriteData => Operations::RmaWithData,
         },
-        data_bytes: streams(options.window)
-            .map(|stream| stream.buffer_bytes())
-            .max()
-            .unwrap_or(0),
+        data_bytes: streams(options.window).map(|stream| stream.buffer_bytes()).max().unwrap_or(0),
         largest_message_bytes: sizes.iter().copied().max().unwrap_or(0),
         depth: 2 * options.window as usize,
     };
@@ -106,35 +100,22 @@ pub fn run(kind: Kind, options: &BandwidthOptions) -> Result<()> {
     terms.push(("--window", options.window.to_string()));
     terms.push(("--unexpected", options.unexpected.to_string()));
     link.run(|link| link.agree(&terms))?;
-    Session::run(
-        &mut link,
-        options.peer.is_server(),
-        fabric,
-        needs,
-        |session| {
-            eprintln!("{}", session.description);
-            let attributes = &session.endpoint.attributes;
-            let room = attributes
-                .transmit_depth
-                .min(attributes.receive_depth / 2)
-                .max(1) as u64;
-            let window = options
-                .window
-                .min(room)
-                .min(session.exchange("room", &room)?)
-                .max(1);
-            let (warmup, iterations) = (sweep.warmup(), sweep.iterations());
-            for (index, stream) in (0..).zip(streams(window)) {
-                let first = index * (warmup + iterations);
-                if warmup > 0 {
-                    stream.transfer(session, first..first + warmup)?;
-                }
-                let row = stream.transfer(session, first + warmup..first + warmup + iterations)?;
-                row.print(json!({"window": stream.window}))?;
+    Session::run(&mut link, options.peer.is_server(), fabric, needs, |session| {
+        eprintln!("{}", session.description);
+        let attributes = &session.endpoint.attributes;
+        let room = attributes.transmit_depth.min(attributes.receive_depth / 2).max(1) as u64;
+        let window = options.window.min(room).min(session.exchange("room", &room)?).max(1);
+        let (warmup, iterations) = (sweep.warmup(), sweep.iterations());
+        for (index, stream) in (0..).zip(streams(window)) {
+            let first = index * (warmup + iterations);
+            if warmup > 0 {
+                stream.transfer(session, first..first + warmup)?;
             }
-            Ok(())
-        },
-    )
+            let row = stream.transfer(session, first + warmup..first + warmup + iterations)?;
+            row.print(json!({"window": stream.window}))?;
+        }
+        Ok(())
+    })
 }
 
 impl Stream {
@@ -170,17 +151,12 @@ impl Stream {
     }
 
     fn windows(&self, all: &Range<u64>) -> impl Iterator<Item = Range<u64>> {
-        all.clone()
-            .step_by(self.window as usize)
-            .map(|first| self.window_at(first, all))
+        all.clone().step_by(self.window as usize).map(|first| self.window_at(first, all))
     }
 
     /// Each message of `window` with its place, which is the same on both sides.
     fn slots(&self, window: &Range<u64>) -> impl Iterator<Item = (u64, Span)> {
-        let span = |slot| Span {
-            offset: DATA_OFFSET + slot * self.stride,
-            len: self.size,
-        };
+        let span = |slot| Span { offset: DATA_OFFSET + slot * self.stride, len: self.size };
         window.clone().zip((0..).map(span))
     }
 
@@ -188,10 +164,7 @@ impl Stream {
         if session.is_server {
             self.prepare(session, &self.window_at(messages.start, &messages))?;
             if self.pacing == Pacing::Fabric {
-                self.prepare(
-                    session,
-                    &self.window_at(messages.start + self.window, &messages),
-                )?;
+                self.prepare(session, &self.window_at(messages.start + self.window, &messages))?;
             }
         }
         session.barrier()?;
@@ -209,6 +182,10 @@ impl Stream {
             (Pacing::None, false) => session.link.send("moved", &())?,
             (Pacing::None, true) => session.hear("moved")?,
             (_, true) => {}
+        }
+        // Between windows, a pause would overlap the transfers still in flight.
+        if !session.is_server {
+            Brake::since(start).hold();
         }
         let elapsed = start.elapsed();
         Ok(Row {
@@ -249,11 +226,7 @@ impl Stream {
         if self.verify && matches!(self.kind, Kind::Write | Kind::Read) {
             session.link.send("moved", &())?;
         }
-        if self.kind == Kind::Read {
-            self.check(session, window)
-        } else {
-            Ok(0)
-        }
+        if self.kind == Kind::Read { self.check(session, window) } else { Ok(0) }
     }
 
     /// Tells the server to post its receives once all is sent, or no more can be. It must not wait
@@ -270,11 +243,7 @@ impl Stream {
                 }
             }
         }
-        if told {
-            Ok(())
-        } else {
-            session.link.send("sent", &())
-        }
+        if told { Ok(()) } else { session.link.send("sent", &()) }
     }
 
     /// Makes the server ready for `window`.
@@ -318,11 +287,7 @@ impl Stream {
             }
             (Kind::Read, _) => session.hear("moved")?,
         }
-        let verified_bytes = if self.kind == Kind::Read {
-            0
-        } else {
-            self.check(session, window)?
-        };
+        let verified_bytes = if self.kind == Kind::Read { 0 } else { self.check(session, window)? };
         if self.pacing == Pacing::Fabric {
             self.prepare(session, &self.window_at(next.end, all))?;
             session.send_ack()?;
@@ -338,8 +303,7 @@ impl Stream {
     fn await_landing(&self, session: &mut Session, window: &Range<u64>) -> Result<()> {
         for (message, span) in self.slots(window) {
             let (mut last, mut since) = (None, Instant::now());
-            while let Err(mismatch) = pattern::check(session.endpoint.buffer().read(span)?, message)
-            {
+            while let Err(mismatch) = pattern::check(session.endpoint.buffer().read(span)?, message) {
                 if last.replace(mismatch) != Some(mismatch) {
                     since = Instant::now();
                 } else if since.elapsed() > LANDING_TIME {
@@ -352,17 +316,15 @@ impl Stream {
     }
 
     fn post_receives(&self, session: &mut Session, window: &Range<u64>) -> Result<()> {
-        self.slots(window).try_for_each(|(message, span)| {
-            session.post(|endpoint| endpoint.receive(span, data_tag(message)))
-        })
+        self.slots(window)
+            .try_for_each(|(message, span)| session.post(|endpoint| endpoint.receive(span, data_tag(message))))
     }
 
     fn fill(&self, session: &mut Session, window: &Range<u64>) -> Result<()> {
         if !self.verify {
             return Ok(());
         }
-        self.slots(window)
-            .try_for_each(|(message, span)| session.fill(span, message))
+        self.slots(window).try_for_each(|(message, span)| session.fill(span, message))
     }
 
     fn check(&self, session: &mut Session, window: &Range<u64>) -> Result<u64> {
@@ -379,11 +341,7 @@ impl Stream {
 /// Each write carries its message's number; they may arrive in any order.
 fn check_remote_data(arrived: &mut [u32], window: &Range<u64>) -> Result<()> {
     arrived.sort_unstable_by_key(|data| data.wrapping_sub(window.start as u32));
-    match window
-        .clone()
-        .zip(arrived)
-        .find(|(message, data)| *message as u32 != **data)
-    {
+    match window.clone().zip(arrived).find(|(message, data)| *message as u32 != **data) {
         None => Ok(()),
         Some((message, data)) => Err(Failure::corrupt(format!(
             "data corrupted: message {message}: expected remote completion data {}, found {data}",
@@ -401,10 +359,6 @@ mod tests {
         assert!(check_remote_data(&mut [7, 5, 6], &(5..8)).is_ok());
         assert!(check_remote_data(&mut [0, u32::MAX], &((1 << 32) - 1..(1 << 32) + 1)).is_ok());
         let failure = check_remote_data(&mut [5, 5, 7], &(5..8)).unwrap_err();
-        assert!(
-            failure
-                .cause
-                .contains("expected remote completion data 6, found 5")
-        );
+        assert!(failure.cause.contains("expected remote completion data 6, found 5"));
     }
 }

@@ -32,15 +32,8 @@ struct Offer {
 
 impl Offer {
     fn describe(&self) -> String {
-        let wires = self
-            .wires
-            .iter()
-            .map(|wire| format!("{} (protocol {})", wire.provider, wire.protocol));
-        format!(
-            "libfabric {} offers {}",
-            self.libfabric,
-            wires.collect::<Vec<_>>().join(", ")
-        )
+        let wires = self.wires.iter().map(|wire| format!("{} (protocol {})", wire.provider, wire.protocol));
+        format!("libfabric {} offers {}", self.libfabric, wires.collect::<Vec<_>>().join(", "))
     }
 }
 
@@ -52,30 +45,20 @@ pub struct Choice {
 
 fn wire(info: &Info) -> Wire {
     let attributes = info.attributes();
-    Wire {
-        provider: attributes.provider,
-        protocol: attributes.protocol,
-    }
+    Wire { provider: attributes.provider, protocol: attributes.protocol }
 }
 
 /// Takes the server's best endpoint that the client has too. So a 1.17, whose tcp is `tcp;ofi_rxm`,
 /// meets a later version on that, and two later versions meet on their native tcp.
-pub fn choose(
-    link: &mut Link,
-    is_server: bool,
-    options: &FabricOptions,
-    operations: Operations,
-) -> Result<Choice> {
+pub fn choose(link: &mut Link, is_server: bool, options: &FabricOptions, operations: Operations) -> Result<Choice> {
     let library = Libfabric::get()?;
     let mut candidates = candidates(link, options, operations)?;
-    let turned_off =
-        |value: String| ["0", "no", "false", "off"].contains(&value.to_lowercase().as_str());
+    let turned_off = |value: String| ["0", "no", "false", "off"].contains(&value.to_lowercase().as_str());
     let mut ours = Offer {
         libfabric: library.version.clone(),
         release: library.release(),
         boot_id: fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default(),
-        tags_in_tcp: library.release() <= (1, 17)
-            && !env::var(DYNAMIC_BUFFERS).is_ok_and(turned_off),
+        tags_in_tcp: library.release() <= (1, 17) && !env::var(DYNAMIC_BUFFERS).is_ok_and(turned_off),
         wires: Vec::new(),
     };
     for wire in candidates.iter().map(wire) {
@@ -84,58 +67,33 @@ pub fn choose(
         }
     }
     let theirs = link.exchange("offer", &ours)?;
-    let (server, client) = if is_server {
-        (&ours, &theirs)
-    } else {
-        (&theirs, &ours)
-    };
+    let (server, client) = if is_server { (&ours, &theirs) } else { (&theirs, &ours) };
     let shared = server.wires.iter().find(|wire| client.wires.contains(wire));
-    let Some(index) = candidates
-        .iter()
-        .position(|info| Some(&wire(info)) == shared)
-    else {
+    let Some(index) = candidates.iter().position(|info| Some(&wire(info)) == shared) else {
         return Err(Failure::unsupported(format!(
             "the sides share no wire protocol: the server's {}; the client's {}",
             server.describe(),
             client.describe()
         )));
     };
-    if let Some(obstacle) = obstacle(
-        &wire(&candidates[index]).provider,
-        operations,
-        server,
-        client,
-    ) {
+    if let Some(obstacle) = obstacle(&wire(&candidates[index]).provider, operations, server, client) {
         return Err(Failure::unsupported(format!(
             "the server's libfabric {} cannot talk to the client's {}: {obstacle}",
             server.libfabric, client.libfabric
         )));
     }
-    Ok(Choice {
-        info: candidates.swap_remove(index),
-        libfabric: &library.version,
-        peer_libfabric: theirs.libfabric,
-    })
+    Ok(Choice { info: candidates.swap_remove(index), libfabric: &library.version, peer_libfabric: theirs.libfabric })
 }
 
 /// Pairs that claim one protocol, and would hang on their first message.
-fn obstacle(
-    provider: &str,
-    operations: Operations,
-    server: &Offer,
-    client: &Offer,
-) -> Option<String> {
+fn obstacle(provider: &str, operations: Operations, server: &Offer, client: &Offer) -> Option<String> {
     let later = server.release.max(client.release) > (1, 17);
     match provider {
         "shm" if server.boot_id != client.boot_id => Some("shm needs both on one host".into()),
         "shm" if server.release != client.release => {
             Some("shm lays out its shared memory differently from release to release".into())
         }
-        "tcp;ofi_rxm"
-            if operations == Operations::Tagged
-                && later
-                && (server.tags_in_tcp || client.tags_in_tcp) =>
-        {
+        "tcp;ofi_rxm" if operations == Operations::Tagged && later && (server.tags_in_tcp || client.tags_in_tcp) => {
             Some(format!(
                 "on tcp, 1.17 frames tagged messages unlike later versions, unless {DYNAMIC_BUFFERS}=0 is set on its side"
             ))
@@ -192,27 +150,11 @@ fn candidates(link: &Link, options: &FabricOptions, operations: Operations) -> R
 /// Adds the needs one by one, to name the first that cannot be met.
 fn what_is_lacking(library: &'static Libfabric, wanted: Query) -> Result<Failure> {
     let provider = probe::providers(wanted.provider)?.join(", ");
-    let fabric = Query {
-        provider: wanted.provider,
-        fabric: wanted.fabric,
-        ..Query::default()
-    };
-    let domain = Query {
-        domain: wanted.domain,
-        ..fabric
-    };
-    let operations = Query {
-        operations: wanted.operations,
-        ..domain
-    };
-    let completion = Query {
-        completion: wanted.completion,
-        ..operations
-    };
-    let memory = Query {
-        device_memory: wanted.device_memory,
-        ..completion
-    };
+    let fabric = Query { provider: wanted.provider, fabric: wanted.fabric, ..Query::default() };
+    let domain = Query { domain: wanted.domain, ..fabric };
+    let operations = Query { operations: wanted.operations, ..domain };
+    let completion = Query { completion: wanted.completion, ..operations };
+    let memory = Query { device_memory: wanted.device_memory, ..completion };
     let operations_name = match wanted.operations {
         Operations::Tagged => "tagged messages",
         Operations::Any | Operations::OrderedMessages => "ordered messages",
@@ -221,14 +163,8 @@ fn what_is_lacking(library: &'static Libfabric, wanted: Query) -> Result<Failure
     };
     let mut lacking = "endpoint for this workload".to_string();
     for (query, need) in [
-        (
-            fabric,
-            format!("fabric {}", wanted.fabric.unwrap_or_default()),
-        ),
-        (
-            domain,
-            format!("domain {}", wanted.domain.unwrap_or_default()),
-        ),
+        (fabric, format!("fabric {}", wanted.fabric.unwrap_or_default())),
+        (domain, format!("domain {}", wanted.domain.unwrap_or_default())),
         (operations, operations_name.into()),
         (completion, "delivery-complete".into()),
         (memory, "device memory (FI_HMEM) with these settings".into()),
@@ -238,8 +174,5 @@ fn what_is_lacking(library: &'static Libfabric, wanted: Query) -> Result<Failure
             break;
         }
     }
-    Ok(Failure::unsupported(format!(
-        "provider {provider} of libfabric {} offers no {lacking}",
-        library.version
-    )))
+    Ok(Failure::unsupported(format!("provider {provider} of libfabric {} offers no {lacking}", library.version)))
 }

@@ -51,11 +51,7 @@ impl Command {
             }
             // The cause must be the last line, and clap's status 2 means a failed transfer here.
             let text = error.to_string();
-            let cause = text
-                .split("\n\n")
-                .next()
-                .unwrap_or_default()
-                .trim_start_matches("error: ");
+            let cause = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
             let cause: Vec<_> = cause.split_whitespace().collect();
             Failure::setup(format!("{} (see --help)", cause.join(" ")))
         })
@@ -133,11 +129,7 @@ pub struct SweepOptions {
 
 impl SweepOptions {
     pub fn sizes(&self) -> Vec<usize> {
-        if self.sizes.is_empty() {
-            vec![65536]
-        } else {
-            self.sizes.clone()
-        }
+        if self.sizes.is_empty() { vec![65536] } else { self.sizes.clone() }
     }
 
     pub fn iterations(&self) -> u64 {
@@ -150,18 +142,14 @@ impl SweepOptions {
 
     /// What the two sides must agree on.
     pub fn terms(&self, workload: &str, fabric: &FabricOptions) -> Vec<(&'static str, String)> {
-        let given =
-            |count: Option<u64>| count.map_or("the default".into(), |count| count.to_string());
+        let given = |count: Option<u64>| count.map_or("the default".into(), |count| count.to_string());
         vec![
             ("the workload", workload.into()),
             ("--sizes", format!("{:?}", self.sizes)),
             ("--iterations", given(self.iterations)),
             ("--warmup", given(self.warmup)),
             ("--no-verify", self.no_verify.to_string()),
-            (
-                "--completion",
-                format!("{:?}", fabric.completion).to_lowercase(),
-            ),
+            ("--completion", format!("{:?}", fabric.completion).to_lowercase()),
         ]
     }
 }
@@ -192,23 +180,12 @@ pub struct LatencyOptions {
 }
 
 pub fn parse_listen(text: &str) -> std::result::Result<Listen, &'static str> {
-    let anywhere = text.parse().map(|port| Listen {
-        address: None,
-        port,
-    });
-    let at = |at: SocketAddr| Listen {
-        address: Some(at.ip()),
-        port: at.port(),
-    };
-    anywhere
-        .or_else(|_| text.parse().map(at))
-        .map_err(|_| "give a port, or an IP address and a port")
+    let anywhere = text.parse().map(|port| Listen { address: None, port });
+    let at = |at: SocketAddr| Listen { address: Some(at.ip()), port: at.port() };
+    anywhere.or_else(|_| text.parse().map(at)).map_err(|_| "give a port, or an IP address and a port")
 }
 
 pub fn parse_bytes(text: &str) -> std::result::Result<usize, String> {
-    let bytes = text
-        .parse()
-        .ok()
-        .filter(|&bytes| bytes <= MAX_MESSAGE_BYTES);
+    let bytes = text.parse().ok().filter(|&bytes| bytes <= MAX_MESSAGE_BYTES);
     bytes.ok_or_else(|| format!("give plain bytes, from 0 to {MAX_MESSAGE_BYTES}"))
 }

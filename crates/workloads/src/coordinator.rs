@@ -22,12 +22,7 @@ pub struct Options {
     #[arg(long, value_name = "N", requires = "coordinate", value_parser = clap::value_parser!(u16).range(1..=1000))]
     clients: Option<u16>,
     /// As a client, join the one that leads here
-    #[arg(
-        long,
-        value_name = "HOST:PORT",
-        requires = "rank",
-        conflicts_with = "listen"
-    )]
+    #[arg(long, value_name = "HOST:PORT", requires = "rank", conflicts_with = "listen")]
     coordinator: Option<String>,
     /// This client's place, from 1; pairs are numbered in order of rank, the leader's first
     #[arg(long, value_name = "N", requires = "coordinator", value_parser = clap::value_parser!(u16).range(1..1000))]
@@ -46,16 +41,11 @@ impl Coordinator {
             let start = Instant::now();
             let mut link = loop {
                 match Link::connect(target, target, None, "leading client") {
-                    Err(_) if start.elapsed() < JOIN_TIME => {
-                        std::thread::sleep(Duration::from_millis(50))
-                    }
+                    Err(_) if start.elapsed() < JOIN_TIME => std::thread::sleep(Duration::from_millis(50)),
                     outcome => break outcome?,
                 }
             };
-            link.run(|link| {
-                link.agree(terms)
-                    .and_then(|()| link.send("rank", &options.rank))
-            })?;
+            link.run(|link| link.agree(terms).and_then(|()| link.send("rank", &options.rank)))?;
             return Ok(Self::Follower(Box::new(link)));
         }
         let (Some(listen), Some(clients)) = (options.coordinate, options.clients) else {
@@ -69,9 +59,7 @@ impl Coordinator {
                 link.agree(terms)?;
                 match link.receive::<u16>("rank")? {
                     rank if rank < clients && !others.contains_key(&rank) => Ok(rank),
-                    rank => Err(Failure::setup(format!(
-                        "--rank {rank} is taken, or not below --clients {clients}"
-                    ))),
+                    rank => Err(Failure::setup(format!("--rank {rank} is taken, or not below --clients {clients}"))),
                 }
             })?;
             others.insert(rank, link);
@@ -87,9 +75,7 @@ impl Coordinator {
                 for other in others.iter_mut() {
                     items.extend(other.receive::<Vec<T>>("gather")?);
                 }
-                others
-                    .iter_mut()
-                    .try_for_each(|other| other.send("gather", &items))?;
+                others.iter_mut().try_for_each(|other| other.send("gather", &items))?;
                 Ok(items)
             }
         }

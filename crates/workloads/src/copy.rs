@@ -45,11 +45,7 @@ pub fn run(options: &Options) -> Result<()> {
     let len = options.pages as usize * PAGE_BYTES;
     let copies = (options.warmup + options.iterations) as usize;
     let gpu = Gpu::open(0)?;
-    let gpus = if options.direction == Direction::Peer {
-        cuda::gpu_count()?.min(2)
-    } else {
-        1
-    };
+    let gpus = if options.direction == Direction::Peer { cuda::gpu_count()?.min(2) } else { 1 };
     if options.direction == Direction::Peer && gpus == 1 {
         eprintln!("there is one GPU, so these copies stay within it");
     }
@@ -68,10 +64,7 @@ pub fn run(options: &Options) -> Result<()> {
                 upload(&device, host.bytes())?;
                 host.bytes().fill(0);
             }
-            Direction::Peer => upload(
-                peer.insert(Gpu::open(gpus as i32 - 1)?.allocate(len)?),
-                host.bytes(),
-            )?,
+            Direction::Peer => upload(peer.insert(Gpu::open(gpus as i32 - 1)?.allocate(len)?), host.bytes())?,
         }
         lanes.push((host, device, peer));
     }
@@ -102,10 +95,7 @@ pub fn run(options: &Options) -> Result<()> {
         Direction::Peer => "peer",
     };
     for (number, &time) in (1..).zip(&times) {
-        report::line(format_args!(
-            "{name}/{number}: {:.2} us",
-            microseconds(time)
-        ))?;
+        report::line(format_args!("{name}/{number}: {:.2} us", microseconds(time)))?;
     }
     let row = Row {
         bytes: len,
@@ -116,6 +106,7 @@ pub fn run(options: &Options) -> Result<()> {
     };
     let mut more = Spread::of(times).flat();
     more["gpus"] = gpus.into();
+    more["emulated"] = u8::from(cuda::is_emulated()?).into();
     row.print(more)
 }
 

@@ -6,6 +6,7 @@ use crate::ffi::buffer::Span;
 use crate::ffi::info::Operations;
 use crate::report::Row;
 use crate::session::{DATA_OFFSET, Needs, Session, data_tag};
+use crate::slowdown::Brake;
 use serde_json::json;
 use std::time::Instant;
 
@@ -14,21 +15,15 @@ pub fn run(options: &LatencyOptions) -> Result<()> {
     let sizes = sweep.sizes();
     let mut link = options.peer.link()?;
     link.run(|link| link.agree(&sweep.terms("latency", fabric)))?;
-    Session::run(
-        &mut link,
-        options.peer.is_server(),
-        fabric,
-        needs(&sizes),
-        |session| {
-            eprintln!("{}", session.description);
-            let mut rally = Rally::new(!sweep.no_verify);
-            for &size in &sizes {
-                let row = rally.measure(session, size, sweep.warmup(), sweep.iterations())?;
-                row.print(json!({"latency_us": row.usec_per_xfer()}))?;
-            }
-            Ok(())
-        },
-    )
+    Session::run(&mut link, options.peer.is_server(), fabric, needs(&sizes), |session| {
+        eprintln!("{}", session.description);
+        let mut rally = Rally::new(!sweep.no_verify);
+        for &size in &sizes {
+            let row = rally.measure(session, size, sweep.warmup(), sweep.iterations())?;
+            row.print(json!({"latency_us": row.usec_per_xfer()}))?;
+        }
+        Ok(())
+    })
 }
 
 pub fn needs(sizes: &[usize]) -> Needs {
@@ -49,41 +44,27 @@ pub struct Rally {
 
 impl Rally {
     pub fn new(verify: bool) -> Self {
-        Self {
-            verify,
-            next_message: 0,
-        }
+        Self { verify, next_message: 0 }
     }
 
-    pub fn measure(
-        &mut self,
-        session: &mut Session,
-        size: usize,
-        warmup: u64,
-        iterations: u64,
-    ) -> Result<Row> {
-        let outgoing = Span {
-            offset: DATA_OFFSET,
-            len: size,
-        };
-        let incoming = Span {
-            offset: DATA_OFFSET + size.next_multiple_of(4096),
-            len: size,
-        };
+    pub fn measure(&mut self, session: &mut Session, size: usize, warmup: u64, iterations: u64) -> Result<Row> {
+        let outgoing = Span { offset: DATA_OFFSET, len: size };
+        let incoming = Span { offset: DATA_OFFSET + size.next_multiple_of(4096), len: size };
         let rounds = warmup + iterations;
-        let expect = |session: &mut Session, message| {
-            session.post(|endpoint| endpoint.receive(incoming, data_tag(message)))
-        };
+        let expect =
+            |session: &mut Session, message| session.post(|endpoint| endpoint.receive(incoming, data_tag(message)));
         if session.is_server {
             expect(session, self.next_message)?;
         }
         session.barrier()?;
 
         let mut start = Instant::now();
+        let mut brake = Brake::since(start);
         let mut verified_bytes = 0;
         for round in 0..rounds {
             if round == warmup {
                 (start, verified_bytes) = (Instant::now(), 0);
+                brake = Brake::since(start);
             }
             let (ping, pong) = (self.next_message, self.next_message + 1);
             self.next_message += 2;
@@ -98,6 +79,7 @@ impl Rally {
                 self.give(session, outgoing, ping)?;
                 expect(session, pong)?;
                 verified_bytes += self.take(session, incoming, pong)?;
+                brake.hold();
             }
         }
         session.finish_transmits()?;

@@ -65,9 +65,7 @@ impl Listener {
     }
 
     pub fn accept_within(&self, peer: &'static str, limit: Duration) -> Result<Option<Link>> {
-        os::wait_readable(&self.0, limit)
-            .then(|| self.accept(peer))
-            .transpose()
+        os::wait_readable(&self.0, limit).then(|| self.accept(peer)).transpose()
     }
 
     /// Like `accept`, but gives up when `other` fails or closes.
@@ -93,12 +91,7 @@ pub struct Link {
 }
 
 impl Link {
-    pub fn connect(
-        target: impl ToSocketAddrs,
-        name: &str,
-        source: Option<IpAddr>,
-        peer: &'static str,
-    ) -> Result<Self> {
+    pub fn connect(target: impl ToSocketAddrs, name: &str, source: Option<IpAddr>, peer: &'static str) -> Result<Self> {
         let dial = |address: SocketAddr| {
             let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
             if let Some(source) = source {
@@ -117,14 +110,7 @@ impl Link {
     fn new(stream: TcpStream, peer: &'static str) -> io::Result<Self> {
         stream.set_nodelay(true)?;
         stream.set_nonblocking(true)?;
-        Ok(Self {
-            stream,
-            peer,
-            partial_line: Vec::new(),
-            inbox: VecDeque::new(),
-            end: None,
-            fatal: true,
-        })
+        Ok(Self { stream, peer, partial_line: Vec::new(), inbox: VecDeque::new(), end: None, fatal: true })
     }
 
     /// Our address on the network that is known to reach the peer.
@@ -139,8 +125,7 @@ impl Link {
 
     pub fn send(&mut self, topic: &str, body: &impl Serialize) -> Result<()> {
         let body = serde_json::to_value(body).expect("our messages have string keys");
-        self.write(&Frame::Say(topic.into(), body))
-            .map_err(|error| self.lost(error))
+        self.write(&Frame::Say(topic.into(), body)).map_err(|error| self.lost(error))
     }
 
     fn write(&mut self, frame: &Frame) -> io::Result<()> {
@@ -176,32 +161,20 @@ impl Link {
         }
     }
 
-    pub fn exchange<T: Serialize + DeserializeOwned>(
-        &mut self,
-        topic: &str,
-        ours: &T,
-    ) -> Result<T> {
+    pub fn exchange<T: Serialize + DeserializeOwned>(&mut self, topic: &str, ours: &T) -> Result<T> {
         self.send(topic, ours)?;
         self.receive(topic)
     }
 
     /// Fails unless both sides were given the same `options`.
     pub fn agree(&mut self, options: &[(&str, String)]) -> Result<()> {
-        let ours: Vec<_> = options
-            .iter()
-            .map(|(name, value)| (name.to_string(), value.clone()))
-            .collect();
+        let ours: Vec<_> = options.iter().map(|(name, value)| (name.to_string(), value.clone())).collect();
         let theirs = self.exchange("options", &ours)?;
-        match ours
-            .iter()
-            .zip(&theirs)
-            .find(|(ours, theirs)| ours != theirs)
-        {
+        match ours.iter().zip(&theirs).find(|(ours, theirs)| ours != theirs) {
             None => Ok(()),
-            Some(((name, ours), (_, theirs))) => Err(Failure::setup(format!(
-                "the sides disagree on {name}: {ours} here, {theirs} on the {}",
-                self.peer
-            ))),
+            Some(((name, ours), (_, theirs))) => {
+                Err(Failure::setup(format!("the sides disagree on {name}: {ours} here, {theirs} on the {}", self.peer)))
+            }
         }
     }
 
@@ -267,10 +240,7 @@ impl Link {
                     self.end.get_or_insert(failure.at(self.peer));
                 }
                 Err(_) => {
-                    let cause = format!(
-                        "the {} does not speak fabcheck-workload's protocol",
-                        self.peer
-                    );
+                    let cause = format!("the {} does not speak fabcheck-workload's protocol", self.peer);
                     self.end.get_or_insert(Failure::setup(cause));
                 }
             }

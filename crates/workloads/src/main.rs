@@ -21,6 +21,7 @@ mod pingpong;
 mod probe;
 mod report;
 mod session;
+mod slowdown;
 
 use bandwidth::Kind;
 use cli::Command;
@@ -34,6 +35,7 @@ fn main() {
 fn run() -> failure::Result<()> {
     let command = Command::from_arguments()?;
     pattern::read_fault_variable()?;
+    slowdown::read_fault_variable()?;
     match command {
         Command::TaggedBw(options) => bandwidth::run(Kind::Tagged, &options),
         Command::MsgBw(options) => bandwidth::run(Kind::Message, &options),

@@ -32,25 +32,15 @@ pub struct Options {
 impl Options {
     fn sizes(&self) -> Vec<usize> {
         match self.sweep.sizes.as_slice() {
-            [] => [0]
-                .into_iter()
-                .chain((0..=22).map(|power| 1 << power))
-                .collect(),
+            [] => [0].into_iter().chain((0..=22).map(|power| 1 << power)).collect(),
             sizes => sizes.to_vec(),
         }
     }
 
     /// Warm-up and measured round trips.
     fn rounds(&self, size: usize) -> (u64, u64) {
-        let (warmup, iterations) = if size > LARGEST_SMALL_BYTES {
-            (10, 1000)
-        } else {
-            (100, 10_000)
-        };
-        (
-            self.sweep.warmup.unwrap_or(warmup),
-            self.sweep.iterations.unwrap_or(iterations),
-        )
+        let (warmup, iterations) = if size > LARGEST_SMALL_BYTES { (10, 1000) } else { (100, 10_000) };
+        (self.sweep.warmup.unwrap_or(warmup), self.sweep.iterations.unwrap_or(iterations))
     }
 
     fn terms(&self) -> Vec<(&'static str, String)> {
@@ -125,49 +115,39 @@ fn run_pair(
     laps: &mpsc::Sender<Lap>,
 ) -> Result<()> {
     let (sizes, is_server) = (options.sizes(), options.peer.is_server());
-    Session::run(
-        link,
-        is_server,
-        &options.peer.fabric,
-        latency::needs(&sizes),
-        |session| {
-            if pair == 0 {
-                eprintln!("{}", session.description);
+    Session::run(link, is_server, &options.peer.fabric, latency::needs(&sizes), |session| {
+        if pair == 0 {
+            eprintln!("{}", session.description);
+        }
+        let mut rally = Rally::new(!options.sweep.no_verify);
+        let mut lap = Lap::default();
+        for &size in &sizes {
+            // Both threads sleep here, and leave the cores to pairs that are still measuring.
+            if is_server {
+                session.link.receive::<()>("start")?;
+            } else {
+                let _ = laps.send(lap);
+                started.recv().unwrap_or_else(|_| Err(Failure::setup("the measurement was abandoned")))?;
+                session.link.send("start", &())?;
             }
-            let mut rally = Rally::new(!options.sweep.no_verify);
-            let mut lap = Lap::default();
-            for &size in &sizes {
-                // Both threads sleep here, and leave the cores to pairs that are still measuring.
-                if is_server {
-                    session.link.receive::<()>("start")?;
-                } else {
-                    let _ = laps.send(lap);
-                    started
-                        .recv()
-                        .unwrap_or_else(|_| Err(Failure::setup("the measurement was abandoned")))?;
-                    session.link.send("start", &())?;
-                }
-                let (warmup, iterations) = options.rounds(size);
-                let row = rally
-                    .measure(session, size, warmup, iterations)
-                    .map_err(|failure| match session.link.check() {
-                        Ok(()) => failure.at(format_args!("pair {pair}")),
-                        Err(_) => failure,
-                    })?;
-                lap = (row.elapsed, row.verified_bytes);
-            }
-            let _ = laps.send(lap);
-            Ok(())
-        },
-    )
+            let (warmup, iterations) = options.rounds(size);
+            let row =
+                rally.measure(session, size, warmup, iterations).map_err(|failure| match session.link.check() {
+                    Ok(()) => failure.at(format_args!("pair {pair}")),
+                    Err(_) => failure,
+                })?;
+            lap = (row.elapsed, row.verified_bytes);
+        }
+        let _ = laps.send(lap);
+        Ok(())
+    })
 }
 
 fn conduct(options: &Options, reins: &[Reins], cause: &OnceLock<Failure>) -> Result<()> {
     let mut coordinator = Coordinator::join(&options.coordination, &options.terms())?;
     let collect = || {
         let laps = reins.iter().map(|pair| pair.laps.recv());
-        laps.collect::<std::result::Result<Vec<_>, _>>()
-            .map_err(|_| cause.wait().clone())
+        laps.collect::<std::result::Result<Vec<_>, _>>().map_err(|_| cause.wait().clone())
     };
     let mut measure = || {
         collect()?;
@@ -178,11 +158,7 @@ fn conduct(options: &Options, reins: &[Reins], cause: &OnceLock<Failure>) -> Res
             for pair in reins {
                 let _ = pair.start.send(Ok(()));
             }
-            print(
-                size,
-                options.rounds(size).1,
-                &coordinator.gather(collect()?)?,
-            )?;
+            print(size, options.rounds(size).1, &coordinator.gather(collect()?)?)?;
         }
         Ok(())
     };
@@ -199,10 +175,7 @@ fn print(bytes: usize, iterations: u64, laps: &[Lap]) -> Result<()> {
     };
     let times = || laps.iter().map(|lap| lap.0);
     let mean = row(times().sum::<Duration>() / laps.len() as u32);
-    let (slowest_pair, slowest) = times()
-        .enumerate()
-        .max_by_key(|&(_, time)| time)
-        .unwrap_or_default();
+    let (slowest_pair, slowest) = times().enumerate().max_by_key(|&(_, time)| time).unwrap_or_default();
     report::line(format_args!("{bytes:10}{:20.2}", mean.usec_per_xfer()))?;
     mean.print(json!({
         "pairs": laps.len(),

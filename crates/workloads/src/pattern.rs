@@ -20,9 +20,7 @@ pub fn read_fault_variable() -> Result<()> {
         Some((message.parse().ok()?, offset.parse().ok()?))
     };
     let fault = parse().ok_or_else(|| {
-        Failure::setup(format!(
-            "{FAULT_VARIABLE} is {text:?}; it takes MESSAGE:OFFSET, such as 0:17"
-        ))
+        Failure::setup(format!("{FAULT_VARIABLE} is {text:?}; it takes MESSAGE:OFFSET, such as 0:17"))
     })?;
     FAULT.get_or_init(|| fault);
     Ok(())
@@ -70,12 +68,7 @@ impl fmt::Display for Mismatch {
         write!(
             f,
             "data corrupted: message {}, offset {}: expected {:#04x}, found {:#04x} ({} of {} bytes differ)",
-            self.message,
-            self.offset,
-            self.expected,
-            self.found,
-            self.bad_bytes,
-            self.message_bytes
+            self.message, self.offset, self.expected, self.found, self.bad_bytes, self.message_bytes
         )
     }
 }
@@ -106,20 +99,9 @@ pub fn check(bytes: &[u8], message: u64) -> std::result::Result<(), Mismatch> {
 fn locate(bytes: &[u8], message: u64) -> Option<Mismatch> {
     let first_word = word_at(message, 0);
     let expected = (0..).flat_map(|n| first_word.wrapping_add(STEP.wrapping_mul(n)).to_le_bytes());
-    let mut wrong = bytes
-        .iter()
-        .zip(expected)
-        .enumerate()
-        .filter(|(_, (found, expected))| *found != expected);
+    let mut wrong = bytes.iter().zip(expected).enumerate().filter(|(_, (found, expected))| *found != expected);
     let (offset, (&found, expected)) = wrong.next()?;
-    Some(Mismatch {
-        message,
-        offset,
-        expected,
-        found,
-        bad_bytes: 1 + wrong.count(),
-        message_bytes: bytes.len(),
-    })
+    Some(Mismatch { message, offset, expected, found, bad_bytes: 1 + wrong.count(), message_bytes: bytes.len() })
 }
 
 #[cfg(test)]

@@ -29,12 +29,7 @@ pub fn require_memory(memory: Memory) -> Result<()> {
 pub fn providers(provider: Option<&str>) -> Result<Vec<String>> {
     let library = Libfabric::get()?;
     let mut names = Vec::new();
-    for info in (Query {
-        provider,
-        ..Query::default()
-    })
-    .run(library)?
-    {
+    for info in (Query { provider, ..Query::default() }).run(library)? {
         let name = info.attributes().core_provider().to_string();
         if !names.contains(&name) {
             names.push(name);
@@ -44,11 +39,7 @@ pub fn providers(provider: Option<&str>) -> Result<Vec<String>> {
         let mut cause = format!("libfabric {} has no usable provider", library.version);
         cause.extend(provider.map(|name| format!(" {name}")));
         if provider == Some("efa") {
-            cause.extend(
-                efadv::devices()
-                    .err()
-                    .map(|failure| format!(": {}", failure.cause)),
-            );
+            cause.extend(efadv::devices().err().map(|failure| format!(": {}", failure.cause)));
         }
         if let Ok(filter) = std::env::var("FI_PROVIDER") {
             cause += &format!(" (FI_PROVIDER is {filter})");
@@ -65,20 +56,12 @@ fn capability(outcome: Result<()>, otherwise: &str) -> Value {
     }
 }
 
-fn device_capability(
-    devices: &Result<Vec<EfaDevice>>,
-    name: &str,
-    has: fn(&EfaDevice) -> bool,
-) -> Value {
-    let outcome = devices.as_ref().map_err(Clone::clone).and_then(|devices| {
-        match devices.iter().find(|device| !has(device)) {
-            Some(device) => Err(Failure::unsupported(format!(
-                "EFA device {} does not support {name}",
-                device.name
-            ))),
+fn device_capability(devices: &Result<Vec<EfaDevice>>, name: &str, has: fn(&EfaDevice) -> bool) -> Value {
+    let outcome =
+        devices.as_ref().map_err(Clone::clone).and_then(|devices| match devices.iter().find(|device| !has(device)) {
+            Some(device) => Err(Failure::unsupported(format!("EFA device {} does not support {name}", device.name))),
             None => Ok(()),
-        }
-    });
+        });
     capability(outcome, &format!("the EFA device supports {name}"))
 }
 
@@ -87,9 +70,7 @@ pub fn run(provider: Option<&str>) -> Result<()> {
     let library = Libfabric::get();
     let providers = providers(provider);
     let devices = efadv::devices();
-    let hmem = library
-        .clone()
-        .and_then(|library| library.require("HMEM", |build| build.hmem));
+    let hmem = library.clone().and_then(|library| library.require("HMEM", |build| build.hmem));
     let gdrcopy = require_memory(Memory::Cuda)
         .and_then(|()| library.clone()?.require("gdrcopy", |build| build.gdrcopy))
         .and_then(|()| gdrcopy::find_driver());

@@ -100,14 +100,7 @@ mod tests {
     #[test]
     fn percentiles_are_exact() {
         let spread = Spread::of((1..=200).rev().map(Duration::from_micros).collect());
-        let expected = Spread {
-            mean: 100.5,
-            p50: 101.0,
-            p90: 181.0,
-            p99: 199.0,
-            max: 200.0,
-            min: 1.0,
-        };
+        let expected = Spread { mean: 100.5, p50: 101.0, p90: 181.0, p99: 199.0, max: 200.0, min: 1.0 };
         assert_eq!(spread, expected);
     }
 

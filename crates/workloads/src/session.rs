@@ -74,14 +74,7 @@ impl<'a> Session<'a> {
         work: impl FnOnce(&mut Session) -> Result<T>,
     ) -> Result<T> {
         let (endpoint, description) = link.run(|link| open(link, is_server, options, needs))?;
-        let mut session = Session {
-            endpoint,
-            link,
-            is_server,
-            description,
-            deadline: None,
-            spin: None,
-        };
+        let mut session = Session { endpoint, link, is_server, description, deadline: None, spin: None };
         let all = |session: &mut Session| {
             session.greet()?;
             let outcome = work(session)?;
@@ -94,10 +87,7 @@ impl<'a> Session<'a> {
     fn greet(&mut self) -> Result<()> {
         self.post_control_receive(1)?;
         self.barrier()?;
-        self.deadline = Some((
-            Instant::now() + GREETING_TIMEOUT,
-            "the first message did not cross the fabric",
-        ));
+        self.deadline = Some((Instant::now() + GREETING_TIMEOUT, "the first message did not cross the fabric"));
         if self.is_server {
             self.finish_receives()?;
         }
@@ -125,40 +115,16 @@ impl<'a> Session<'a> {
     }
 
     fn send_control(&mut self, len: usize) -> Result<()> {
-        self.post(|endpoint| {
-            endpoint.send_with_completion(
-                Span {
-                    offset: CONTROL_OUT,
-                    len,
-                },
-                CONTROL_TAG,
-            )
-        })
+        self.post(|endpoint| endpoint.send_with_completion(Span { offset: CONTROL_OUT, len }, CONTROL_TAG))
     }
 
     fn post_control_receive(&mut self, len: usize) -> Result<()> {
-        self.post(|endpoint| {
-            endpoint.receive(
-                Span {
-                    offset: CONTROL_IN,
-                    len,
-                },
-                CONTROL_TAG,
-            )
-        })
+        self.post(|endpoint| endpoint.receive(Span { offset: CONTROL_IN, len }, CONTROL_TAG))
     }
 
     /// Sends 4 bytes on the fabric, for pacing where the out-of-band socket would be too slow.
     pub fn send_ack(&mut self) -> Result<()> {
-        self.post(|endpoint| {
-            endpoint.send(
-                Span {
-                    offset: CONTROL_OUT,
-                    len: 4,
-                },
-                CONTROL_TAG,
-            )
-        })
+        self.post(|endpoint| endpoint.send(Span { offset: CONTROL_OUT, len: 4 }, CONTROL_TAG))
     }
 
     pub fn post_ack_receive(&mut self) -> Result<()> {
@@ -173,11 +139,7 @@ impl<'a> Session<'a> {
             return Ok(());
         }
         idle.polls = idle.polls.wrapping_add(1);
-        if idle.polls.is_multiple_of(POLLS_PER_YIELD) {
-            self.rest(idle)
-        } else {
-            Ok(())
-        }
+        if idle.polls.is_multiple_of(POLLS_PER_YIELD) { self.rest(idle) } else { Ok(()) }
     }
 
     #[cold]
@@ -189,10 +151,7 @@ impl<'a> Session<'a> {
             }
             _ => thread::yield_now(),
         }
-        if !idle
-            .polls
-            .is_multiple_of(POLLS_PER_YIELD * YIELDS_PER_PEER_CHECK)
-        {
+        if !idle.polls.is_multiple_of(POLLS_PER_YIELD * YIELDS_PER_PEER_CHECK) {
             return Ok(());
         }
         if waited > STALL_TIME && !std::mem::replace(&mut idle.reported, true) {
@@ -202,9 +161,9 @@ impl<'a> Session<'a> {
             );
         }
         match self.deadline {
-            Some((deadline, words)) if Instant::now() > deadline => Err(Failure::transfer(
-                format!("{words} in time ({})", self.description),
-            )),
+            Some((deadline, words)) if Instant::now() > deadline => {
+                Err(Failure::transfer(format!("{words} in time ({})", self.description)))
+            }
             _ => self.link.check(),
         }
     }
@@ -259,11 +218,7 @@ impl<'a> Session<'a> {
         }
     }
 
-    pub fn exchange<T: Serialize + DeserializeOwned>(
-        &mut self,
-        topic: &str,
-        ours: &T,
-    ) -> Result<T> {
+    pub fn exchange<T: Serialize + DeserializeOwned>(&mut self, topic: &str, ours: &T) -> Result<T> {
         self.link.send(topic, ours)?;
         self.hear(topic)
     }
@@ -273,9 +228,7 @@ impl<'a> Session<'a> {
     }
 
     pub fn fill(&mut self, span: Span, message: u64) -> Result<()> {
-        self.endpoint
-            .buffer()
-            .write(span, |bytes| pattern::fill(bytes, message, 0))
+        self.endpoint.buffer().write(span, |bytes| pattern::fill(bytes, message, 0))
     }
 
     pub fn check(&mut self, span: Span, message: u64) -> Result<()> {
@@ -283,12 +236,7 @@ impl<'a> Session<'a> {
     }
 }
 
-fn open(
-    link: &mut Link,
-    is_server: bool,
-    options: &FabricOptions,
-    needs: Needs,
-) -> Result<(Endpoint, String)> {
+fn open(link: &mut Link, is_server: bool, options: &FabricOptions, needs: Needs) -> Result<(Endpoint, String)> {
     probe::require_memory(options.memory)?;
     // A device's runtime must be up before libfabric starts and looks for it.
     let buffer = Buffer::new(options.memory, DATA_OFFSET + needs.data_bytes)?;
@@ -297,28 +245,14 @@ fn open(
     if needs.largest_message_bytes > attributes.max_message_bytes {
         return Err(Failure::unsupported(format!(
             "provider {} (fabric {}) carries messages of at most {} bytes, not {}",
-            attributes.provider,
-            attributes.fabric,
-            attributes.max_message_bytes,
-            needs.largest_message_bytes
+            attributes.provider, attributes.fabric, attributes.max_message_bytes, needs.largest_message_bytes
         )));
     }
     let description = format!(
         "provider {}, fabric {}, domain {}, libfabric {}, {}'s libfabric {}",
-        attributes.provider,
-        attributes.fabric,
-        attributes.domain,
-        choice.libfabric,
-        link.peer,
-        choice.peer_libfabric
+        attributes.provider, attributes.fabric, attributes.domain, choice.libfabric, link.peer, choice.peer_libfabric
     );
-    let mut endpoint = Endpoint::open(
-        choice.info,
-        needs.operations,
-        options.completion,
-        buffer,
-        needs.depth + 8,
-    )?;
+    let mut endpoint = Endpoint::open(choice.info, needs.operations, options.completion, buffer, needs.depth + 8)?;
     let peer = link.exchange("address", &endpoint.address()?)?;
     endpoint.set_peer(&peer)?;
     Ok((endpoint, description))

@@ -74,12 +74,7 @@ impl Buffer {
                 (tensor.address()?, Storage::Neuron(tensor))
             }
         };
-        Ok(Self {
-            storage,
-            address,
-            len,
-            staging: Vec::new(),
-        })
+        Ok(Self { storage, address, len, staging: Vec::new() })
     }
 
     pub fn memory(&self) -> Memory {
@@ -131,9 +126,7 @@ impl Buffer {
         self.staging.resize(span.len, 0);
         match &self.storage {
             Storage::Cuda(memory) if span.len > 0 => memory.read(span.offset, &mut self.staging)?,
-            Storage::Neuron(tensor) if span.len > 0 => {
-                tensor.read(span.offset, &mut self.staging)?
-            }
+            Storage::Neuron(tensor) if span.len > 0 => tensor.read(span.offset, &mut self.staging)?,
             _ => {}
         }
         Ok(&self.staging)

@@ -40,9 +40,7 @@ fn load() -> Result<(Dynamic, usize)> {
     // SAFETY: as in cuda.h.
     unsafe {
         driver!(&library, Unsupported, "cuInit"(0 => c_uint))
-            .and_then(
-                |()| driver!(&library, Unsupported, "cuDeviceGetCount"(&mut count => *mut c_int)),
-            )
+            .and_then(|()| driver!(&library, Unsupported, "cuDeviceGetCount"(&mut count => *mut c_int)))
             .map_err(|failure| failure.at("no usable GPU"))?;
     }
     match count {
@@ -59,6 +57,18 @@ fn loaded() -> Result<&'static (Dynamic, usize)> {
 /// At least 1, or the reason why there is none.
 pub fn gpu_count() -> Result<usize> {
     Ok(loaded()?.1)
+}
+
+/// Whether the driver is fabcheck's stand-in, which a user can load on any host.
+pub fn is_emulated() -> Result<bool> {
+    let driver = &loaded()?.0;
+    let (mut device, mut name) = (0, [0u8; 256]);
+    // SAFETY: as in cuda.h; the name has the room that is stated.
+    unsafe {
+        driver!(driver, Setup, "cuDeviceGet"(&mut device => *mut c_int, 0 => c_int))?;
+        driver!(driver, Setup, "cuDeviceGetName"(name.as_mut_ptr() => *mut u8, 256 => c_int, device => c_int))?;
+    }
+    Ok(name.starts_with(b"fabcheck emulated"))
 }
 
 /// A GPU's primary context, which libfabric's use of the runtime API shares.
@@ -90,14 +100,8 @@ impl Gpu {
     pub fn allocate(self, len: usize) -> Result<DeviceMemory> {
         let (driver, mut pointer) = (self.enter()?, 0);
         // SAFETY: as in cuda.h.
-        unsafe {
-            driver!(driver, Setup, "cuMemAlloc_v2"(&mut pointer => *mut DevicePointer, len => usize))?
-        };
-        Ok(DeviceMemory {
-            gpu: self,
-            pointer,
-            len,
-        })
+        unsafe { driver!(driver, Setup, "cuMemAlloc_v2"(&mut pointer => *mut DevicePointer, len => usize))? };
+        Ok(DeviceMemory { gpu: self, pointer, len })
     }
 
     /// Zeroed host memory that the GPU's copy engines reach directly.
@@ -108,25 +112,15 @@ impl Gpu {
             driver!(driver, Setup, "cuMemAllocHost_v2"(&mut pointer => *mut *mut u8, len => usize))?;
             pointer.write_bytes(0, len);
         }
-        Ok(PinnedMemory {
-            gpu: self,
-            pointer,
-            len,
-        })
+        Ok(PinnedMemory { gpu: self, pointer, len })
     }
 
     /// A stream that makes `copy` over and over, and holds its memory until it is dropped.
     pub fn stream(self, copy: Transfer<'_>) -> Result<Stream<'_>> {
         let (driver, mut handle) = (self.enter()?, null_mut());
         // SAFETY: as in cuda.h.
-        unsafe {
-            driver!(driver, Setup, "cuStreamCreate"(&mut handle => *mut Handle, STREAM_NON_BLOCKING => c_uint))?
-        };
-        Ok(Stream {
-            driver,
-            handle,
-            copy,
-        })
+        unsafe { driver!(driver, Setup, "cuStreamCreate"(&mut handle => *mut Handle, STREAM_NON_BLOCKING => c_uint))? };
+        Ok(Stream { driver, handle, copy })
     }
 }
 
@@ -186,9 +180,7 @@ impl DeviceMemory {
 impl Drop for DeviceMemory {
     fn drop(&mut self) {
         // SAFETY: ours, and no longer borrowed.
-        let _ = unsafe {
-            driver!(self.gpu.driver, Setup, "cuMemFree_v2"(self.pointer => DevicePointer))
-        };
+        let _ = unsafe { driver!(self.gpu.driver, Setup, "cuMemFree_v2"(self.pointer => DevicePointer)) };
     }
 }
 
@@ -208,8 +200,7 @@ impl PinnedMemory {
 impl Drop for PinnedMemory {
     fn drop(&mut self) {
         // SAFETY: ours, and no longer borrowed.
-        let _ =
-            unsafe { driver!(self.gpu.driver, Setup, "cuMemFreeHost"(self.pointer => *mut u8)) };
+        let _ = unsafe { driver!(self.gpu.driver, Setup, "cuMemFreeHost"(self.pointer => *mut u8)) };
     }
 }
 

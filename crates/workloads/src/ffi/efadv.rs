@@ -50,8 +50,7 @@ pub fn devices() -> Result<Vec<EfaDevice>> {
             return Err(Failure::unsupported(reason));
         }
         for &device in std::slice::from_raw_parts(list, count.max(0) as usize) {
-            let name =
-                string(call!(verbs, "ibv_get_device_name"(device => Handle) -> *const c_char)?);
+            let name = string(call!(verbs, "ibv_get_device_name"(device => Handle) -> *const c_char)?);
             let context = call!(verbs, "ibv_open_device"(device => Handle) -> Handle)?;
             if context.is_null() {
                 reason = format!("cannot open {name}: {}", std::io::Error::last_os_error());
@@ -73,9 +72,5 @@ pub fn devices() -> Result<Vec<EfaDevice>> {
         }
         call!(verbs, "ibv_free_device_list"(list => *mut Handle) -> ())?;
     }
-    if found.is_empty() {
-        Err(Failure::unsupported(reason))
-    } else {
-        Ok(found)
-    }
+    if found.is_empty() { Err(Failure::unsupported(reason)) } else { Ok(found) }
 }

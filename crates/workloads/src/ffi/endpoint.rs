@@ -71,12 +71,7 @@ impl Endpoint {
         let _alone = OPENING.lock();
 
         let attributes = info.attributes();
-        let mut contexts: Vec<_> = (0..depth)
-            .map(|_| Context {
-                scratch: [0; 8],
-                receive_bytes: None,
-            })
-            .collect();
+        let mut contexts: Vec<_> = (0..depth).map(|_| Context { scratch: [0; 8], receive_bytes: None }).collect();
         let on_host = buffer.memory() == Memory::Host;
         // An injected message has no completion to promise delivery, and no descriptor for a device.
         let injects = on_host && completion != Completion::Delivery && attributes.inject_bytes > 0;
@@ -87,11 +82,7 @@ impl Endpoint {
             buffer,
             descriptor: null_mut(),
             tagged: operations == Operations::Tagged,
-            inject_below: if injects {
-                attributes.inject_bytes + 1
-            } else {
-                0
-            },
+            inject_below: if injects { attributes.inject_bytes + 1 } else { 0 },
             peer: ANY_SOURCE,
             peer_base: 0,
             peer_key: 0,
@@ -119,11 +110,7 @@ impl Endpoint {
         let virtual_addresses = self.attributes.mr_mode & sys::FI_MR_VIRT_ADDR != 0;
         Ok(Address {
             name: self.objects.name()?,
-            base: if virtual_addresses {
-                self.buffer.address() as u64
-            } else {
-                0
-            },
+            base: if virtual_addresses { self.buffer.address() as u64 } else { 0 },
             // SAFETY: the region is null or open.
             key: unsafe { self.objects.mr.as_ref() }.map_or(0, |mr| mr.key),
         })
@@ -157,24 +144,13 @@ impl Endpoint {
     pub fn send_with_completion(&mut self, span: Span, tag: u64) -> Result<bool> {
         let (tagged, peer) = (self.tagged, self.peer);
         // SAFETY: `post` passes an open endpoint, the span's address and a free context.
-        self.post(
-            "send",
-            span,
-            false,
-            |ep, bytes, descriptor, context| unsafe {
-                if tagged {
-                    operation!(
-                        (*ep).tagged,
-                        send(ep, bytes, span.len, descriptor, peer, tag, context)
-                    )
-                } else {
-                    operation!(
-                        (*ep).msg,
-                        send(ep, bytes, span.len, descriptor, peer, context)
-                    )
-                }
-            },
-        )
+        self.post("send", span, false, |ep, bytes, descriptor, context| unsafe {
+            if tagged {
+                operation!((*ep).tagged, send(ep, bytes, span.len, descriptor, peer, tag, context))
+            } else {
+                operation!((*ep).msg, send(ep, bytes, span.len, descriptor, peer, context))
+            }
+        })
     }
 
     /// The message must fill `span` exactly.
@@ -182,82 +158,37 @@ impl Endpoint {
     pub fn receive(&mut self, span: Span, tag: u64) -> Result<bool> {
         let tagged = self.tagged;
         // SAFETY: as for sending.
-        self.post(
-            "receive",
-            span,
-            true,
-            |ep, bytes, descriptor, context| unsafe {
-                if tagged {
-                    operation!(
-                        (*ep).tagged,
-                        recv(ep, bytes, span.len, descriptor, ANY_SOURCE, tag, 0, context)
-                    )
-                } else {
-                    operation!(
-                        (*ep).msg,
-                        recv(ep, bytes, span.len, descriptor, ANY_SOURCE, context)
-                    )
-                }
-            },
-        )
+        self.post("receive", span, true, |ep, bytes, descriptor, context| unsafe {
+            if tagged {
+                operation!((*ep).tagged, recv(ep, bytes, span.len, descriptor, ANY_SOURCE, tag, 0, context))
+            } else {
+                operation!((*ep).msg, recv(ep, bytes, span.len, descriptor, ANY_SOURCE, context))
+            }
+        })
     }
 
     /// Writes `span` to `offset` in the peer's buffer, with `data` for its `remote_data`.
     pub fn write(&mut self, span: Span, offset: usize, data: Option<u32>) -> Result<bool> {
-        let (peer, key, target) = (
-            self.peer,
-            self.peer_key,
-            self.peer_base.wrapping_add(offset as u64),
-        );
+        let (peer, key, target) = (self.peer, self.peer_key, self.peer_base.wrapping_add(offset as u64));
         // SAFETY: as for sending.
-        self.post(
-            "write",
-            span,
-            false,
-            |ep, bytes, descriptor, context| unsafe {
-                match data {
-                    Some(data) => operation!(
-                        (*ep).rma,
-                        writedata(
-                            ep,
-                            bytes,
-                            span.len,
-                            descriptor,
-                            data.into(),
-                            peer,
-                            target,
-                            key,
-                            context
-                        )
-                    ),
-                    None => operation!(
-                        (*ep).rma,
-                        write(ep, bytes, span.len, descriptor, peer, target, key, context)
-                    ),
-                }
-            },
-        )
+        self.post("write", span, false, |ep, bytes, descriptor, context| unsafe {
+            match data {
+                Some(data) => operation!(
+                    (*ep).rma,
+                    writedata(ep, bytes, span.len, descriptor, data.into(), peer, target, key, context)
+                ),
+                None => operation!((*ep).rma, write(ep, bytes, span.len, descriptor, peer, target, key, context)),
+            }
+        })
     }
 
     /// Reads `span` from `offset` in the peer's buffer.
     pub fn read(&mut self, span: Span, offset: usize) -> Result<bool> {
-        let (peer, key, source) = (
-            self.peer,
-            self.peer_key,
-            self.peer_base.wrapping_add(offset as u64),
-        );
+        let (peer, key, source) = (self.peer, self.peer_key, self.peer_base.wrapping_add(offset as u64));
         // SAFETY: as for sending.
-        self.post(
-            "read",
-            span,
-            false,
-            |ep, bytes, descriptor, context| unsafe {
-                operation!(
-                    (*ep).rma,
-                    read(ep, bytes, span.len, descriptor, peer, source, key, context)
-                )
-            },
-        )
+        self.post("read", span, false, |ep, bytes, descriptor, context| unsafe {
+            operation!((*ep).rma, read(ep, bytes, span.len, descriptor, peer, source, key, context))
+        })
     }
 
     #[inline]
@@ -273,12 +204,7 @@ impl Endpoint {
         };
         // SAFETY: a free context is ours alone.
         unsafe { (*context).receive_bytes = is_receive.then_some(span.len) };
-        let code = call(
-            self.objects.ep,
-            self.buffer.locate(span).cast(),
-            self.descriptor,
-            context.cast(),
-        );
+        let code = call(self.objects.ep, self.buffer.locate(span).cast(), self.descriptor, context.cast());
         let accepted = self.accepted(name, code)?;
         if accepted {
             self.free.pop();
@@ -316,16 +242,10 @@ impl Endpoint {
     /// Drives the provider and books what has completed. Returns whether anything had.
     #[inline]
     pub fn poll(&mut self) -> Result<bool> {
-        let mut entries =
-            [const { MaybeUninit::<sys::fi_cq_data_entry>::uninit() }; ENTRIES_PER_POLL];
+        let mut entries = [const { MaybeUninit::<sys::fi_cq_data_entry>::uninit() }; ENTRIES_PER_POLL];
         let cq = self.objects.cq;
         // SAFETY: the queue is open, has this format, and is told how much room there is.
-        let count: isize = unsafe {
-            operation!(
-                (*cq).ops,
-                read(cq, entries.as_mut_ptr().cast(), ENTRIES_PER_POLL)
-            )
-        };
+        let count: isize = unsafe { operation!((*cq).ops, read(cq, entries.as_mut_ptr().cast(), ENTRIES_PER_POLL)) };
         if count == -(libc::EAGAIN as isize) {
             return Ok(false);
         }
@@ -346,14 +266,12 @@ impl Endpoint {
                 None => &mut self.transmits_pending,
                 Some(len) if len == entry.len => &mut self.receives_pending,
                 Some(len) => {
-                    let cause =
-                        format!("a message of {len} bytes arrived with {} bytes", entry.len);
+                    let cause = format!("a message of {len} bytes arrived with {} bytes", entry.len);
                     return Err(Failure::corrupt(cause));
                 }
             };
-            *pending = pending
-                .checked_sub(1)
-                .ok_or_else(|| Failure::transfer("the provider completed an operation twice"))?;
+            *pending =
+                pending.checked_sub(1).ok_or_else(|| Failure::transfer("the provider completed an operation twice"))?;
             self.free.push(context);
         }
         Ok(count > 0)
@@ -365,28 +283,16 @@ impl Endpoint {
         // SAFETY: the queue is open; the entry's `err_data` is valid until it is next read.
         unsafe {
             let mut entry = Padded::<sys::fi_cq_err_entry>::zeroed();
-            if code != -(sys::FI_EAVAIL as isize)
-                || operation!((*cq).ops, readerr(cq, entry.as_mut_ptr(), 0)) < 1
-            {
+            if code != -(sys::FI_EAVAIL as isize) || operation!((*cq).ops, readerr(cq, entry.as_mut_ptr(), 0)) < 1 {
                 return self.refusal("read its completion queue", code);
             }
             let entry = entry.value;
             let mut text = [0; 512];
             let detail = (*(*cq).ops).strerror.map_or_else(String::new, |describe| {
-                string(describe(
-                    cq,
-                    entry.prov_errno,
-                    entry.err_data,
-                    text.as_mut_ptr(),
-                    text.len(),
-                ))
+                string(describe(cq, entry.prov_errno, entry.err_data, text.as_mut_ptr(), text.len()))
             });
-            let names = [
-                (sys::FI_RECV, "receive"),
-                (sys::FI_READ, "read"),
-                (sys::FI_WRITE, "write"),
-                (sys::FI_SEND, "send"),
-            ];
+            let names =
+                [(sys::FI_RECV, "receive"), (sys::FI_READ, "read"), (sys::FI_WRITE, "write"), (sys::FI_SEND, "send")];
             let name = names.iter().find(|(flag, _)| entry.flags & flag != 0);
             Failure::transfer(format!(
                 "a {} failed: {}; provider {} says: {detail} ({})",

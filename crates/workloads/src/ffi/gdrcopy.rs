@@ -12,9 +12,7 @@ pub fn find_driver() -> Result<()> {
     unsafe {
         let handle = call!(library, "gdr_open"() -> *mut c_void)?;
         if handle.is_null() {
-            return Err(Failure::unsupported(
-                "gdrcopy cannot open its driver: is the gdrdrv module loaded?",
-            ));
+            return Err(Failure::unsupported("gdrcopy cannot open its driver: is the gdrdrv module loaded?"));
         }
         call!(library, "gdr_close"(handle => *mut c_void) -> c_int).map(drop)
     }

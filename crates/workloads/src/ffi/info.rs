@@ -57,9 +57,7 @@ impl Drop for Info {
 }
 
 fn c_string(text: Option<&str>) -> Result<Option<CString>> {
-    text.map(CString::new)
-        .transpose()
-        .map_err(|_| Failure::setup("a name holds a NUL byte"))
+    text.map(CString::new).transpose().map_err(|_| Failure::setup("a name holds a NUL byte"))
 }
 
 /// A copy for `fi_freeinfo` to free.
@@ -73,26 +71,13 @@ impl Query<'_> {
     pub fn run(&self, library: &'static Libfabric) -> Result<Vec<Info>> {
         let hints = self.hints(library)?;
         let source = c_string(self.source)?;
-        let (node, flags) = source
-            .as_ref()
-            .map_or((null(), 0), |node| (node.as_ptr(), sys::FI_SOURCE));
+        let (node, flags) = source.as_ref().map_or((null(), 0), |node| (node.as_ptr(), sys::FI_SOURCE));
         let mut list = null_mut();
         // SAFETY: all pointers are valid for the call.
-        let code = unsafe {
-            (library.getinfo)(
-                library.api_version,
-                node,
-                null(),
-                flags,
-                hints.raw.as_ptr(),
-                &mut list,
-            )
-        };
+        let code =
+            unsafe { (library.getinfo)(library.api_version, node, null(), flags, hints.raw.as_ptr(), &mut list) };
         if code != 0 && code != -libc::ENODATA {
-            return Err(Failure::setup(format!(
-                "fi_getinfo: {}",
-                library.describe(code as isize)
-            )));
+            return Err(Failure::setup(format!("fi_getinfo: {}", library.describe(code as isize))));
         }
         let mut found = Vec::new();
         while let Some(mut raw) = NonNull::new(list) {
@@ -103,8 +88,7 @@ impl Query<'_> {
         // Some providers ignore these hints, and would test another device than was asked for.
         found.retain(|info| {
             let Attributes { fabric, domain, .. } = info.attributes();
-            self.fabric.is_none_or(|name| name == fabric)
-                && self.domain.is_none_or(|name| name == domain)
+            self.fabric.is_none_or(|name| name == fabric) && self.domain.is_none_or(|name| name == domain)
         });
         Ok(found)
     }
@@ -114,11 +98,8 @@ impl Query<'_> {
         let raw = NonNull::new(unsafe { (library.dupinfo)(null_mut()) })
             .ok_or_else(|| Failure::setup("fi_allocinfo: out of memory"))?;
         let owner = Info { library, raw };
-        let mut mr_mode = sys::FI_MR_LOCAL
-            | sys::FI_MR_VIRT_ADDR
-            | sys::FI_MR_ALLOCATED
-            | sys::FI_MR_PROV_KEY
-            | sys::FI_MR_ENDPOINT;
+        let mut mr_mode =
+            sys::FI_MR_LOCAL | sys::FI_MR_VIRT_ADDR | sys::FI_MR_ALLOCATED | sys::FI_MR_PROV_KEY | sys::FI_MR_ENDPOINT;
         let mut caps = match self.operations {
             Operations::Any => 0,
             Operations::Tagged => sys::FI_TAGGED,

@@ -16,15 +16,10 @@ const OLDEST_VERSION: u32 = 1 << 16 | 17;
 type Info = *mut sys::fi_info;
 
 pub struct Libfabric {
-    pub(super) getinfo:
-        unsafe extern "C" fn(u32, *const c_char, *const c_char, u64, Info, *mut Info) -> c_int,
+    pub(super) getinfo: unsafe extern "C" fn(u32, *const c_char, *const c_char, u64, Info, *mut Info) -> c_int,
     pub(super) dupinfo: unsafe extern "C" fn(Info) -> Info,
     pub(super) freeinfo: unsafe extern "C" fn(Info),
-    pub(super) fabric: unsafe extern "C" fn(
-        *mut sys::fi_fabric_attr,
-        *mut *mut sys::fid_fabric,
-        *mut c_void,
-    ) -> c_int,
+    pub(super) fabric: unsafe extern "C" fn(*mut sys::fi_fabric_attr, *mut *mut sys::fid_fabric, *mut c_void) -> c_int,
     strerror: unsafe extern "C" fn(c_int) -> *const c_char,
     /// We ask for the library's own API, so providers act as for a program built against it.
     pub(super) api_version: u32,
@@ -45,17 +40,12 @@ pub struct Build {
 impl Libfabric {
     pub fn get() -> Result<&'static Self> {
         static LOADED: OnceLock<Result<Libfabric>> = OnceLock::new();
-        LOADED
-            .get_or_init(Self::load)
-            .as_ref()
-            .map_err(Clone::clone)
+        LOADED.get_or_init(Self::load).as_ref().map_err(Clone::clone)
     }
 
     fn load() -> Result<Self> {
-        type ToStr =
-            unsafe extern "C" fn(*mut c_char, usize, *const c_void, sys::fi_type) -> *mut c_char;
-        let library =
-            Dynamic::open("libfabric.so.1").map_err(|failure| failure.at("no libfabric"))?;
+        type ToStr = unsafe extern "C" fn(*mut c_char, usize, *const c_void, sys::fi_type) -> *mut c_char;
+        let library = Dynamic::open("libfabric.so.1").map_err(|failure| failure.at("no libfabric"))?;
         // SAFETY: the types are those of rdma/fabric.h; `text` and `place` outlive their uses.
         unsafe {
             let fi_version: unsafe extern "C" fn() -> u32 = library.function("fi_version")?;
@@ -69,12 +59,7 @@ impl Libfabric {
             let mut text = [0; 128];
             let tostr: ToStr = library.function("fi_tostr_r")?;
             let unused = (&raw const api_version).cast();
-            let version = string(tostr(
-                text.as_mut_ptr(),
-                text.len(),
-                unused,
-                sys::FI_TYPE_VERSION,
-            ));
+            let version = string(tostr(text.as_mut_ptr(), text.len(), unused, sys::FI_TYPE_VERSION));
             let mut place: libc::Dl_info = std::mem::zeroed();
             libc::dladdr(fi_version as *const c_void, &mut place);
             Ok(Self {
@@ -105,18 +90,11 @@ impl Libfabric {
     /// No call tells "not built in" from "no device". But whether libfabric links a vendor's library
     /// or loads it, its file names the vendor's functions exactly when it supports them.
     fn build(&self) -> Result<Build> {
-        let file = std::fs::read(&self.path).map_err(|error| {
-            Failure::setup(format!("cannot read {}: {error}", self.path.display()))
-        })?;
-        let names = |function: &str| {
-            memchr::memmem::find(&file, format!("{function}\0").as_bytes()).is_some()
-        };
+        let file = std::fs::read(&self.path)
+            .map_err(|error| Failure::setup(format!("cannot read {}: {error}", self.path.display())))?;
+        let names = |function: &str| memchr::memmem::find(&file, format!("{function}\0").as_bytes()).is_some();
         let (cuda, neuron) = (names("cuPointerGetAttribute"), names("nrt_tensor_allocate"));
-        let others = [
-            "hsa_amd_pointer_info",
-            "zeMemGetAllocProperties",
-            "synInitialize",
-        ];
+        let others = ["hsa_amd_pointer_info", "zeMemGetAllocProperties", "synInitialize"];
         Ok(Build {
             hmem: cuda || neuron || others.into_iter().any(names),
             cuda,
@@ -132,15 +110,8 @@ impl Libfabric {
         if feature(build) {
             return Ok(());
         }
-        let lacking = if build.hmem {
-            name
-        } else {
-            "device-memory (HMEM)"
-        };
-        Err(Failure::unsupported(format!(
-            "libfabric {} was built without {lacking} support",
-            self.version
-        )))
+        let lacking = if build.hmem { name } else { "device-memory (HMEM)" };
+        Err(Failure::unsupported(format!("libfabric {} was built without {lacking} support", self.version)))
     }
 }
 

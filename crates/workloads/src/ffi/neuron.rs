@@ -13,10 +13,7 @@ const TENSOR_PLACEMENT_DEVICE: c_int = 0;
 fn check(status: Status, call: &str, code: c_int) -> Result<()> {
     match code {
         0 => Ok(()),
-        _ => Err(Failure::new(
-            status,
-            format!("{call}: Neuron runtime status {code}"),
-        )),
+        _ => Err(Failure::new(status, format!("{call}: Neuron runtime status {code}"))),
     }
 }
 
@@ -34,11 +31,7 @@ fn runtime() -> Result<&'static Dynamic> {
                 FRAMEWORK_TYPE_NO_FW => c_int, c"2.0".as_ptr() => *const c_char, c"".as_ptr() => *const c_char,
             ) -> c_int)?
         };
-        check(
-            Status::Unsupported,
-            "no usable Neuron device: nrt_init",
-            code,
-        )?;
+        check(Status::Unsupported, "no usable Neuron device: nrt_init", code)?;
         Ok(library)
     };
     RUNTIME.get_or_init(start).as_ref().map_err(Clone::clone)
@@ -104,8 +97,6 @@ impl Tensor {
 impl Drop for Tensor {
     fn drop(&mut self) {
         // SAFETY: the tensor exists, and is not used again.
-        let _ = unsafe {
-            call!(self.runtime, "nrt_tensor_free"(&mut self.handle => *mut Handle) -> ())
-        };
+        let _ = unsafe { call!(self.runtime, "nrt_tensor_free"(&mut self.handle => *mut Handle) -> ()) };
     }
 }

@@ -47,10 +47,7 @@ impl Objects {
         unsafe {
             let code = (library.fabric)((*raw).fabric_attr, &mut all.fabric, none);
             all.check("fi_fabric", code)?;
-            let code = operation!(
-                (*all.fabric).ops,
-                domain(all.fabric, raw, &mut all.domain, none)
-            );
+            let code = operation!((*all.fabric).ops, domain(all.fabric, raw, &mut all.domain, none));
             all.check("fi_domain", code)?;
             let (domain, table) = (all.domain, (*all.domain).ops);
 
@@ -78,10 +75,7 @@ impl Objects {
     /// # Safety
     /// `buffer` outlives these objects.
     pub unsafe fn register(&mut self, buffer: &Buffer, rma: bool) -> Result<()> {
-        let range = libc::iovec {
-            iov_base: buffer.address().cast(),
-            iov_len: buffer.len(),
-        };
+        let range = libc::iovec { iov_base: buffer.address().cast(), iov_len: buffer.len() };
         let (iface, flags) = match buffer.memory() {
             Memory::Host => (sys::FI_HMEM_SYSTEM, 0),
             Memory::Cuda => (sys::FI_HMEM_CUDA, sys::FI_HMEM_DEVICE_ONLY),
@@ -97,21 +91,11 @@ impl Objects {
             attr.value.requested_key = 1;
             attr.value.access = sys::FI_SEND | sys::FI_RECV;
             if rma {
-                attr.value.access |=
-                    sys::FI_READ | sys::FI_WRITE | sys::FI_REMOTE_READ | sys::FI_REMOTE_WRITE;
+                attr.value.access |= sys::FI_READ | sys::FI_WRITE | sys::FI_REMOTE_READ | sys::FI_REMOTE_WRITE;
             }
-            let code = operation!(
-                (*self.domain).mr,
-                regattr(self.domain.cast(), attr.as_mut_ptr(), flags, &mut self.mr)
-            );
-            self.check(
-                &format!(
-                    "fi_mr_regattr of {} bytes of {} memory",
-                    buffer.len(),
-                    buffer.memory()
-                ),
-                code,
-            )?;
+            let code =
+                operation!((*self.domain).mr, regattr(self.domain.cast(), attr.as_mut_ptr(), flags, &mut self.mr));
+            self.check(&format!("fi_mr_regattr of {} bytes of {} memory", buffer.len(), buffer.memory()), code)?;
             if self.info.attributes().mr_mode & sys::FI_MR_ENDPOINT != 0 {
                 self.bind(self.mr.cast(), self.ep.cast(), 0)?;
                 self.enable(self.mr.cast())?;
@@ -124,12 +108,7 @@ impl Objects {
         let mut name = vec![0; MAX_NAME_BYTES];
         let mut len = name.len();
         // SAFETY: the endpoint is open, and `len` is the room in `name`.
-        let code = unsafe {
-            operation!(
-                (*self.ep).cm,
-                getname(self.ep.cast(), name.as_mut_ptr().cast(), &mut len)
-            )
-        };
+        let code = unsafe { operation!((*self.ep).cm, getname(self.ep.cast(), name.as_mut_ptr().cast(), &mut len)) };
         self.check("fi_getname", code)?;
         name.truncate(len);
         Ok(name)
@@ -143,45 +122,29 @@ impl Objects {
         let mut address = 0;
         let insert = |name: *const c_void, address: &mut sys::fi_addr_t| {
             // SAFETY: the vector is open, and `name` is in the form that the provider takes.
-            unsafe {
-                operation!(
-                    (*self.av).ops,
-                    insert(self.av, name, 1, address, 0, null_mut())
-                )
-            }
+            unsafe { operation!((*self.av).ops, insert(self.av, name, 1, address, 0, null_mut())) }
         };
         match insert(name.as_ptr().cast(), &mut address) {
             1 => Ok(address),
-            0 => Err(Failure::setup(
-                "fi_av_insert: the provider refuses the peer's address",
-            )),
+            0 => Err(Failure::setup("fi_av_insert: the provider refuses the peer's address")),
             code => Err(self.failure("fi_av_insert", code)),
         }
     }
 
     unsafe fn bind(&self, object: *mut sys::fid, to: *mut sys::fid, flags: u64) -> Result<()> {
         // SAFETY: callers pass open objects.
-        self.check("fi_bind", unsafe {
-            operation!((*object).ops, bind(object, to, flags))
-        })
+        self.check("fi_bind", unsafe { operation!((*object).ops, bind(object, to, flags)) })
     }
 
     unsafe fn enable(&self, object: *mut sys::fid) -> Result<()> {
         // SAFETY: callers pass an open object.
         self.check("fi_enable", unsafe {
-            operation!(
-                (*object).ops,
-                control(object, sys::FI_ENABLE as c_int, null_mut())
-            )
+            operation!((*object).ops, control(object, sys::FI_ENABLE as c_int, null_mut()))
         })
     }
 
     fn check(&self, call: &str, code: c_int) -> Result<()> {
-        if code == 0 {
-            Ok(())
-        } else {
-            Err(self.failure(call, code))
-        }
+        if code == 0 { Ok(()) } else { Err(self.failure(call, code)) }
     }
 
     fn failure(&self, call: &str, code: c_int) -> Failure {
@@ -190,13 +153,7 @@ impl Objects {
             _ => Status::Setup,
         };
         let provider = self.info.attributes().provider;
-        Failure::new(
-            status,
-            format!(
-                "{call} on provider {provider}: {}",
-                self.info.library.describe(code as isize)
-            ),
-        )
+        Failure::new(status, format!("{call} on provider {provider}: {}", self.info.library.describe(code as isize)))
     }
 }
 
@@ -204,14 +161,8 @@ const MAX_NAME_BYTES: usize = 512;
 
 impl Drop for Objects {
     fn drop(&mut self) {
-        let in_order: [*mut sys::fid; 6] = [
-            self.ep.cast(),
-            self.mr.cast(),
-            self.cq.cast(),
-            self.av.cast(),
-            self.domain.cast(),
-            self.fabric.cast(),
-        ];
+        let in_order: [*mut sys::fid; 6] =
+            [self.ep.cast(), self.mr.cast(), self.cq.cast(), self.av.cast(), self.domain.cast(), self.fabric.cast()];
         for object in in_order.into_iter().filter(|object| !object.is_null()) {
             // SAFETY: it is open, and whatever depends on it is closed.
             let _: c_int = unsafe { operation!((*object).ops, close(object)) };

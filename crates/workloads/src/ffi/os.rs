@@ -18,11 +18,7 @@ pub fn wait_writable(socket: &impl AsFd, limit: Duration) -> bool {
 }
 
 fn wait(socket: &impl AsFd, events: i16, limit: Duration) -> bool {
-    let mut entry = libc::pollfd {
-        fd: socket.as_fd().as_raw_fd(),
-        events,
-        revents: 0,
-    };
+    let mut entry = libc::pollfd { fd: socket.as_fd().as_raw_fd(), events, revents: 0 };
     let milliseconds = limit.as_millis().try_into().unwrap_or(i32::MAX);
     // SAFETY: one valid entry.
     unsafe { libc::poll(&mut entry, 1, milliseconds) > 0 }
@@ -46,10 +42,7 @@ impl StopSignals {
     }
 
     pub fn arrived(&self) -> bool {
-        let limit = libc::timespec {
-            tv_sec: 0,
-            tv_nsec: 0,
-        };
+        let limit = libc::timespec { tv_sec: 0, tv_nsec: 0 };
         // SAFETY: both pointers are valid, and the details may be left unasked.
         unsafe { libc::sigtimedwait(&self.0, std::ptr::null_mut(), &limit) > 0 }
     }

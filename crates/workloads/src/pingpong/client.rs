@@ -6,6 +6,7 @@ use crate::failure::Result;
 use crate::link::Link;
 use crate::pattern;
 use crate::report::{Row, Spread};
+use crate::slowdown::Brake;
 use std::time::{Duration, Instant};
 
 pub(super) trait Transport {
@@ -42,17 +43,11 @@ pub(super) fn run(
     })?;
     match calls.backend {
         Backend::Tcp => measure(&mut tcp::Client::new(link, calls), calls, timeout),
-        Backend::Rdma => rdma::connect(link, calls, fabric, |client| {
-            measure(client, calls, timeout)
-        }),
+        Backend::Rdma => rdma::connect(link, calls, fabric, |client| measure(client, calls, timeout)),
     }
 }
 
-fn measure(
-    transport: &mut dyn Transport,
-    calls: &Calls,
-    timeout: Option<Duration>,
-) -> Result<Outcome> {
+fn measure(transport: &mut dyn Transport, calls: &Calls, timeout: Option<Duration>) -> Result<Outcome> {
     eprintln!("connected: {}", transport.describe());
     let mut times = Vec::with_capacity(calls.iterations as usize);
     let mut damage = Damage::default();
@@ -68,24 +63,18 @@ fn measure(
         let served = transport
             .call(timeout.map(|timeout| sent + timeout))
             .map_err(|failure| failure.at(format_args!("call {call} failed")))?;
+        Brake::since(sent).hold();
         if call >= calls.warmup {
             times.push(sent.elapsed());
             server_time += served;
         }
         if calls.verify {
-            damage.note(pattern::check(
-                transport.response()?,
-                calls.response_message(call),
-            ));
+            damage.note(pattern::check(transport.response()?, calls.response_message(call)));
         }
     }
     let elapsed = start.elapsed();
     damage.add(transport.finish(&damage)?);
-    let bytes_per_call = if calls.verify {
-        calls.request_bytes + calls.response_bytes
-    } else {
-        0
-    };
+    let bytes_per_call = if calls.verify { calls.request_bytes + calls.response_bytes } else { 0 };
     Ok(Outcome {
         description: transport.describe(),
         row: Row {

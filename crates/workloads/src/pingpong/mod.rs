@@ -113,20 +113,14 @@ impl Calls {
 
     fn pieces(&self) -> impl Iterator<Item = Range<usize>> + use<> {
         let len = self.response_bytes;
-        (0..len)
-            .step_by(PIECE_BYTES)
-            .map(move |start| start..len.min(start + PIECE_BYTES))
+        (0..len).step_by(PIECE_BYTES).map(move |start| start..len.min(start + PIECE_BYTES))
     }
 
     /// The parts of `piece` that fall into each segment. The last segment takes the remainder.
     fn split(&self, piece: Range<usize>) -> impl Iterator<Item = Range<usize>> + use<> {
         let (len, segments) = (self.response_bytes, self.segments);
         let edge = move |segment| {
-            if segment == segments {
-                len
-            } else {
-                len / segments * segment
-            }
+            if segment == segments { len } else { len / segments * segment }
         };
         (0..segments)
             .map(move |segment| edge(segment).max(piece.start)..edge(segment + 1).min(piece.end))
@@ -163,8 +157,7 @@ impl Damage {
     }
 
     fn verdict(self) -> Result<()> {
-        self.first
-            .map_or(Ok(()), |cause| Err(Failure::corrupt(cause)))
+        self.first.map_or(Ok(()), |cause| Err(Failure::corrupt(cause)))
     }
 }
 
@@ -223,10 +216,9 @@ impl Service {
 impl Backend {
     fn require(self, fabric: &FabricOptions) -> Result<()> {
         match self {
-            Self::Tcp if fabric.memory != Default::default() => Err(Failure::unsupported(format!(
-                "plain TCP cannot carry {} memory",
-                fabric.memory
-            ))),
+            Self::Tcp if fabric.memory != Default::default() => {
+                Err(Failure::unsupported(format!("plain TCP cannot carry {} memory", fabric.memory)))
+            }
             _ => Ok(()),
         }
     }
@@ -273,14 +265,8 @@ mod tests {
             iterations: 1,
             verify: true,
         };
-        let writes: Vec<_> = calls
-            .pieces()
-            .flat_map(|piece| calls.split(piece))
-            .collect();
+        let writes: Vec<_> = calls.pieces().flat_map(|piece| calls.split(piece)).collect();
         let mib = PIECE_BYTES;
-        assert_eq!(
-            writes,
-            [0..mib, mib..mib + 2, mib + 2..2 * mib, 2 * mib..2 * mib + 5]
-        );
+        assert_eq!(writes, [0..mib, mib..mib + 2, mib + 2..2 * mib, 2 * mib..2 * mib + 5]);
     }
 }

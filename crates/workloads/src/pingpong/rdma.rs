@@ -29,44 +29,16 @@ struct Layout {
 
 impl Layout {
     fn new(calls: &Calls, is_server: bool) -> Self {
-        let request = Span {
-            offset: DATA_OFFSET,
-            len: calls.request_bytes,
-        };
+        let request = Span { offset: DATA_OFFSET, len: calls.request_bytes };
         // A server echoes the request from where it arrived.
-        let gap = if is_server && calls.is_echo() {
-            0
-        } else {
-            request.len.next_multiple_of(4096)
-        };
-        let response = Span {
-            offset: DATA_OFFSET + gap,
-            len: calls.response_bytes,
-        };
-        let trailer = Span {
-            offset: response.offset + response.len,
-            len: TRAILER_BYTES,
-        };
+        let gap = if is_server && calls.is_echo() { 0 } else { request.len.next_multiple_of(4096) };
+        let response = Span { offset: DATA_OFFSET + gap, len: calls.response_bytes };
+        let trailer = Span { offset: response.offset + response.len, len: TRAILER_BYTES };
         let (reply, writes) = match response.len {
-            ..=LARGEST_INLINE_BYTES => (
-                Span {
-                    len: response.len + trailer.len,
-                    ..response
-                },
-                0,
-            ),
-            _ => (
-                trailer,
-                calls.pieces().flat_map(|piece| calls.split(piece)).count(),
-            ),
+            ..=LARGEST_INLINE_BYTES => (Span { len: response.len + trailer.len, ..response }, 0),
+            _ => (trailer, calls.pieces().flat_map(|piece| calls.split(piece)).count()),
         };
-        Self {
-            request,
-            response,
-            trailer,
-            reply,
-            writes,
-        }
+        Self { request, response, trailer, reply, writes }
     }
 
     fn needs(&self) -> Needs {
@@ -80,12 +52,7 @@ impl Layout {
     }
 }
 
-pub(super) fn serve(
-    link: &mut Link,
-    calls: &Calls,
-    fabric: &FabricOptions,
-    spin: Duration,
-) -> Result<Damage> {
+pub(super) fn serve(link: &mut Link, calls: &Calls, fabric: &FabricOptions, spin: Duration) -> Result<Damage> {
     let (layout, target) = (Layout::new(calls, true), Layout::new(calls, false).response);
     Session::run(link, true, fabric, layout.needs(), |session| {
         session.spin = Some(spin);
@@ -95,42 +62,25 @@ pub(super) fn serve(
             session.finish_receives()?;
             let start = Instant::now();
             if calls.verify {
-                calls.check_request(
-                    session.endpoint.buffer().read(layout.request)?,
-                    call,
-                    &mut damage,
-                );
+                calls.check_request(session.endpoint.buffer().read(layout.request)?, call, &mut damage);
             }
             for piece in calls.pieces() {
-                let at = |offset, len| Span {
-                    offset: layout.response.offset + offset,
-                    len,
-                };
+                let at = |offset, len| Span { offset: layout.response.offset + offset, len };
                 if !calls.is_echo() {
-                    let fill = |bytes: &mut [u8]| {
-                        pattern::fill(bytes, calls.response_message(call), piece.start)
-                    };
-                    session
-                        .endpoint
-                        .buffer()
-                        .write(at(piece.start, piece.len()), fill)?;
+                    let fill = |bytes: &mut [u8]| pattern::fill(bytes, calls.response_message(call), piece.start);
+                    session.endpoint.buffer().write(at(piece.start, piece.len()), fill)?;
                 }
                 if layout.writes > 0 {
                     for part in calls.split(piece) {
                         let span = at(part.start, part.len());
-                        session.post(|endpoint| {
-                            endpoint.write(span, target.offset + part.start, Some(call as u32))
-                        })?;
+                        session.post(|endpoint| endpoint.write(span, target.offset + part.start, Some(call as u32)))?;
                     }
                     // A provider without a thread of its own moves data only when polled.
                     session.endpoint.poll()?;
                 }
             }
             let nanoseconds = (start.elapsed().as_nanos() as u64).to_le_bytes();
-            session
-                .endpoint
-                .buffer()
-                .write(layout.trailer, |bytes| bytes.copy_from_slice(&nanoseconds))?;
+            session.endpoint.buffer().write(layout.trailer, |bytes| bytes.copy_from_slice(&nanoseconds))?;
             session.post(|endpoint| endpoint.send(layout.reply, 0))?;
             session.finish_transmits()?;
         }
@@ -151,9 +101,7 @@ pub(super) fn connect<T>(
     work: impl FnOnce(&mut dyn Transport) -> Result<T>,
 ) -> Result<T> {
     let layout = Layout::new(calls, false);
-    Session::run(link, false, fabric, layout.needs(), |session| {
-        work(&mut Client { session, layout })
-    })
+    Session::run(link, false, fabric, layout.needs(), |session| work(&mut Client { session, layout }))
 }
 
 impl Transport for Client<'_, '_> {
@@ -171,8 +119,7 @@ impl Transport for Client<'_, '_> {
         session.post(|endpoint| endpoint.send(layout.request, 0))?;
         session.post(|endpoint| endpoint.receive(layout.reply, 0))?;
         session.wait(|endpoint| {
-            endpoint.receives_pending + endpoint.transmits_pending == 0
-                && endpoint.remote_data.len() >= layout.writes
+            endpoint.receives_pending + endpoint.transmits_pending == 0 && endpoint.remote_data.len() >= layout.writes
         })?;
         session.deadline = None;
         session.endpoint.remote_data.clear();

@@ -87,24 +87,11 @@ impl CommonOptions {
         // libfabric takes the index only from its environment, which is safely set only by starting anew.
         let gid = self.gid.to_string();
         if self.gid >= 0 && env::var(GID_VARIABLE).as_ref() != Ok(&gid) {
-            let error = env::current_exe().map_or_else(
-                |error| error,
-                |program| {
-                    process::Command::new(program)
-                        .args(env::args_os().skip(1))
-                        .env(GID_VARIABLE, gid)
-                        .exec()
-                },
-            );
-            return Err(Failure::setup(format!(
-                "cannot restart with {GID_VARIABLE} set: {error}"
-            )));
+            let error =
+                process::Command::new("/proc/self/exe").args(env::args_os().skip(1)).env(GID_VARIABLE, gid).exec();
+            return Err(Failure::setup(format!("cannot restart with {GID_VARIABLE} set: {error}")));
         }
-        Ok(FabricOptions {
-            provider: self.provider.clone(),
-            domain: self.dev.clone(),
-            ..Default::default()
-        })
+        Ok(FabricOptions { provider: self.provider.clone(), domain: self.dev.clone(), ..Default::default() })
     }
 }
 
@@ -132,10 +119,7 @@ fn serve(options: &ServerOptions) -> Result<()> {
         fabric: options.common.fabric()?,
     });
     let signals = StopSignals::hold();
-    let listener = Listener::open(Listen {
-        address: options.bind,
-        port: options.common.port,
-    })?;
+    let listener = Listener::open(Listen { address: options.bind, port: options.common.port })?;
     let totals = Arc::new(Mutex::new(Totals::default()));
     let (start, mut clients) = (Instant::now(), Vec::new());
     let in_time = || options.seconds == 0 || start.elapsed().as_secs() < options.seconds;
@@ -156,20 +140,11 @@ fn serve(options: &ServerOptions) -> Result<()> {
     }
     // A client that has just ended is still to be counted.
     let stop = Instant::now();
-    while clients.iter().any(|client| !client.is_finished())
-        && stop.elapsed() < Duration::from_secs(1)
-    {
+    while clients.iter().any(|client| !client.is_finished()) && stop.elapsed() < Duration::from_secs(1) {
         thread::sleep(Duration::from_millis(5));
     }
-    let Totals {
-        connections,
-        requests,
-        bytes,
-        errors,
-    } = *totals.lock().unwrap_or_else(PoisonError::into_inner);
-    eprintln!(
-        "pingpong server done: conns {connections} requests {requests} bytes {bytes} errors {errors}"
-    );
+    let Totals { connections, requests, bytes, errors } = *totals.lock().unwrap_or_else(PoisonError::into_inner);
+    eprintln!("pingpong server done: conns {connections} requests {requests} bytes {bytes} errors {errors}");
     // Exit handlers would pull libfabric from under any client still being served.
     crate::ffi::os::exit_now(0)
 }
@@ -193,12 +168,7 @@ fn serve_one(service: &Service, mut link: Link, totals: &Mutex<Totals>) {
 fn call(options: &ClientOptions) -> Result<()> {
     let fabric = options.common.fabric()?;
     let (host, port) = (options.server.as_str(), options.common.port);
-    let mut link = Link::connect(
-        (host, port),
-        &format!("{host} port {port}"),
-        options.local,
-        "server",
-    )?;
+    let mut link = Link::connect((host, port), &format!("{host} port {port}"), options.local, "server")?;
     let calls = options.calls.calls(options.check);
     let outcome = client::run(&mut link, &calls, &fabric, Some(CALL_TIMEOUT))?;
     report::line(json!({

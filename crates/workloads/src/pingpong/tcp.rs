@@ -24,15 +24,11 @@ struct Pipe<'a> {
 
 impl Pipe<'_> {
     fn read(&self, bytes: &mut [u8]) -> Result<()> {
-        self.repeat(bytes.len(), os::wait_readable, |mut stream, done| {
-            stream.read(&mut bytes[done..])
-        })
+        self.repeat(bytes.len(), os::wait_readable, |mut stream, done| stream.read(&mut bytes[done..]))
     }
 
     fn write(&self, bytes: &[u8]) -> Result<()> {
-        self.repeat(bytes.len(), os::wait_writable, |mut stream, done| {
-            stream.write(&bytes[done..])
-        })
+        self.repeat(bytes.len(), os::wait_writable, |mut stream, done| stream.write(&bytes[done..]))
     }
 
     fn repeat(
@@ -46,9 +42,7 @@ impl Pipe<'_> {
             match attempt(self.link.stream(), done) {
                 Ok(0) => return Err(self.link.lost("it closed the connection")),
                 Ok(moved) => (done, refusals, idle_since) = (done + moved, 0, None),
-                Err(error)
-                    if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) =>
-                {
+                Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {
                     refusals = refusals.wrapping_add(1);
                     if !refusals.is_multiple_of(ATTEMPTS_PER_YIELD) {
                         continue;
@@ -71,47 +65,27 @@ impl Pipe<'_> {
 }
 
 pub(super) fn serve(link: &mut Link, calls: &Calls, spin: Duration) -> Result<Damage> {
-    let pipe = Pipe {
-        link,
-        spin,
-        deadline: None,
-    };
+    let pipe = Pipe { link, spin, deadline: None };
     let (request_end, response_end) = (1 + calls.request_bytes, calls.response_bytes);
     let mut request = vec![0; request_end + TRAILER_BYTES];
-    let mut pattern = vec![
-        0;
-        if calls.is_echo() {
-            0
-        } else {
-            response_end + TRAILER_BYTES
-        }
-    ];
+    let mut pattern = vec![0; if calls.is_echo() { 0 } else { response_end + TRAILER_BYTES }];
     let mut damage = Damage::default();
     for call in 0..calls.count() {
         pipe.read(&mut request[..request_end])?;
 
         let start = Instant::now();
         calls.check_request(&request[1..request_end], call, &mut damage);
-        let response = if calls.is_echo() {
-            &mut request[1..]
-        } else {
-            &mut pattern[..]
-        };
+        let response = if calls.is_echo() { &mut request[1..] } else { &mut pattern[..] };
         let mut sent = 0;
         for piece in calls.pieces().filter(|_| !calls.is_echo()) {
-            pattern::fill(
-                &mut response[piece.clone()],
-                calls.response_message(call),
-                piece.start,
-            );
+            pattern::fill(&mut response[piece.clone()], calls.response_message(call), piece.start);
             // The last piece goes with the trailer.
             if piece.end < response_end {
                 sent = piece.end;
                 pipe.write(&response[piece])?;
             }
         }
-        response[response_end..]
-            .copy_from_slice(&(start.elapsed().as_nanos() as u64).to_le_bytes());
+        response[response_end..].copy_from_slice(&(start.elapsed().as_nanos() as u64).to_le_bytes());
         pipe.write(&response[sent..])?;
     }
     damage.add(pipe.link.exchange("damage", &damage)?);
@@ -128,11 +102,7 @@ pub(super) struct Client<'a> {
 impl<'a> Client<'a> {
     pub fn new(link: &'a mut Link, calls: &Calls) -> Self {
         Self {
-            pipe: Pipe {
-                link,
-                spin: DEFAULT_SPIN,
-                deadline: None,
-            },
+            pipe: Pipe { link, spin: DEFAULT_SPIN, deadline: None },
             request: vec![0; 1 + calls.request_bytes],
             response: vec![0; calls.response_bytes + TRAILER_BYTES],
             response_bytes: calls.response_bytes,

@@ -6,19 +6,10 @@ use std::{env, os::unix::fs::symlink};
 use tempfile::TempDir;
 
 fn stand_ins() -> TempDir {
-    let built = env::current_exe()
-        .unwrap()
-        .with_file_name("libfabcheck_hmem.so");
+    let built = env::current_exe().unwrap().with_file_name("libfabcheck_hmem.so");
     assert!(built.exists(), "cargo builds it as a dev-dependency");
     let folder = tempfile::tempdir().unwrap();
-    for name in [
-        "libcuda.so",
-        "libcuda.so.1",
-        "libcudart.so",
-        "libnvidia-ml.so.1",
-        "libgdrapi.so",
-        "libnrt.so.1",
-    ] {
+    for name in ["libcuda.so", "libcuda.so.1", "libcudart.so", "libnvidia-ml.so.1", "libgdrapi.so", "libnrt.so.1"] {
         symlink(&built, folder.path().join(name)).unwrap();
     }
     folder
@@ -33,20 +24,10 @@ fn copies_are_timed_and_verified() {
         let gpus = ("FABCHECK_CUDA_DEVICES", gpus);
         let copy = run(&arguments, &[path, gpus]);
         let result = &copy.results()[0];
-        assert_eq!(
-            (&result["bytes"], &result["verified_bytes"]),
-            (&12288.into(), &24576.into())
-        );
+        assert_eq!((&result["bytes"], &result["verified_bytes"]), (&12288.into(), &24576.into()));
         assert_eq!(result["gpus"].to_string(), gpus.1);
-        assert_eq!(
-            copy.stdout
-                .lines()
-                .filter(|line| line.starts_with(direction))
-                .count(),
-            5
-        );
-        run(&arguments, &[path, gpus, ("FABCHECK_CORRUPT", "1:12287")])
-            .assert_failed(3, "message 1, offset 12287");
+        assert_eq!(copy.stdout.lines().filter(|line| line.starts_with(direction)).count(), 5);
+        run(&arguments, &[path, gpus, ("FABCHECK_CORRUPT", "1:12287")]).assert_failed(3, "message 1, offset 12287");
     }
     run("copy", &[path, ("FABCHECK_CUDA_DEVICES", "0")]).assert_failed(61, "GPU");
 }
@@ -54,10 +35,7 @@ fn copies_are_timed_and_verified() {
 #[test]
 fn a_gpu_is_not_enough_without_hmem() {
     let folder = stand_ins();
-    let variables = [
-        ("LD_LIBRARY_PATH", folder.path().to_str().unwrap()),
-        ("FABCHECK_CUDA_DEVICES", "1"),
-    ];
+    let variables = [("LD_LIBRARY_PATH", folder.path().to_str().unwrap()), ("FABCHECK_CUDA_DEVICES", "1")];
     let capabilities = run("probe --provider shm", &variables).json()["capabilities"].take();
     if capabilities["hmem"]["present"] == true {
         return eprintln!("skipped: the system's libfabric has HMEM");
@@ -75,16 +53,12 @@ fn transfers_in_cuda_memory() {
     };
     let folder = stand_ins();
     let path = format!("{libfabric}:{}", folder.path().display());
-    let variables = [
-        ("LD_LIBRARY_PATH", path.as_str()),
-        ("FABCHECK_CUDA_DEVICES", "1"),
-        ("FABCHECK_NEURON_DEVICES", "0"),
-    ];
+    let variables =
+        [("LD_LIBRARY_PATH", path.as_str()), ("FABCHECK_CUDA_DEVICES", "1"), ("FABCHECK_NEURON_DEVICES", "0")];
     let capabilities = run("probe --provider shm", &variables).json()["capabilities"].take();
     assert_eq!(capabilities["cuda"]["present"], true);
     assert_eq!(capabilities["neuron"]["present"], false);
     sweep_every_kind("--provider shm --memory cuda", &variables);
     let spoilt = [&variables[..], &[("FABCHECK_CORRUPT", "0:9")]].concat();
-    run_pair("tagged-bw --provider shm --memory cuda", &spoilt)[0]
-        .assert_failed(3, "message 0, offset 9");
+    run_pair("tagged-bw --provider shm --memory cuda", &spoilt)[0].assert_failed(3, "message 0, offset 9");
 }

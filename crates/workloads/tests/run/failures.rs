@@ -5,15 +5,7 @@ use std::io::Write;
 
 #[test]
 fn every_kind_catches_a_corrupted_byte() {
-    for kind in [
-        "tagged-bw",
-        "msg-bw",
-        "write-bw",
-        "writedata-bw",
-        "read-bw",
-        "latency",
-        "multi-lat",
-    ] {
+    for kind in ["tagged-bw", "msg-bw", "write-bw", "writedata-bw", "read-bw", "latency", "multi-lat"] {
         let arguments = format!("{kind} --provider shm --sizes 70001 --iterations 6 --warmup 0");
         for side in run_pair(&arguments, &[("FABCHECK_CORRUPT", "5:70000")]) {
             side.assert_failed(3, "message 5, offset 70000: expected 0x");
@@ -26,12 +18,7 @@ fn every_kind_catches_a_corrupted_byte() {
 fn one_iteration_is_one_message() {
     let arguments = "tagged-bw --provider tcp --iterations 1 --warmup 0";
     run_pair(arguments, &[("FABCHECK_CORRUPT", "0:0")])[1].assert_failed(3, "message 0, offset 0");
-    assert_eq!(
-        run_pair(arguments, &[("FABCHECK_CORRUPT", "1:0")])[1]
-            .results()
-            .len(),
-        1
-    );
+    assert_eq!(run_pair(arguments, &[("FABCHECK_CORRUPT", "1:0")])[1].results().len(), 1);
 }
 
 #[test]
@@ -40,30 +27,21 @@ fn what_one_side_lacks_is_unsupported_on_both() {
     let [server, client] = run_unlike((unable, &[]), (able, &[]));
     server.assert_failed(61, "no usable provider nonesuch");
     client.assert_failed(61, "server: libfabric");
-    let [server, client] = run_unlike(
-        (able, &[]),
-        ("latency --provider tcp --domain nonesuch", &[]),
-    );
+    let [server, client] = run_unlike((able, &[]), ("latency --provider tcp --domain nonesuch", &[]));
     server.assert_failed(61, "client: provider tcp");
     client.assert_failed(61, "offers no domain nonesuch");
 }
 
 #[test]
 fn unlike_providers_are_named() {
-    for side in run_unlike(
-        ("msg-bw --provider shm", &[]),
-        ("msg-bw --provider tcp", &[]),
-    ) {
+    for side in run_unlike(("msg-bw --provider shm", &[]), ("msg-bw --provider tcp", &[])) {
         side.assert_failed(61, "share no wire protocol");
     }
 }
 
 #[test]
 fn unlike_options_are_named() {
-    for side in run_unlike(
-        ("msg-bw --iterations 3", &[]),
-        ("msg-bw --iterations 4", &[]),
-    ) {
+    for side in run_unlike(("msg-bw --iterations 3", &[]), ("msg-bw --iterations 4", &[])) {
         side.assert_failed(1, "disagree on --iterations");
     }
     for side in run_unlike(("msg-bw", &[]), ("pingpong", &[])) {
@@ -78,10 +56,7 @@ fn a_killed_peer_is_noticed() {
         let mut sides = Vec::from(start_unlike((arguments, &[]), (arguments, &[])));
         sides[victim].said("provider ");
         drop(sides.remove(victim));
-        sides
-            .remove(0)
-            .end()
-            .assert_failed(2, ["lost the server", "lost the client"][victim]);
+        sides.remove(0).end().assert_failed(2, ["lost the server", "lost the client"][victim]);
     }
 }
 
@@ -116,25 +91,12 @@ fn a_host_without_libfabric_says_so() {
     let probe = run("probe", &variables);
     assert_eq!(probe.status, Some(0));
     assert!(probe.json()["libfabric"].is_null());
-    assert!(
-        probe.json()["problem"]
-            .as_str()
-            .unwrap()
-            .contains("no libfabric")
-    );
+    assert!(probe.json()["problem"].as_str().unwrap().contains("no libfabric"));
     for side in run_pair("latency --provider tcp", &variables) {
         side.assert_failed(61, "no libfabric");
     }
     // Plain TCP needs none.
-    assert_eq!(
-        run_pair(
-            "pingpong --backend tcp --iterations 3 --warmup 0",
-            &variables
-        )[1]
-        .results()
-        .len(),
-        1
-    );
+    assert_eq!(run_pair("pingpong --backend tcp --iterations 3 --warmup 0", &variables)[1].results().len(), 1);
 }
 
 #[test]
@@ -142,16 +104,6 @@ fn the_probe_lists_core_providers() {
     let all = run("probe", &[]).json();
     let providers = all["providers"].as_array().unwrap();
     assert!(providers.contains(&"tcp".into()) && providers.contains(&"shm".into()));
-    assert_eq!(
-        all["libfabric"]["version"]
-            .as_str()
-            .unwrap()
-            .split('.')
-            .count(),
-        3
-    );
-    assert_eq!(
-        run("probe --provider shm", &[]).json()["providers"],
-        serde_json::json!(["shm"])
-    );
+    assert_eq!(all["libfabric"]["version"].as_str().unwrap().split('.').count(), 3);
+    assert_eq!(run("probe --provider shm", &[]).json()["providers"], serde_json::json!(["shm"]));
 }

@@ -49,23 +49,14 @@ impl Running {
 
     pub fn signal(&self, name: &str) {
         let command = format!("kill -{name} {}", self.child.id());
-        assert!(
-            Command::new("sh")
-                .args(["-c", &command])
-                .status()
-                .unwrap()
-                .success()
-        );
+        assert!(Command::new("sh").args(["-c", &command]).status().unwrap().success());
     }
 
     pub fn end(mut self) -> Ended {
         fn drain(mut pipe: impl Read + Send + 'static) -> thread::JoinHandle<String> {
             thread::spawn(move || std::io::read_to_string(&mut pipe).unwrap())
         }
-        let (stdout, stderr) = (
-            drain(self.child.stdout.take().unwrap()),
-            drain(self.stderr.take().unwrap()),
-        );
+        let (stdout, stderr) = (drain(self.child.stdout.take().unwrap()), drain(self.stderr.take().unwrap()));
         let start = Instant::now();
         let status = loop {
             if let Some(status) = self.child.try_wait().unwrap() {
@@ -76,11 +67,7 @@ impl Running {
             }
             thread::sleep(Duration::from_millis(5));
         };
-        Ended {
-            status,
-            stdout: stdout.join().unwrap(),
-            stderr: stderr.join().unwrap(),
-        }
+        Ended { status, stdout: stdout.join().unwrap(), stderr: stderr.join().unwrap() }
     }
 }
 
@@ -96,14 +83,9 @@ impl Ended {
     pub fn results(&self) -> Vec<Value> {
         assert_eq!(self.status, Some(0), "{self:#?}");
         let lines = self.stdout.lines().filter(|line| line.starts_with('{'));
-        let results: Vec<_> = lines
-            .map(|line| serde_json::from_str::<Value>(line).unwrap()["result"].take())
-            .collect();
+        let results: Vec<_> = lines.map(|line| serde_json::from_str::<Value>(line).unwrap()["result"].take()).collect();
         for result in &results {
-            assert!(
-                result.as_object().unwrap().values().all(Value::is_number),
-                "{result}"
-            );
+            assert!(result.as_object().unwrap().values().all(Value::is_number), "{result}");
         }
         results
     }
@@ -115,10 +97,7 @@ impl Ended {
     #[track_caller]
     pub fn assert_failed(&self, status: i32, cause: &str) {
         assert_eq!(self.status, Some(status), "{self:#?}");
-        assert!(
-            self.stderr.lines().last().unwrap().contains(cause),
-            "no {cause:?} in {self:#?}"
-        );
+        assert!(self.stderr.lines().last().unwrap().contains(cause), "no {cause:?} in {self:#?}");
     }
 }
 
@@ -129,10 +108,7 @@ pub fn run(arguments: &str, variables: Variables) -> Ended {
 /// The server, then the client.
 pub fn start_unlike(server: (&str, Variables), client: (&str, Variables)) -> [Running; 2] {
     let mut listening = start(&format!("{} --listen 127.0.0.1:0", server.0), server.1);
-    let connecting = start(
-        &format!("{} --connect {}", client.0, listening.address()),
-        client.1,
-    );
+    let connecting = start(&format!("{} --connect {}", client.0, listening.address()), client.1);
     [listening, connecting]
 }
 

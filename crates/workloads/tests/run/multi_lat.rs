@@ -6,20 +6,9 @@ use crate::harness::{Running, run_pair, start, start_unlike};
 fn the_default_sweep_is_osus() {
     let [server, client] = run_pair("multi-lat --provider shm --iterations 1 --warmup 0", &[]);
     assert!(server.results().is_empty());
-    let sizes: Vec<_> = client
-        .results()
-        .iter()
-        .map(|result| result["bytes"].as_u64().unwrap())
-        .collect();
-    assert_eq!(
-        (sizes.len(), &sizes[..3], sizes[23]),
-        (24, &[0, 1, 2][..], 4 << 20)
-    );
-    let table: Vec<_> = client
-        .stdout
-        .lines()
-        .filter(|line| !line.starts_with('{'))
-        .collect();
+    let sizes: Vec<_> = client.results().iter().map(|result| result["bytes"].as_u64().unwrap()).collect();
+    assert_eq!((sizes.len(), &sizes[..3], sizes[23]), (24, &[0, 1, 2][..], 4 << 20));
+    let table: Vec<_> = client.stdout.lines().filter(|line| !line.starts_with('{')).collect();
     assert_eq!(table[1], "# Size [B]        Latency [us]");
     assert!(table[25].starts_with("   4194304 ") && table[25].len() == 30);
 }
@@ -28,23 +17,10 @@ fn the_default_sweep_is_osus() {
 fn run_joined(follower_variables: &[(&str, &str)]) -> [crate::harness::Ended; 4] {
     let common = "multi-lat --provider tcp --sizes 8,20000 --iterations 5 --warmup 1";
     let two = format!("{common} --pairs 2");
-    let [server, mut leader] = start_unlike(
-        (&two, &[]),
-        (&format!("{two} --coordinate 127.0.0.1:0 --clients 2"), &[]),
-    );
+    let [server, mut leader] = start_unlike((&two, &[]), (&format!("{two} --coordinate 127.0.0.1:0 --clients 2"), &[]));
     let mut other_server = start(&format!("{common} --listen 127.0.0.1:0"), &[]);
-    let follower = format!(
-        "{common} --connect {} --coordinator {} --rank 1",
-        other_server.address(),
-        leader.address()
-    );
-    [
-        start(&follower, follower_variables),
-        leader,
-        server,
-        other_server,
-    ]
-    .map(Running::end)
+    let follower = format!("{common} --connect {} --coordinator {} --rank 1", other_server.address(), leader.address());
+    [start(&follower, follower_variables), leader, server, other_server].map(Running::end)
 }
 
 #[test]

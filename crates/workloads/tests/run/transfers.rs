@@ -2,14 +2,7 @@
 
 use crate::harness::{Ended, Variables, optional, run, run_pair, run_unlike};
 
-const KINDS: [&str; 6] = [
-    "tagged-bw",
-    "msg-bw",
-    "write-bw",
-    "writedata-bw",
-    "read-bw",
-    "latency",
-];
+const KINDS: [&str; 6] = ["tagged-bw", "msg-bw", "write-bw", "writedata-bw", "read-bw", "latency"];
 /// Empty, inline, eager and rendezvous, with odd tails.
 const SIZES: [u64; 5] = [0, 1, 4099, 65536, 300_001];
 /// Two windows and a part.
@@ -48,10 +41,7 @@ fn every_kind_on_shm() {
 
 #[test]
 fn every_kind_on_other_versions() {
-    for folder in optional("FABCHECK_LIBFABRICS")
-        .iter()
-        .flat_map(|list| list.split(':'))
-    {
+    for folder in optional("FABCHECK_LIBFABRICS").iter().flat_map(|list| list.split(':')) {
         sweep_every_kind("--provider tcp", &[("LD_LIBRARY_PATH", folder)]);
         sweep_every_kind("--provider shm", &[("LD_LIBRARY_PATH", folder)]);
     }
@@ -59,26 +49,16 @@ fn every_kind_on_other_versions() {
 
 #[test]
 fn mixed_versions_work_or_say_why_not() {
-    let version = |variables: Variables| {
-        run("probe --provider tcp", variables).json()["libfabric"]["version"].to_string()
-    };
-    for folder in optional("FABCHECK_LIBFABRICS")
-        .iter()
-        .flat_map(|list| list.split(':'))
-    {
+    let version =
+        |variables: Variables| run("probe --provider tcp", variables).json()["libfabric"]["version"].to_string();
+    for folder in optional("FABCHECK_LIBFABRICS").iter().flat_map(|list| list.split(':')) {
         let other = [("LD_LIBRARY_PATH", folder)];
         let mixed = |options: &str, system: Variables| {
             let arguments = format!("{options} {SWEEP}");
             run_unlike((&arguments, &other), (&arguments, system))
         };
         assert_swept(&mixed("msg-bw --provider tcp", &[]), 1);
-        assert_swept(
-            &mixed(
-                "tagged-bw --provider tcp",
-                &[("FI_OFI_RXM_ENABLE_DYN_RBUF", "0")],
-            ),
-            1,
-        );
+        assert_swept(&mixed("tagged-bw --provider tcp", &[("FI_OFI_RXM_ENABLE_DYN_RBUF", "0")]), 1);
 
         if version(&[]).starts_with("\"1.17.") && !version(&other).starts_with("\"1.17.") {
             for side in mixed("tagged-bw --provider tcp", &[]) {
@@ -94,47 +74,29 @@ fn mixed_versions_work_or_say_why_not() {
 #[test]
 fn unexpected_messages_do_not_deadlock() {
     for options in ["tagged-bw --provider tcp", "msg-bw --provider shm"] {
-        assert_swept(
-            &run_pair(&format!("{options} --unexpected {SWEEP}"), &[]),
-            1,
-        );
+        assert_swept(&run_pair(&format!("{options} --unexpected {SWEEP}"), &[]), 1);
     }
 }
 
 #[test]
 fn completion_semantics() {
-    for options in [
-        "tagged-bw --completion inject",
-        "tagged-bw --completion delivery",
-        "write-bw --completion delivery",
-    ] {
-        assert_swept(
-            &run_pair(&format!("{options} --provider tcp {SWEEP}"), &[]),
-            1,
-        );
+    for options in
+        ["tagged-bw --completion inject", "tagged-bw --completion delivery", "write-bw --completion delivery"]
+    {
+        assert_swept(&run_pair(&format!("{options} --provider tcp {SWEEP}"), &[]), 1);
     }
 }
 
 #[test]
 fn no_verify_claims_no_verified_bytes() {
     for kind in ["tagged-bw", "writedata-bw", "read-bw", "latency"] {
-        assert_swept(
-            &run_pair(&format!("{kind} --provider shm --no-verify {SWEEP}"), &[]),
-            0,
-        );
+        assert_swept(&run_pair(&format!("{kind} --provider shm --no-verify {SWEEP}"), &[]), 0);
     }
 }
 
 #[test]
 fn the_window_shrinks_to_bound_memory() {
-    let [_, client] = run_pair(
-        "tagged-bw --provider shm --sizes 64,8388608 --iterations 1 --warmup 0",
-        &[],
-    );
-    let windows: Vec<_> = client
-        .results()
-        .iter()
-        .map(|result| result["window"].as_u64().unwrap())
-        .collect();
+    let [_, client] = run_pair("tagged-bw --provider shm --sizes 64,8388608 --iterations 1 --warmup 0", &[]);
+    let windows: Vec<_> = client.results().iter().map(|result| result["window"].as_u64().unwrap()).collect();
     assert_eq!(windows, [64, 8]);
 }
