@@ -1,10 +1,41 @@
 //! `fabcheck bench`.
 
-use crate::error::{Error, Result, Status};
+mod gate;
+mod measure;
+mod model;
+mod store;
+
+use crate::error::{Result, Status};
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    #[command(subcommand)]
+    command: Box<Command>,
+}
 
-pub fn execute(_: Args) -> Result<Status> {
-    Err(Error::usage("this command is not built yet"))
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Time requests and responses, on a provider or on plain TCP
+    Pingpong(measure::Pingpong),
+    /// Measure the latency of many pairs at once, as osu_multi_lat does
+    MultiLat(measure::MultiLat),
+    /// Measure bandwidth over a sweep of sizes
+    Bandwidth(measure::Bandwidth),
+    /// Time copies to, from or between GPUs, on this machine unless hosts are given
+    Copy(measure::Copy),
+    /// Show what RDMA and TCP should cost, or fit a cost to a measured sweep
+    Model(model::Args),
+    /// Tell whether a build is slower than another, or than a stored baseline
+    Gate(gate::Args),
+}
+
+pub fn execute(args: Args) -> Result<Status> {
+    match *args.command {
+        Command::Pingpong(args) => args.execute(),
+        Command::MultiLat(args) => args.execute(),
+        Command::Bandwidth(args) => args.execute(),
+        Command::Copy(args) => args.execute(),
+        Command::Model(args) => model::execute(args),
+        Command::Gate(args) => gate::execute(args),
+    }
 }

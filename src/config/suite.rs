@@ -71,6 +71,13 @@ pub struct CaseSpec {
     pub assert: Vec<Located<String>>,
     /// The protocol that the counters must show.
     pub protocol: Option<Located<Protocol>>,
+    /// The cost model that assertions can name: rdma, tcp, or a map of parameters.
+    #[serde(rename = "model")]
+    #[schemars(with = "Option<serde_json::Value>")]
+    pub(crate) _model: Option<serde::de::IgnoredAny>,
+    /// That key as it was written, to be laid over the built-in parameters.
+    #[serde(skip)]
+    pub model: Option<Node>,
     pub tags: Vec<String>,
     /// The default is 2m.
     pub timeout: Option<Time>,
@@ -228,7 +235,8 @@ fn variant(mut case: Node, chosen: &[&Choice]) -> Result<Variant, InputError> {
         }
         unapplied.extend(choice.values.first().filter(|_| !has_effect).map(|(name, node)| (name, node.line)));
     }
-    let mut spec: CaseSpec = from_node(case)?;
+    let model = case.remove("model").filter(|model| model.value != Value::Null);
+    let mut spec = CaseSpec { model, ..from_node(case)? };
     let asserted = |name: &str| {
         spec.assert
             .iter()

@@ -20,10 +20,11 @@ use crate::config::de::Located;
 use crate::config::env::Env;
 use crate::config::faults::{self, Faults};
 use crate::config::suite::{Capability, Variant};
-use crate::config::workload::Memory;
+use crate::config::workload::{Backend, Kind, Memory};
 use crate::counters::known;
 use crate::error::InputError;
 use crate::expr::{Assertion, Value};
+use crate::model::{self, Model};
 use crate::protocol::{Protocol, Traffic};
 use crate::side::{Side, Sides};
 use crate::units::Version;
@@ -49,6 +50,9 @@ pub struct Case {
     pub assertions: Vec<Located<Assertion>>,
     pub min_libfabric: Option<Version>,
     pub protocol: Option<Protocol>,
+    pub model: Option<Model>,
+    /// Its speed matters, so it wants its hosts to itself.
+    pub timed: bool,
     /// What assertions can name besides measurements.
     pub constants: BTreeMap<String, Value>,
     /// The case's place in its matrix.
@@ -177,7 +181,9 @@ impl Case {
             Some(Protocol::RdmaWrite) => Some(Capability::RdmaWrite),
             _ => None,
         });
-        let same_host = spec.same_host.unwrap_or(provider.as_deref() == Some("shm") || protocol == Some(Protocol::Shm));
+        let copies = program.workload().is_some_and(|workload| workload.kind == Kind::Copy);
+        let same_host =
+            spec.same_host.unwrap_or(provider.as_deref() == Some("shm") || protocol == Some(Protocol::Shm) || copies);
         if same_host && requires.contains(&Capability::TwoHosts) {
             return Err(InputError::new("the case runs on one host, but requires two-hosts, so it could never run"));
         }
@@ -193,12 +199,19 @@ impl Case {
         );
         // The suite's own values: `--env` changes the conditions, not what is expected.
         constants.extend(spec.env.iter().map(|(name, value)| (format!("env.{name}"), Value::written(value))));
+        let model = spec.model.map(model::file::from_tree).transpose()?;
         let assertion = |Located { line, value }: Located<String>| {
-            let parsed = names::assertion(&value, &constants, &program).map_err(|e| e.at(line))?;
+            let parsed = names::assertion(&value, &constants, &program, model.is_some()).map_err(|e| e.at(line))?;
             Ok(Located { line, value: parsed })
         };
+        let assertions = spec.assert.into_iter().map(assertion).collect::<Result<Vec<_>, InputError>>()?;
         Ok(Self {
-            assertions: spec.assert.into_iter().map(assertion).collect::<Result<_, InputError>>()?,
+            timed: assertions
+                .iter()
+                .flat_map(|assertion| assertion.value.names())
+                .any(|name| Name::of(name).is_speed()),
+            assertions,
+            model,
             name: spec.name,
             suite: suite.to_owned(),
             line,
@@ -231,6 +244,16 @@ impl Case {
             counters.insert(named);
         }
         counters
+    }
+
+    /// Whether, on a lab host, its bytes may go through the software device or a stand-in.
+    pub fn may_be_emulated(&self) -> bool {
+        const WITHOUT_DEVICE: [&str; 5] = ["tcp", "shm", "sockets", "udp", "net"];
+        let workload = self.program.workload();
+        let core = self.provider.as_deref().and_then(|provider| provider.split(';').next());
+        let without_device = core.is_some_and(|core| WITHOUT_DEVICE.contains(&core))
+            || workload.is_some_and(|workload| workload.backend == Some(Backend::Tcp));
+        !without_device || self.requires.contains(&Capability::Cuda) || self.requires.contains(&Capability::Neuron)
     }
 
     /// What it puts on an EFA fabric, if that is known well enough to name the protocol.

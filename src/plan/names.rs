@@ -6,6 +6,7 @@ use super::Program;
 use crate::counters::known;
 use crate::error::InputError;
 use crate::expr::{Assertion, Type, Value};
+use crate::model;
 use crate::side::Side;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -17,6 +18,8 @@ pub enum Name<'a> {
     Output(Side),
     /// `result.NAME`: a column of the program's results.
     Result(&'a str),
+    /// `model.NAME`: what the case's model gives for a result's size.
+    Model(&'a str),
     Constant(&'a str),
 }
 
@@ -26,6 +29,7 @@ impl<'a> Name<'a> {
             Some(("server", rest)) => (Side::Server, rest),
             Some(("client", rest)) => (Side::Client, rest),
             Some(("result", column)) => return Self::Result(column),
+            Some(("model", figure)) => return Self::Model(figure),
             _ => return Self::Constant(name),
         };
         match rest {
@@ -35,19 +39,35 @@ impl<'a> Name<'a> {
             counter => Self::Counter(side, counter),
         }
     }
+
+    /// Whether it is a measured time or rate.
+    pub fn is_speed(self) -> bool {
+        matches!(self, Self::Result(column) if ["_us", "_per_sec", "_per_xfer", "seconds"].iter().any(|unit| column.ends_with(unit)))
+    }
 }
 
-pub fn assertion(text: &str, constants: &BTreeMap<String, Value>, program: &Program) -> Result<Assertion, InputError> {
+pub fn assertion(
+    text: &str,
+    constants: &BTreeMap<String, Value>,
+    program: &Program,
+    has_model: bool,
+) -> Result<Assertion, InputError> {
     let type_of = |name: &str| match Name::of(name) {
         Name::Stdout(side) | Name::Stderr(side) | Name::Output(side) if !program.has(side) => {
             Err(InputError::new(format!("the case has no {side} program")))
         }
         Name::Stdout(_) | Name::Stderr(_) | Name::Output(_) => Ok(Type::Text),
-        Name::Counter(..) | Name::Result(_) => Ok(Type::Number),
+        Name::Model(_) if !has_model => {
+            Err(InputError::new("the case has no `model`").cure("In a suite, add one such as `model: rdma`."))
+        }
+        Name::Model(figure) if !model::NAMES.contains(&figure) => {
+            Err(InputError::unknown("figure of the model", figure, model::NAMES))
+        }
+        Name::Counter(..) | Name::Result(_) | Name::Model(_) => Ok(Type::Number),
         Name::Constant(name) => constants.get(name).map(Value::type_of).ok_or_else(|| unknown(name, constants)),
     };
     let assertion = Assertion::parse(text, &type_of)?;
-    if assertion.names().iter().all(|name| matches!(Name::of(name), Name::Constant(_))) {
+    if assertion.names().iter().all(|name| matches!(Name::of(name), Name::Constant(_) | Name::Model(_))) {
         let cure = "Compare a counter (server.NAME), a result (result.NAME) or output (client.stdout).";
         return Err(
             InputError::new(format!("`{text}` names nothing that is measured, so it checks nothing")).cure(cure)

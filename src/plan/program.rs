@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 
 use crate::config::suite::CaseSpec;
 use crate::config::template;
-use crate::config::workload::Workload;
+use crate::config::workload::{Coordination, Kind, Workload};
 use crate::error::InputError;
 use crate::side::{Side, Sides};
 
@@ -78,6 +78,8 @@ impl Program {
             .filter(|argv| is_fabtests(argv))
             .and_then(|argv| option(&argv, "-p").map(str::to_owned));
         match (written, in_command) {
+            // It may come from `defaults` or a matrix, and must not be recorded as what was measured.
+            _ if self.workload().is_some_and(|workload| !workload.needs_provider()) => Ok(None),
             (None, _) if self.workload().is_some() => {
                 Err(InputError::new("a workload needs a `provider`").cure("Add one, such as efa, tcp or shm."))
             }
@@ -94,7 +96,7 @@ impl Program {
 
     pub fn has(&self, side: Side) -> bool {
         match self {
-            Self::Workload(_) => true,
+            Self::Workload(workload) => side == Side::Client || workload.kind != Kind::Copy,
             Self::Command { argv, .. } => argv[side].is_some(),
         }
     }
@@ -106,7 +108,7 @@ impl Program {
 
     /// Whether a good ending proves that data went from one side to the other.
     pub fn moves_data(&self) -> bool {
-        self.workload().is_some() || self.fabtests(Side::Server).is_some()
+        self.workload().is_some() && self.has(Side::Server) || self.fabtests(Side::Server).is_some()
     }
 
     /// What shows that the server is ready, if it was offered `port`.
@@ -123,24 +125,18 @@ impl Program {
 
     pub fn argv(&self, side: Side, provider: Option<&str>, wiring: &Wiring<'_>) -> Option<Vec<String>> {
         match self {
+            Self::Workload(_) if !self.has(side) => None,
             Self::Workload(workload) => {
-                let server = wiring.addresses.server;
-                let meet = match side {
-                    Side::Server => ["--listen".to_owned(), wiring.port.to_owned()],
-                    Side::Client if server.contains(':') => {
-                        ["--connect".to_owned(), format!("[{server}]:{}", wiring.port)]
-                    }
-                    Side::Client => ["--connect".to_owned(), format!("{server}:{}", wiring.port)],
-                };
-                let provider = provider.into_iter().flat_map(|provider| ["--provider".to_owned(), provider.to_owned()]);
-                Some(
-                    [wiring.workload.to_owned()]
-                        .into_iter()
-                        .chain(workload.args())
-                        .chain(provider)
-                        .chain(meet)
-                        .collect(),
-                )
+                let mut argv = vec![wiring.workload.to_owned()];
+                argv.extend(workload.args());
+                argv.extend(provider.into_iter().flat_map(|provider| ["--provider".to_owned(), provider.to_owned()]));
+                if side == Side::Server {
+                    argv.extend(["--listen".to_owned(), wiring.port.to_owned()]);
+                } else if self.has(Side::Server) {
+                    argv.extend(["--connect".to_owned(), Wiring::host_and_port(wiring.addresses.server, wiring.port)]);
+                    argv.extend(workload.coordination.iter().flat_map(Coordination::args));
+                }
+                Some(argv)
             }
             Self::Command { argv, values } => {
                 let value = |name: &str| match name {
@@ -157,6 +153,10 @@ impl Program {
 }
 
 impl Wiring<'_> {
+    pub fn host_and_port(host: &str, port: impl std::fmt::Display) -> String {
+        if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
+    }
+
     /// For showing a command before there are hosts.
     pub const UNKNOWN: Wiring<'static> =
         Wiring { port: "PORT", addresses: Sides { server: "SERVER", client: "CLIENT" }, workload: "fabcheck-workload" };

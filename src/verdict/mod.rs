@@ -40,6 +40,9 @@ pub struct Judgement {
     pub assertions: Vec<Check>,
     pub protocol: Vec<String>,
     pub results: Vec<Row>,
+    /// The assertions, by their text, that hold a device's speed against the model. They count
+    /// only if the device is real.
+    pub modelled: Vec<String>,
 }
 
 impl Judgement {
@@ -47,7 +50,17 @@ impl Judgement {
         Self { verdict, reason: Some(reason.into()), ..Self::default() }
     }
 
-    pub fn write_into(self, record: &mut CaseRecord) {
+    pub fn write_into(mut self, record: &mut CaseRecord) {
+        record.emulated |=
+            self.results.iter().any(|row| row.get("emulated").is_some_and(|flag| flag.as_u64() != Some(0)));
+        if record.emulated && !self.modelled.is_empty() {
+            self.assertions.retain(|check| !self.modelled.contains(&check.expr));
+            (self.verdict, self.reason) = conclude(&self.assertions);
+            if self.verdict == Verdict::Pass {
+                let reason = "the device is emulated, so its speed cannot be held against the model";
+                (self.verdict, self.reason, self.hint) = (Verdict::Skip, Some(reason.into()), None);
+            }
+        }
         (record.verdict, record.reason, record.hint) = (self.verdict, self.reason, self.hint);
         (record.assertions, record.protocol, record.results) = (self.assertions, self.protocol, self.results);
     }
@@ -80,19 +93,27 @@ pub fn judge(case: &Case, evidence: &Evidence) -> Judgement {
         assertions = protocol::checks(expected, shown, traffic, counters, env, *one_host);
     }
     assertions.extend(case.assertions.iter().map(|assertion| check(&assertion.value, case, evidence, &results)));
+    let (verdict, reason) = conclude(&assertions);
+    let explained = || shown.as_ref().and_then(|(shown, traffic)| protocol::hint(case.protocol, shown, traffic, env));
+    let hint = (verdict == Verdict::Fail).then(|| explained().or_else(|| moved(counters))).flatten();
+    let protocol = shown.map(|(shown, _)| shown.names()).unwrap_or_default();
+    let names_model =
+        |assertion: &&Assertion| assertion.names().iter().any(|name| matches!(Name::of(name), Name::Model(_)));
+    let modelled = case.assertions.iter().map(|assertion| &assertion.value).filter(names_model);
+    let modelled = modelled.filter(|_| case.may_be_emulated()).map(|assertion| assertion.text().to_owned()).collect();
+    Judgement { verdict, reason, hint, assertions, protocol, results, modelled }
+}
+
+fn conclude(assertions: &[Check]) -> (Verdict, Option<String>) {
     let first = |held| {
         assertions.iter().find(|check| check.held == held).map(|check| format!("{}: {}", check.expr, check.sides()))
     };
     // An assertion that is false is so whatever became of the others.
-    let (verdict, reason) = match (first(Some(false)), first(None)) {
+    match (first(Some(false)), first(None)) {
         (Some(reason), _) => (Verdict::Fail, Some(reason)),
         (None, Some(reason)) => (Verdict::Error, Some(reason)),
         (None, None) => (Verdict::Pass, None),
-    };
-    let explained = || shown.as_ref().and_then(|(shown, traffic)| protocol::hint(case.protocol, shown, traffic, env));
-    let hint = (verdict == Verdict::Fail).then(|| explained().or_else(|| moved(counters))).flatten();
-    let protocol = shown.map(|(shown, _)| shown.names()).unwrap_or_default();
-    Judgement { verdict, reason, hint, assertions, protocol, results }
+    }
 }
 
 /// What the programs did exercise, for when it is not what an assertion expected.
@@ -132,10 +153,18 @@ fn stale(case: &Case, evidence: &Evidence) -> Option<String> {
 /// An assertion on `result` must hold for every row. The first row for which it does not is shown.
 fn check(assertion: &Assertion, case: &Case, evidence: &Evidence, rows: &[Row]) -> Check {
     let on = |row| assertion.evaluate(&|name| value(name, case, evidence, row));
-    if !assertion.names().iter().any(|name| matches!(Name::of(name), Name::Result(_))) {
+    if !assertion.names().iter().any(|name| matches!(Name::of(name), Name::Result(_) | Name::Model(_))) {
         return on(None);
     }
-    rows.iter().map(|row| on(Some(row))).find(|check| check.held != Some(true)).unwrap_or_else(|| on(rows.last()))
+    let Some((row, mut check)) =
+        rows.iter().map(|row| (row, on(Some(row)))).find(|(_, check)| check.held != Some(true))
+    else {
+        return on(rows.last());
+    };
+    if let Some(bytes) = results::bytes(row).filter(|_| rows.len() > 1) {
+        check.part = Some(format!("{}at {bytes} bytes", check.part.map(|part| part + " ").unwrap_or_default()));
+    }
+    check
 }
 
 fn value(name: &str, case: &Case, evidence: &Evidence, row: Option<&Row>) -> Result<Value, String> {
@@ -161,6 +190,13 @@ fn value(name: &str, case: &Case, evidence: &Evidence, row: Option<&Row>) -> Res
                 .map(Value::integer)
                 .or_else(|| Value::measured(figure.as_f64()?))
                 .ok_or_else(|| format!("{name} is too large"))
+        }
+        Name::Model(figure) => {
+            let row = row.ok_or("the program printed no results")?;
+            let bytes = results::bytes(row).ok_or("a result has no size")?;
+            let request_bytes = row.get("req").and_then(serde_json::Number::as_u64).unwrap_or(bytes);
+            let value = case.model.and_then(|model| model.value(figure, bytes, request_bytes));
+            value.and_then(Value::measured).ok_or_else(|| format!("{name} is too large"))
         }
         Name::Constant(name) => case.constants.get(name).cloned().ok_or_else(|| format!("{name} has no value")),
     }

@@ -49,7 +49,7 @@ fn only_a_true_count_can_pass() {
         ("server.rx_drops == 0", &[("tx_pkts", 1)][..], "ERROR server.rx_drops == 0: rx_drops of a does not exist"),
         ("server.rx_drops == 0", &[("tx_pkts", 0), ("rx_drops", 0)], "ERROR the counters of a are stale"),
         ("server.rx_drops == 0, client.tx_pkts == 2", &[("tx_pkts", 1)], "FAIL client.tx_pkts == 2: left 1, right 2"),
-        ("result.rate > 1", &[], "FAIL result.rate > 1: left 0.5, right 1"),
+        ("result.rate > 1", &[], "FAIL result.rate > 1: at 1 bytes: left 0.5, right 1"),
         ("result.bytes == 1 or result.rate > 1", &[], "PASS"),
         ("result.rat > 1", &[], "ERROR result.rat > 1: unknown result `rat`. Did you mean `rate`?"),
     ] {

@@ -1,0 +1,172 @@
+//! `fabcheck bench gate`.
+
+use std::path::PathBuf;
+
+use super::measure::{again, first_pair};
+use super::store::{self, Store};
+use crate::bench::baseline::Baseline;
+use crate::bench::gate::{self, Base, Comparison, Trial};
+use crate::bench::ratio::{Answer, MIN_ROUNDS, Ratio, Rule};
+use crate::cli::cancel_on_signals;
+use crate::cli::list::ChoiceArgs;
+use crate::cli::run::OverrideArgs;
+use crate::cli::site::SiteArgs;
+use crate::config::env;
+use crate::error::{Error, Result, Status};
+use crate::plan::{self, Case};
+use crate::record::{Run, Verdict};
+use crate::report::printable;
+use crate::report::terminal::{note, say};
+use crate::run::{self, Pool};
+use crate::site;
+
+#[derive(clap::Args)]
+#[command(after_help = "Exit status: 0 no regression; 1 a regression, or the new build failed; 3 too noisy to tell.")]
+pub struct Args {
+    /// Suite files, or folders of them
+    #[arg(value_name = "SUITE", required = true)]
+    suites: Vec<PathBuf>,
+    /// The prefix of the libfabric to compare against
+    #[arg(long, value_name = "PREFIX")]
+    base_libfabric: Option<PathBuf>,
+    /// Set a variable for the base build alone
+    #[arg(long, value_name = "NAME=VALUE", value_parser = env::assignment)]
+    base_env: Vec<(String, String)>,
+    /// The prefix of the libfabric under test
+    #[arg(long, value_name = "PREFIX")]
+    new_libfabric: Option<PathBuf>,
+    /// Set a variable for the new build alone
+    #[arg(long, value_name = "NAME=VALUE", value_parser = env::assignment)]
+    new_env: Vec<(String, String)>,
+    /// Compare against these stored times, in place of a base build
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["base_libfabric", "base_env"])]
+    baseline: Option<PathBuf>,
+    /// Store the new build's times as a baseline, and compare nothing
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["base_libfabric", "base_env", "baseline"])]
+    save: Option<PathBuf>,
+    /// By how much a transfer's time may grow
+    #[arg(long, value_name = "PERCENT", default_value = "5", value_parser = |text: &str| share(text, 0.0, 1000.0))]
+    tolerance: f64,
+    /// The chance that all intervals hold their true ratios
+    #[arg(long, value_name = "PERCENT", default_value = "95", value_parser = |text: &str| share(text, 50.0, 99.99))]
+    confidence: f64,
+    /// The most rounds. A clear answer comes sooner
+    #[arg(long, value_name = "N", default_value_t = 40, value_parser = clap::value_parser!(u16).range(MIN_ROUNDS as i64..=10_000))]
+    rounds: u16,
+    /// Repeat the order of an earlier gate [default: random]
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+    /// The run folder [default: a new one in fabcheck-runs]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// Also write JUnit XML
+    #[arg(long, value_name = "FILE")]
+    junit: Option<PathBuf>,
+    #[command(flatten)]
+    site: SiteArgs,
+    #[command(flatten)]
+    choice: ChoiceArgs,
+    #[command(flatten)]
+    overrides: OverrideArgs,
+}
+
+fn share(text: &str, least: f64, most: f64) -> Result<f64, String> {
+    let percent = text.trim_end_matches('%').parse().ok().filter(|percent| (least..=most).contains(percent));
+    percent.map(|percent: f64| percent / 100.0).ok_or_else(|| format!("give a percentage from {least} to {most}"))
+}
+
+impl Args {
+    fn cases(&self, libfabric: &Option<PathBuf>, env: &[(String, String)]) -> Result<Vec<Case>> {
+        let mut overrides = self.overrides.overrides();
+        overrides.env.extend(env.iter().cloned());
+        if let Some(prefix) = libfabric {
+            overrides.libfabric =
+                Some(std::path::absolute(prefix).unwrap_or_else(|_| prefix.clone()).display().to_string());
+        }
+        let cases = self.choice.apply(plan::load(&self.suites, &overrides)?);
+        // A second try would hide a failure.
+        Ok(cases.into_iter().map(|case| Case { timed: true, retries: 0, ..case }).collect())
+    }
+}
+
+pub fn execute(args: Args) -> Result<Status> {
+    store::clear_junit(args.junit.as_deref())?;
+    let cases = args.cases(&args.new_libfabric, &args.new_env)?;
+    if cases.is_empty() {
+        return Ok(Status::NothingRan);
+    }
+    let base_cases = args.cases(&args.base_libfabric, &args.base_env)?;
+    let stored =
+        args.baseline.as_deref().map(|file| Baseline::load(file).map(|baseline| (file, baseline))).transpose()?;
+    stored.iter().try_for_each(|(file, baseline)| baseline.check_cases(&cases).map_err(|e| e.in_file(file)))?;
+    args.save.as_deref().map(Baseline::check_target).transpose()?;
+
+    let cancel = cancel_on_signals()?;
+    let site = site::open(first_pair(args.site.load()?), &cancel)?;
+    let pool = Pool::connect(&site.hosts, &cancel)?;
+    let pair = pool.pairs().first().ok_or_else(|| Error::usage("there is no pair of hosts"))?;
+    plan::check_counters(&cases, &pool.counter_names(&cancel)?)?;
+    let run = Run::new(pool.records(), cases.len());
+    stored.iter().try_for_each(|(file, baseline)| baseline.check_hosts(&run.hosts).map_err(|e| e.in_file(file)))?;
+
+    let (base, what) = match &stored {
+        Some((_, baseline)) => (Base::Stored(baseline), format!("Comparing with the baseline of {}", baseline.started)),
+        None if args.save.is_some() => (Base::Nothing, "Measuring a baseline".into()),
+        None if (&args.base_libfabric, &args.base_env) == (&args.new_libfabric, &args.new_env) => {
+            (Base::Build(&base_cases), "Comparing a build with itself".into())
+        }
+        None => (Base::Build(&base_cases), "Comparing two builds".into()),
+    };
+    let rule = Rule { tolerance: args.tolerance, confidence: args.confidence, most_rounds: args.rounds.into() };
+    let seed = args.seed.unwrap_or_else(|| fastrand::u32(..).into());
+    note(printable(&format!("{what}, in at most {} rounds (--seed {seed})", args.rounds)));
+    let mut baseline = Baseline::new(&run);
+    let store = Store::create(run, args.out.as_deref(), args.junit.as_deref(), false)?;
+    let on_wait = |host: &str| note(printable(&format!("waiting for {host}, which another run holds")));
+    let mut once = |case: &Case| run::case::with_retries(case, || pool.hosts_of(pair, &cancel), &cancel, &on_wait);
+    let trials = gate::run(&cases, base, rule, seed, &mut once)?;
+
+    let lines: Vec<_> = trials.iter().flat_map(lines).collect();
+    let mut outcomes = Vec::new();
+    for Trial { case, new, mut outcome, .. } in trials {
+        if outcome.record.verdict == Verdict::Pass {
+            baseline.add(case, outcome.record.libfabric.clone(), new);
+        }
+        outcome.record.again = again();
+        outcomes.push(outcome);
+    }
+    let status = store.finish(outcomes)?;
+    if !lines.is_empty() {
+        say("");
+        let confidence = (args.confidence * 1e4).round() / 100.0;
+        store::table(
+            [format!("case\tbytes\tbase us\tnew us\tratio\t{confidence}% interval\trounds\tanswer")]
+                .into_iter()
+                .chain(lines),
+        );
+    }
+    match &args.save {
+        Some(file) if status == Status::Held => {
+            baseline.save(file).map(|()| say(format_args!("Saved {}", file.display())))?
+        }
+        Some(file) => note(format_args!("{} was not saved, because the run did not pass.", file.display())),
+        None => {}
+    }
+    Ok(status)
+}
+
+fn lines(trial: &Trial<'_>) -> Vec<String> {
+    let line =
+        |Comparison { bytes, base_us, new_us, rounds, ratio: Ratio { estimate, low, high }, answer }: &Comparison| {
+            let answer = match answer {
+                Answer::NoRegression => "no regression",
+                Answer::TooNoisy => "too noisy to tell",
+                Answer::Regression => "regression",
+            };
+            let name = trial.case.name.replace(['\t', '\n'], " ");
+            format!(
+                "{name}\t{bytes}\t{base_us:.3}\t{new_us:.3}\t{estimate:.3}\t{low:.3} to {high:.3}\t{rounds}\t{answer}"
+            )
+        };
+    trial.comparisons.iter().map(line).collect()
+}

@@ -1,0 +1,388 @@
+//! The benchmarks that are one built-in workload: flags become a case, and its results a table.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::Write;
+use std::os::fd::AsRawFd;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::time::Duration;
+
+use rustix::fs::{MemfdFlags, memfd_create};
+
+use super::store::{self, Store};
+use crate::bench::all_hosts;
+use crate::cli::cancel_on_signals;
+use crate::cli::run::OverrideArgs;
+use crate::cli::session::{self, SessionArgs};
+use crate::cli::site::SiteArgs;
+use crate::config::de::Located;
+use crate::config::hosts::{HostSpec, Hosts, Site, Transport};
+use crate::config::suite::{CaseSpec, Variant};
+use crate::config::workload::{Backend, Direction, Kind, Memory, Workload, word};
+use crate::error::{Error, InputError, Result, Status};
+use crate::plan::Case;
+use crate::record::{CaseRecord, Run, folder, shell_line};
+use crate::report::printable;
+use crate::report::terminal::say;
+use crate::results::{self, Row};
+use crate::run::Pool;
+use crate::units::{Bytes, Time};
+use crate::{payload, site};
+
+/// A sweep takes far longer than a suite's case.
+const TIMEOUT: Duration = Duration::from_secs(1800);
+
+#[derive(clap::Args)]
+struct Common {
+    /// Fail unless this holds, as in a suite: 'result.latency_us < 20'
+    #[arg(long, value_name = "EXPR")]
+    assert: Vec<String>,
+    /// Unmeasured iterations before the measured ones
+    #[arg(long, value_name = "N")]
+    warmup: Option<u64>,
+    #[command(flatten)]
+    site: SiteArgs,
+    #[command(flatten)]
+    overrides: OverrideArgs,
+    #[command(flatten)]
+    session: SessionArgs,
+}
+
+#[derive(clap::Args)]
+struct Fabric {
+    /// The libfabric provider
+    #[arg(long, short = 'p', value_name = "NAME", default_value = "efa")]
+    provider: String,
+    /// The provider's domain, which picks a device
+    #[arg(long, value_name = "NAME")]
+    domain: Option<String>,
+    /// Where the buffers are
+    #[arg(long, value_enum)]
+    memory: Option<Memory>,
+    /// Measured iterations of each size
+    #[arg(long, visible_alias = "iters", value_name = "N")]
+    iterations: Option<u64>,
+}
+
+#[derive(clap::Args)]
+struct Sweep {
+    /// Message sizes [default: the powers of two up to 4MiB, and for multi-lat 0]
+    #[arg(long, value_name = "SIZE,...", value_delimiter = ',')]
+    sizes: Vec<Bytes>,
+    /// Write and check every byte, which counts in the time
+    #[arg(long)]
+    verify: bool,
+}
+
+#[derive(clap::Args)]
+#[command(args_conflicts_with_subcommands = true)]
+pub struct Pingpong {
+    #[command(subcommand)]
+    alone: Option<Alone>,
+    #[arg(long, value_enum, default_value_t = Backend::Rdma)]
+    backend: Backend,
+    /// Bytes in a request [default: 64]
+    #[arg(long, value_name = "SIZE")]
+    req: Option<Bytes>,
+    /// Bytes in a response [default: an echo]
+    #[arg(long, value_name = "SIZE")]
+    resp: Option<Bytes>,
+    /// Ranges into which the response's destination is split [default: 1]
+    #[arg(long, value_name = "N")]
+    segs: Option<u64>,
+    #[command(flatten)]
+    fabric: Fabric,
+    #[command(flatten)]
+    common: Common,
+}
+
+#[derive(clap::Subcommand)]
+enum Alone {
+    /// Serve clients on this machine
+    #[command(disable_help_flag = true)]
+    Server(Words),
+    /// Call such a server from this machine, and print one line of JSON
+    #[command(disable_help_flag = true)]
+    Client(Words),
+}
+
+#[derive(clap::Args)]
+struct Words {
+    #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+    options: Vec<OsString>,
+}
+
+#[derive(clap::Args)]
+pub struct MultiLat {
+    /// Pairs of endpoints on a pair of hosts
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    pairs: u64,
+    /// Measure on every pair of hosts at once, not just on the first
+    #[arg(long)]
+    all_hosts: bool,
+    #[command(flatten)]
+    sweep: Sweep,
+    #[command(flatten)]
+    fabric: Fabric,
+    #[command(flatten)]
+    common: Common,
+}
+
+#[derive(clap::Args)]
+pub struct Bandwidth {
+    #[arg(long, value_enum, default_value_t = Operation::Tagged)]
+    operation: Operation,
+    /// Messages in flight [default: 64]
+    #[arg(long, value_name = "N")]
+    window: Option<u64>,
+    #[command(flatten)]
+    sweep: Sweep,
+    #[command(flatten)]
+    fabric: Fabric,
+    #[command(flatten)]
+    common: Common,
+}
+
+#[derive(Clone, clap::ValueEnum)]
+enum Operation {
+    Tagged,
+    Msg,
+    Write,
+    Writedata,
+    Read,
+}
+
+#[derive(clap::Args)]
+pub struct Copy {
+    /// The size of a copy, in pages of 4 KiB
+    #[arg(default_value_t = 256)]
+    pages: u64,
+    /// Measured copies
+    #[arg(default_value_t = 100)]
+    iterations: u64,
+    #[arg(value_enum, default_value_t = Direction::To)]
+    direction: Direction,
+    #[command(flatten)]
+    common: Common,
+}
+
+impl Fabric {
+    fn workload(&self, kind: Kind) -> Workload {
+        Workload {
+            kind,
+            domain: self.domain.clone(),
+            memory: self.memory,
+            iterations: self.iterations,
+            ..Workload::default()
+        }
+    }
+}
+
+impl Common {
+    fn case(&self, provider: Option<&str>, workload: Workload) -> Result<Case> {
+        let spec = CaseSpec {
+            name: word(&workload.kind),
+            provider: provider.map(str::to_owned),
+            workload: Some(Located { line: 0, value: Workload { warmup: self.warmup, ..workload } }),
+            assert: self.assert.iter().map(|text| Located { line: 0, value: text.clone() }).collect(),
+            timeout: Some(Time(TIMEOUT)),
+            ..CaseSpec::default()
+        };
+        let case = Case::new(Variant { spec, ..Variant::default() }, "bench".as_ref(), &self.overrides.overrides());
+        Ok(Case { timed: true, ..case.map_err(|e| InputError { file: None, line: None, ..e })? })
+    }
+
+    /// Runs the case on the site's first pair of hosts, and then lets `show` print its results.
+    fn run(&self, case: Case, site: Site, show: impl Fn(&CaseRecord, &Path)) -> Result<Status> {
+        let (mut args, site) = (self.session.clone(), first_pair(site));
+        if args.dry_run {
+            return session::execute(&[case], site, &args, &|_| again());
+        }
+        let dir = args.out.clone().map_or_else(session::new_run_dir, Ok)?;
+        args.out = Some(dir.clone());
+        let status = session::execute(&[case], site, &args, &|_| again());
+        if status.is_ok() {
+            show_stored(&dir, show)?;
+        } else if self.session.out.is_none() {
+            // Only if nothing was stored.
+            let _ = std::fs::remove_dir(&dir);
+        }
+        status
+    }
+}
+
+pub fn first_pair(mut site: Site) -> Site {
+    if let Site::Hosts(hosts) = &mut site {
+        hosts.pairs.truncate(1);
+    }
+    site
+}
+
+/// This command line, without its run folder.
+pub fn again() -> String {
+    let mut words =
+        std::env::args_os().map(|word| word.to_string_lossy().into_owned()).skip(1).skip_while(|word| word != "bench");
+    let mut kept = vec!["fabcheck".to_owned()];
+    while let Some(word) = words.next() {
+        match word.as_str() {
+            "--out" => drop(words.next()),
+            joined if joined.starts_with("--out=") => {}
+            _ => kept.push(word),
+        }
+    }
+    shell_line(kept)
+}
+
+fn show_stored(dir: &Path, show: impl Fn(&CaseRecord, &Path)) -> Result<()> {
+    for case in folder::load(dir)?.cases.iter().filter(|case| !case.results.is_empty()) {
+        say("");
+        if case.emulated {
+            say("# The hosts have an emulated device. These figures say nothing about EFA or a GPU.");
+        }
+        show(case, dir);
+    }
+    Ok(())
+}
+
+fn figure(row: &Row, column: &str) -> f64 {
+    row.get(column).and_then(serde_json::Number::as_f64).unwrap_or(f64::NAN)
+}
+
+fn show_spread(case: &CaseRecord) {
+    const COLUMNS: [&str; 7] = ["mean_us", "min_us", "p50_us", "p90_us", "p99_us", "max_us", "mb_per_sec"];
+    let line = |row| {
+        format!("{}\t{}", figure(row, "bytes"), COLUMNS.map(|column| format!("{:.2}", figure(row, column))).join("\t"))
+    };
+    store::table([format!("bytes\t{}", COLUMNS.join("\t"))].into_iter().chain(case.results.iter().map(line)));
+}
+
+fn show_osu(case: &CaseRecord, title: &str, heading: &str, column: &str) {
+    say(format_args!("# fabcheck {title} Test\n# {:<8}{heading:>20}", "Size [B]"));
+    for row in &case.results {
+        say(format_args!("{:10}{:20.2}", results::bytes(row).unwrap_or_default(), figure(row, column)));
+    }
+}
+
+impl Pingpong {
+    pub fn execute(self) -> Result<Status> {
+        match &self.alone {
+            Some(Alone::Server(words)) => return Err(become_pingpong("server", &words.options)),
+            Some(Alone::Client(words)) => return Err(become_pingpong("client", &words.options)),
+            None => {}
+        }
+        let Self { backend, req, resp, segs, fabric, common, .. } = self;
+        let workload = Workload { backend: Some(backend), req, resp, segs, ..fabric.workload(Kind::Pingpong) };
+        common.run(common.case(Some(&fabric.provider), workload)?, common.site.load()?, |case, _| show_spread(case))
+    }
+}
+
+/// Replaces this process, so that signals and exit statuses are the workload's own. It runs from
+/// memory, which leaves no file behind. Returns only on failure.
+fn become_pingpong(side: &str, options: &[OsString]) -> Error {
+    let exec = || -> std::io::Result<std::convert::Infallible> {
+        let mut program = File::from(memfd_create(payload::WORKLOAD.file, MemfdFlags::CLOEXEC)?);
+        program.write_all(&payload::WORKLOAD.bytes)?;
+        let mut command = std::process::Command::new(format!("/proc/self/fd/{}", program.as_raw_fd()));
+        Err(command.arg0("fabcheck bench").args(["pingpong", side]).args(options).exec())
+    };
+    let Err(e) = exec();
+    Error::Harness(format!("cannot start the workload: {e}"))
+}
+
+impl MultiLat {
+    pub fn execute(self) -> Result<Status> {
+        let Self { pairs, all_hosts, sweep: Sweep { sizes, verify }, fabric, common } = self;
+        let workload = Workload { pairs: Some(pairs), sizes, verify: Some(verify), ..fabric.workload(Kind::MultiLat) };
+        let case = common.case(Some(&fabric.provider), workload)?;
+        let args = &common.session;
+        if !all_hosts || args.dry_run {
+            return common
+                .run(case, common.site.load()?, |case, _| show_multi_lat(case, pairs, std::slice::from_ref(case)));
+        }
+        if !case.counters().is_empty() {
+            return Err(Error::usage("--all-hosts cannot assert on counters, since a host may serve several pairs"));
+        }
+        store::clear_junit(args.junit.as_deref())?;
+        let cancel = cancel_on_signals()?;
+        let site = site::open(common.site.load()?, &cancel)?;
+        let pool = Pool::connect(&site.hosts, &cancel)?;
+        let run = Run::new(pool.records(), pool.pairs().len());
+        let store = Store::create(run, args.out.as_deref(), args.junit.as_deref(), args.quiet)?;
+        let mut outcomes = all_hosts::run(&case, &pool, &cancel)?;
+        outcomes.iter_mut().for_each(|outcome| outcome.record.again = again());
+        let (dir, ranks) = (store.dir.clone(), Vec::from_iter(outcomes.iter().map(|outcome| outcome.record.clone())));
+        let status = store.finish(outcomes)?;
+        show_stored(&dir, |case, _| show_multi_lat(case, pairs, &ranks)).map(|()| status)
+    }
+}
+
+/// `ranks` has the case of each pair of hosts, on which `pairs` pairs of endpoints ran.
+fn show_multi_lat(case: &CaseRecord, pairs: u64, ranks: &[CaseRecord]) {
+    show_osu(case, "Multi Latency", "Latency [us]", "latency_us");
+    let slowest = |row: &Row| figure(row, "slowest_pair") as u64;
+    let sizes_of = |pair: u64| case.results.iter().filter(move |row| slowest(row) == pair);
+    let excess = |row: &Row| figure(row, "slowest_us") / figure(row, "latency_us");
+    // The pair that was slowest most often, shown where it stood out most.
+    let rank = |row: &Row| (sizes_of(slowest(row)).count(), excess(row));
+    let worst = case.results.iter().max_by(|a, b| rank(a).partial_cmp(&rank(b)).unwrap_or(std::cmp::Ordering::Equal));
+    if let Some(row) = worst
+        && let Some(CaseRecord { hosts, .. }) = ranks.get((slowest(row) / pairs) as usize)
+    {
+        say(printable(&format!(
+            "# Slowest of {} pairs: pair {} ({} <- {}), at {} of {} sizes. At {} B it took {:.2} us, {:.2} times the mean",
+            figure(row, "pairs"),
+            slowest(row),
+            hosts.server,
+            hosts.client,
+            rank(row).0,
+            case.results.len(),
+            figure(row, "bytes"),
+            figure(row, "slowest_us"),
+            excess(row),
+        )));
+    }
+}
+
+impl Bandwidth {
+    pub fn execute(self) -> Result<Status> {
+        let Self { operation, window, sweep: Sweep { mut sizes, verify }, fabric, common } = self;
+        let kind = match operation {
+            Operation::Tagged => Kind::TaggedBw,
+            Operation::Msg => Kind::MsgBw,
+            Operation::Write => Kind::WriteBw,
+            Operation::Writedata => Kind::WritedataBw,
+            Operation::Read => Kind::ReadBw,
+        };
+        if sizes.is_empty() {
+            sizes.extend((0..=22).map(|power| Bytes(1 << power)));
+        }
+        let iterations = fabric.iterations.or(Some(1000));
+        let workload = Workload { window, sizes, iterations, verify: Some(verify), ..fabric.workload(kind) };
+        let show = |case: &CaseRecord, _: &Path| show_osu(case, "Bandwidth", "Bandwidth [MB/s]", "mb_per_sec");
+        common.run(common.case(Some(&fabric.provider), workload)?, common.site.load()?, show)
+    }
+}
+
+impl Copy {
+    pub fn execute(self) -> Result<Status> {
+        let Self { pages, iterations, direction, common } = self;
+        let (pages, iterations) = (Some(pages), Some(iterations));
+        let workload =
+            Workload { kind: Kind::Copy, pages, iterations, direction: Some(direction), ..Workload::default() };
+        let site = if common.site.words().is_empty() { this_machine() } else { common.site.load()? };
+        common.run(common.case(None, workload)?, site, |case, dir| {
+            // The log has the time of each copy.
+            let log =
+                case.programs.client.as_ref().and_then(|client| folder::read_file(dir, client.log.as_ref()?).ok());
+            let log = printable(&String::from_utf8_lossy(&log.unwrap_or_default()));
+            log.lines().filter(|line| !line.starts_with('{')).for_each(say);
+            show_spread(case);
+        })
+    }
+}
+
+fn this_machine() -> Site {
+    let here = HostSpec { name: "here".into(), transport: Some(Transport::Local), ..HostSpec::default() };
+    Site::Hosts(Hosts::new([(here.name.clone(), here)].into(), Vec::new()))
+}
