@@ -95,6 +95,7 @@ fn subcommands_print_tables_and_store_runs() {
     );
     bench("bandwidth -p tcp --iterations 4 --sizes 8,1K,64K,1M").expect(0, &["Bandwidth [MB/s]"]);
     sandbox.run(&words("bench model --fit out")).expect(0, &["tagged-bw", "(emulated device)", "1048576"]);
+    bench("pingpong --shard 1/2").expect(2, &["a benchmark is one case"]);
     bench("pingpong --segs 0").expect(2, &["error: the workload's `segs` is 0"]);
     sandbox.assert_nothing_left();
 }
@@ -109,9 +110,8 @@ fn copy_needs_no_hosts_file_and_says_when_it_has_no_real_gpu() {
     // The stand-in, loaded on a host that is not the lab's.
     sandbox.lab_up(&[]);
     let hosts = sandbox.read("lab/hosts.yaml");
-    let mut folders = hosts.split(|c: char| c.is_whitespace() || "\"':,".contains(c)).map(std::path::Path::new);
-    let folder =
-        folders.find(|folder| folder.starts_with(sandbox.dir()) && folder.join("libcuda.so.1").exists()).unwrap();
+    let sysfs = hosts.split([' ', '"', ',', '}', '\n']).find(|word| word.ends_with("/a/sys")).unwrap();
+    let folder = std::path::Path::new(sysfs).with_file_name("lib");
     let ran = copy().env("LD_LIBRARY_PATH", folder).env("FABCHECK_CUDA_DEVICES", "1").output().unwrap();
     common::Said::from(ran).expect(0, &["to/2: ", "(emulated device)"]);
 }

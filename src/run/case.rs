@@ -133,7 +133,8 @@ impl Attempt<'_> {
         }
 
         let named = case.counters();
-        let lock = |on_wait: OnWait<'_>| host::lock(&[hosts.server, hosts.client], !named.is_empty(), cancel, on_wait);
+        let exclusive = !named.is_empty() || case.timed;
+        let lock = |on_wait: OnWait<'_>| host::lock(&[hosts.server, hosts.client], exclusive, cancel, on_wait);
         let _held = on_wait.map(lock).transpose()?;
         let one_host = hosts.server.facts.identity == hosts.client.facts.identity;
         let mut evidence = Evidence {

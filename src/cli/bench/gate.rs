@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::measure::{again, first_pair};
+use super::measure::first_pair;
 use super::store::{self, Store};
 use crate::bench::baseline::Baseline;
 use crate::bench::gate::{self, Base, Comparison, Trial};
@@ -10,6 +10,7 @@ use crate::bench::ratio::{Answer, MIN_ROUNDS, Ratio, Rule};
 use crate::cli::cancel_on_signals;
 use crate::cli::list::ChoiceArgs;
 use crate::cli::run::OverrideArgs;
+use crate::cli::session::ReportArgs;
 use crate::cli::site::SiteArgs;
 use crate::config::env;
 use crate::error::{Error, Result, Status};
@@ -59,9 +60,8 @@ pub struct Args {
     /// The run folder [default: a new one in fabcheck-runs]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
-    /// Also write JUnit XML
-    #[arg(long, value_name = "FILE")]
-    junit: Option<PathBuf>,
+    #[command(flatten)]
+    reports: ReportArgs,
     #[command(flatten)]
     site: SiteArgs,
     #[command(flatten)]
@@ -90,7 +90,7 @@ impl Args {
 }
 
 pub fn execute(args: Args) -> Result<Status> {
-    store::clear_junit(args.junit.as_deref())?;
+    args.reports.clear()?;
     let cases = args.cases(&args.new_libfabric, &args.new_env)?;
     if cases.is_empty() {
         return Ok(Status::NothingRan);
@@ -121,21 +121,20 @@ pub fn execute(args: Args) -> Result<Status> {
     let seed = args.seed.unwrap_or_else(|| fastrand::u32(..).into());
     note(printable(&format!("{what}, in at most {} rounds (--seed {seed})", args.rounds)));
     let mut baseline = Baseline::new(&run);
-    let store = Store::create(run, args.out.as_deref(), args.junit.as_deref(), false)?;
+    let store = Store::create(run, args.out.as_deref(), false)?;
     let on_wait = |host: &str| note(printable(&format!("waiting for {host}, which another run holds")));
     let mut once = |case: &Case| run::case::with_retries(case, || pool.hosts_of(pair, &cancel), &cancel, &on_wait);
     let trials = gate::run(&cases, base, rule, seed, &mut once)?;
 
     let lines: Vec<_> = trials.iter().flat_map(lines).collect();
     let mut outcomes = Vec::new();
-    for Trial { case, new, mut outcome, .. } in trials {
+    for Trial { case, new, outcome, .. } in trials {
         if outcome.record.verdict == Verdict::Pass {
             baseline.add(case, outcome.record.libfabric.clone(), new);
         }
-        outcome.record.again = again();
         outcomes.push(outcome);
     }
-    let status = store.finish(outcomes)?;
+    let status = store.finish(outcomes, Some(&args.reports))?;
     if !lines.is_empty() {
         say("");
         let confidence = (args.confidence * 1e4).round() / 100.0;

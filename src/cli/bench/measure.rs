@@ -10,11 +10,11 @@ use std::time::Duration;
 
 use rustix::fs::{MemfdFlags, memfd_create};
 
-use super::store::{self, Store};
+use super::store::{self, RunArgs, Store, again};
 use crate::bench::all_hosts;
 use crate::cli::cancel_on_signals;
 use crate::cli::run::OverrideArgs;
-use crate::cli::session::{self, SessionArgs};
+use crate::cli::session;
 use crate::cli::site::SiteArgs;
 use crate::config::de::Located;
 use crate::config::hosts::{HostSpec, Hosts, Site, Transport};
@@ -22,7 +22,7 @@ use crate::config::suite::{CaseSpec, Variant};
 use crate::config::workload::{Backend, Direction, Kind, Memory, Workload, word};
 use crate::error::{Error, InputError, Result, Status};
 use crate::plan::Case;
-use crate::record::{CaseRecord, Run, folder, shell_line};
+use crate::record::{CaseRecord, Run, folder};
 use crate::report::printable;
 use crate::report::terminal::say;
 use crate::results::{self, Row};
@@ -46,7 +46,7 @@ struct Common {
     #[command(flatten)]
     overrides: OverrideArgs,
     #[command(flatten)]
-    session: SessionArgs,
+    run: RunArgs,
 }
 
 #[derive(clap::Args)]
@@ -195,7 +195,7 @@ impl Common {
 
     /// Runs the case on the site's first pair of hosts, and then lets `show` print its results.
     fn run(&self, case: Case, site: Site, show: impl Fn(&CaseRecord, &Path)) -> Result<Status> {
-        let (mut args, site) = (self.session.clone(), first_pair(site));
+        let (mut args, site) = (self.run.session.clone(), first_pair(site));
         if args.dry_run {
             return session::execute(&[case], site, &args, &|_| again());
         }
@@ -204,7 +204,7 @@ impl Common {
         let status = session::execute(&[case], site, &args, &|_| again());
         if status.is_ok() {
             show_stored(&dir, show)?;
-        } else if self.session.out.is_none() {
+        } else if self.run.session.out.is_none() {
             // Only if nothing was stored.
             let _ = std::fs::remove_dir(&dir);
         }
@@ -217,21 +217,6 @@ pub fn first_pair(mut site: Site) -> Site {
         hosts.pairs.truncate(1);
     }
     site
-}
-
-/// This command line, without its run folder.
-pub fn again() -> String {
-    let mut words =
-        std::env::args_os().map(|word| word.to_string_lossy().into_owned()).skip(1).skip_while(|word| word != "bench");
-    let mut kept = vec!["fabcheck".to_owned()];
-    while let Some(word) = words.next() {
-        match word.as_str() {
-            "--out" => drop(words.next()),
-            joined if joined.starts_with("--out=") => {}
-            _ => kept.push(word),
-        }
-    }
-    shell_line(kept)
 }
 
 fn show_stored(dir: &Path, show: impl Fn(&CaseRecord, &Path)) -> Result<()> {
@@ -295,7 +280,7 @@ impl MultiLat {
         let Self { pairs, all_hosts, sweep: Sweep { sizes, verify }, fabric, common } = self;
         let workload = Workload { pairs: Some(pairs), sizes, verify: Some(verify), ..fabric.workload(Kind::MultiLat) };
         let case = common.case(Some(&fabric.provider), workload)?;
-        let args = &common.session;
+        let RunArgs { session: args, reports } = &common.run;
         if !all_hosts || args.dry_run {
             return common
                 .run(case, common.site.load()?, |case, _| show_multi_lat(case, pairs, std::slice::from_ref(case)));
@@ -303,16 +288,15 @@ impl MultiLat {
         if !case.counters().is_empty() {
             return Err(Error::usage("--all-hosts cannot assert on counters, since a host may serve several pairs"));
         }
-        store::clear_junit(args.junit.as_deref())?;
+        reports.clear()?;
         let cancel = cancel_on_signals()?;
         let site = site::open(common.site.load()?, &cancel)?;
         let pool = Pool::connect(&site.hosts, &cancel)?;
         let run = Run::new(pool.records(), pool.pairs().len());
-        let store = Store::create(run, args.out.as_deref(), args.junit.as_deref(), args.quiet)?;
-        let mut outcomes = all_hosts::run(&case, &pool, &cancel)?;
-        outcomes.iter_mut().for_each(|outcome| outcome.record.again = again());
+        let store = Store::create(run, args.out.as_deref(), args.quiet)?;
+        let outcomes = all_hosts::run(&case, &pool, &cancel)?;
         let (dir, ranks) = (store.dir.clone(), Vec::from_iter(outcomes.iter().map(|outcome| outcome.record.clone())));
-        let status = store.finish(outcomes)?;
+        let status = store.finish(outcomes, Some(reports))?;
         show_stored(&dir, |case, _| show_multi_lat(case, pairs, &ranks)).map(|()| status)
     }
 }

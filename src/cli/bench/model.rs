@@ -2,18 +2,17 @@
 
 use std::path::PathBuf;
 
-use super::measure::again;
 use super::store::{self, Store};
 use crate::bench::sweep::{self, Sweep};
 use crate::bench::{self, claims};
-use crate::error::{Error, InputError, Result, Status};
+use crate::error::{InputError, Result, Status};
 use crate::model::fit::{self, Fit};
 use crate::model::{Parameters, Path, file};
 use crate::record::folder::Outcome;
 use crate::record::{CaseRecord, Run, Verdict};
 use crate::report::plot::{Panel, Plot, Scale, Series};
-use crate::report::printable;
 use crate::report::terminal::say;
+use crate::report::{self, printable};
 use crate::units::Bytes;
 
 const SIZES: [u64; 6] = [8, 64, 1 << 10, 64 << 10, 1 << 20, 16 << 20];
@@ -63,13 +62,13 @@ pub fn execute(args: Args) -> Result<Status> {
             (show_fit(&sweep, &fit), plot)
         }
     };
-    args.plot.iter().try_for_each(|file| std::fs::write(file, plot.svg()).map_err(Error::writing(file)))?;
+    args.plot.iter().try_for_each(|file| report::save(file, &plot.svg()))?;
     if args.out.is_none() {
         return Ok(if record.verdict == Verdict::Pass { Status::Held } else { Status::Failed });
     }
     let run = Run { emulated: record.emulated, ..Run::new(Default::default(), 1) };
-    let record = CaseRecord { suite: "bench".into(), again: again(), ..record };
-    Store::create(run, args.out.as_deref(), None, true)?.finish(vec![Outcome { record, ..Outcome::default() }])
+    let record = CaseRecord { suite: "bench".into(), ..record };
+    Store::create(run, args.out.as_deref(), true)?.finish(vec![Outcome { record, ..Outcome::default() }], None)
 }
 
 fn show_model(parameters: &Parameters) -> CaseRecord {

@@ -5,42 +5,85 @@ use std::path::{Path, PathBuf};
 
 use tabwriter::{Alignment, TabWriter};
 
-use crate::cli::session;
-use crate::error::{Error, Result, Status};
-use crate::record::Run;
+use crate::cli::session::{self, ReportArgs, SessionArgs};
+use crate::error::{Result, Status};
 use crate::record::folder::{Folder, Outcome};
+use crate::record::{Run, shell_line};
+use crate::report::printable;
 use crate::report::terminal::{Terminal, say};
-use crate::report::{junit, printable};
+
+/// A run's flags, without those that divide or continue a long list of cases.
+pub struct RunArgs {
+    pub session: SessionArgs,
+    pub reports: ReportArgs,
+}
+
+const FOR_MANY_CASES: [&str; 3] = ["resume", "rerun_failed", "shard"];
+
+impl clap::FromArgMatches for RunArgs {
+    fn from_arg_matches(matches: &clap::ArgMatches) -> Result<Self, clap::Error> {
+        if let Some(flag) = FOR_MANY_CASES.iter().find(|flag| matches.contains_id(flag)) {
+            let cause = format!("--{} is for `fabcheck run`: a benchmark is one case", flag.replace('_', "-"));
+            return Err(clap::Error::raw(clap::error::ErrorKind::UnknownArgument, cause));
+        }
+        Ok(Self { session: SessionArgs::from_arg_matches(matches)?, reports: ReportArgs::from_arg_matches(matches)? })
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &clap::ArgMatches) -> Result<(), clap::Error> {
+        Self::from_arg_matches(matches).map(|parsed| *self = parsed)
+    }
+}
+
+impl clap::Args for RunArgs {
+    fn augment_args(command: clap::Command) -> clap::Command {
+        let hidden = FOR_MANY_CASES.iter().chain(&["jobs"]);
+        hidden.fold(SessionArgs::augment_args(command), |command, flag| command.mut_arg(flag, |arg| arg.hide(true)))
+    }
+
+    fn augment_args_for_update(command: clap::Command) -> clap::Command {
+        Self::augment_args(command)
+    }
+}
 
 pub struct Store {
     pub dir: PathBuf,
     folder: Folder,
-    junit: Option<PathBuf>,
     terminal: Terminal,
 }
 
-/// A green file from an earlier run must not stand for one that ends before it is written.
-pub fn clear_junit(file: Option<&Path>) -> Result<()> {
-    file.filter(|file| file.is_file()).map_or(Ok(()), |file| std::fs::write(file, "").map_err(Error::writing(file)))
-}
-
 impl Store {
-    pub fn create(run: Run, out: Option<&Path>, junit: Option<&Path>, quiet: bool) -> Result<Self> {
+    pub fn create(run: Run, out: Option<&Path>, quiet: bool) -> Result<Self> {
         let dir = out.map(Path::to_owned).map_or_else(session::new_run_dir, Ok)?;
         let terminal = Terminal::new(run.planned, quiet);
-        Ok(Self { folder: Folder::create(&dir, run)?, dir, junit: junit.map(Path::to_owned), terminal })
+        Ok(Self { folder: Folder::create(&dir, run)?, dir, terminal })
     }
 
-    pub fn finish(mut self, outcomes: Vec<Outcome>) -> Result<Status> {
-        for outcome in outcomes {
+    pub fn finish(mut self, outcomes: Vec<Outcome>, reports: Option<&ReportArgs>) -> Result<Status> {
+        for (position, mut outcome) in outcomes.into_iter().enumerate() {
+            (outcome.record.position, outcome.record.again) = (position, again());
             self.terminal.finished(self.folder.add(outcome)?, &self.dir);
         }
         self.folder.finish(std::iter::empty())?;
         let run = self.folder.run();
-        self.junit.iter().try_for_each(|file| junit::write(run, &self.dir, file))?;
+        let reported = reports.map_or(Ok(()), |reports| reports.write(run, &self.dir));
         self.terminal.summary(run, &self.dir);
-        Ok(run.tally().status())
+        reported.map(|()| run.tally().status())
     }
+}
+
+/// This command line, without its run folder.
+pub fn again() -> String {
+    let mut words =
+        std::env::args_os().map(|word| word.to_string_lossy().into_owned()).skip(1).skip_while(|word| word != "bench");
+    let mut kept = vec!["fabcheck".to_owned()];
+    while let Some(word) = words.next() {
+        match word.as_str() {
+            "--out" => drop(words.next()),
+            joined if joined.starts_with("--out=") => {}
+            _ => kept.push(word),
+        }
+    }
+    shell_line(kept)
 }
 
 /// Prints lines of cells that are parted by tabs.
