@@ -28,9 +28,7 @@ ITERATIONS = {
 }
 
 
-def cases(
-    measure: str, provider: str, size: int, iterations: int, programs: dict[str, str]
-) -> list[dict[str, Any]]:
+def cases(measure: str, provider: str, size: int, iterations: int, programs: dict[str, str]) -> list[dict[str, Any]]:
     """Ours and theirs, with equal counts. fi_pingpong has no warm-up, so neither gets one."""
     workload = {"size": size, "iterations": iterations, "verify": False}
     command = [programs[measure], "-S", str(size), "-I", str(iterations)]
@@ -61,9 +59,7 @@ def main() -> int:
         f"{measure} {provider} {size}": cases(
             measure, provider, size, count * (8 if (provider, size) == ("shm", 64) else 1), programs
         )
-        for provider, ((measure, size), count) in itertools.product(
-            args.providers.split(","), ITERATIONS.items()
-        )
+        for provider, ((measure, size), count) in itertools.product(args.providers.split(","), ITERATIONS.items())
         if args.only in f"{measure} {provider} {size}"
     }
     if not comparisons:

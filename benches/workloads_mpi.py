@@ -39,10 +39,7 @@ def main() -> None:
         if len(both) == 2:
             ours, theirs = both["ours"], both["theirs"]
             ratio = statistics.median(one / other for one, other in zip(ours, theirs, strict=True))
-            print(
-                f"{size:10}{statistics.median(ours):14.2f}{statistics.median(theirs):14.2f}"
-                f"{ratio:8.2f}"
-            )
+            print(f"{size:10}{statistics.median(ours):14.2f}{statistics.median(theirs):14.2f}{ratio:8.2f}")
 
 
 if __name__ == "__main__":

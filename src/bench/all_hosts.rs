@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use crate::cancel::Cancel;
 use crate::config::workload::Coordination;
 use crate::error::Result;
+use crate::host;
 use crate::plan::{Case, Program, Wiring};
 use crate::record::Verdict;
 use crate::record::folder::Outcome;
@@ -17,14 +18,16 @@ use crate::side::Sides;
 const LAST_WORDS: Duration = Duration::from_secs(2);
 
 /// The outcome of each pair of hosts. The first has the case's name and the results of all.
-pub fn run(case: &Case, pool: &Pool, cancel: &Cancel) -> Result<Vec<Outcome>> {
+pub fn run(case: &Case, pool: &Pool, cancel: &Cancel, on_wait: &dyn Fn(&str)) -> Result<Vec<Outcome>> {
     let pairs = pool.pairs().iter().map(|pair| pool.hosts_of(pair, cancel)).collect::<Result<Vec<_>>>()?;
     let Some(first) = pairs.first() else { return Ok(Vec::new()) };
+    // All at once: a pair that had to wait by itself would miss the others' start.
+    let hosts: Vec<_> = pairs.iter().flat_map(|pair| [&*pair.server, &*pair.client]).collect();
+    let _held = host::lock(&hosts, true, cancel, on_wait)?;
     let leader = if case.same_host { &first.server } else { &first.client };
     let (port, _reserved) = leader.port(cancel)?;
     let part = |rank: usize| {
-        // A host may serve several pairs, which would wait for each other if each held it alone.
-        let mut part = Case { timed: false, ..case.clone() };
+        let mut part = case.clone();
         let mut coordination = Coordination::Lead { port, clients: pairs.len() };
         if rank > 0 {
             coordination =
@@ -48,7 +51,7 @@ pub fn run(case: &Case, pool: &Pool, cancel: &Cancel) -> Result<Vec<Outcome>> {
         for (rank, (part, hosts)) in parts.iter().zip(&pairs).enumerate() {
             let (done, abandon) = (done.clone(), &abandon);
             scope.spawn(move || {
-                done.send((rank, run::case::once(part, Sides::from_fn(|side| &*hosts[side]), abandon, &|_| ()))).ok()
+                done.send((rank, run::case::once_held(part, Sides::from_fn(|side| &*hosts[side]), abandon))).ok()
             });
         }
         drop(done);

@@ -122,8 +122,8 @@ pub fn execute(args: Args) -> Result<Status> {
     note(printable(&format!("{what}, in at most {} rounds (--seed {seed})", args.rounds)));
     let mut baseline = Baseline::new(&run);
     let store = Store::create(run, args.out.as_deref(), false)?;
-    let on_wait = |host: &str| note(printable(&format!("waiting for {host}, which another run holds")));
-    let mut once = |case: &Case| run::case::with_retries(case, || pool.hosts_of(pair, &cancel), &cancel, &on_wait);
+    let mut once =
+        |case: &Case| run::case::with_retries(case, || pool.hosts_of(pair, &cancel), &cancel, &store::waiting);
     let trials = gate::run(&cases, base, rule, seed, &mut once)?;
 
     let lines: Vec<_> = trials.iter().flat_map(lines).collect();

@@ -294,7 +294,7 @@ impl MultiLat {
         let pool = Pool::connect(&site.hosts, &cancel)?;
         let run = Run::new(pool.records(), pool.pairs().len());
         let store = Store::create(run, args.out.as_deref(), args.quiet)?;
-        let outcomes = all_hosts::run(&case, &pool, &cancel)?;
+        let outcomes = all_hosts::run(&case, &pool, &cancel, &store::waiting)?;
         let (dir, ranks) = (store.dir.clone(), Vec::from_iter(outcomes.iter().map(|outcome| outcome.record.clone())));
         let status = store.finish(outcomes, Some(reports))?;
         show_stored(&dir, |case, _| show_multi_lat(case, pairs, &ranks)).map(|()| status)

@@ -10,7 +10,7 @@ use crate::error::{Result, Status};
 use crate::record::folder::{Folder, Outcome};
 use crate::record::{Run, shell_line};
 use crate::report::printable;
-use crate::report::terminal::{Terminal, say};
+use crate::report::terminal::{Terminal, note, say};
 
 /// A run's flags, without those that divide or continue a long list of cases.
 pub struct RunArgs {
@@ -84,6 +84,10 @@ pub fn again() -> String {
         }
     }
     shell_line(kept)
+}
+
+pub fn waiting(host: &str) {
+    note(printable(&format!("waiting for {host}, which another run holds")));
 }
 
 /// Prints lines of cells that are parted by tabs.
