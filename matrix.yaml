@@ -4,7 +4,7 @@ description: >
 
 suites: [suites/compat.yaml]
 
-# Replace one with --libfabric NAME=PREFIX. The Makefile fills target/libfabric.
+# Replace one with --libfabric NAME=PREFIX. `make libfabrics` fills target/libfabric.
 builds:
   1.17: system
   1.22: target/libfabric/1.22
@@ -33,6 +33,11 @@ expected_failures:
   - case: device-write
     libfabric: 1.17
     reason: efa uses the device's RDMA write from 1.18 on, and only if both sides can.
+  - case: device-read
+    instance_type: p4d
+    server_libfabric: 1.17
+    pairing: mixed
+    reason: From 1.20 on, efa on the oldest device offers no read to a peer that names no device version.
   - case: empty-delivery
     provider: shm
     libfabric: 1.17

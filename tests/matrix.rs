@@ -54,6 +54,10 @@ fn a_slice_of_the_shipped_matrix_gives_the_documented_verdicts() {
         ("read@c5n.18xlarge/efa/2.6<-1.17", "pass"),
         ("device-read@c5n.18xlarge/efa/2.6<-2.6", "lacks rdma-read"),
         ("device-read@p4d.24xlarge/efa/1.22<-1.17", "pass"),
+        ("device-read@p4d.24xlarge/efa/1.17<-2.6", "names no device version"),
+        ("device-read@c7gn.16xlarge/efa/1.17<-2.6", "pass"),
+        ("empty-delivery@hpc6a.48xlarge/shm/1.17<-1.17", "expected to fail"),
+        ("empty-delivery@c7gn.16xlarge/shm/1.22<-1.22", "pass"),
         ("tagged-unexpected@p4d.24xlarge/efa/2.6<-1.22", "pass"),
         ("device-write@c7gn.16xlarge/efa/2.6<-2.6", "lacks rdma-write"),
         ("untagged-delivery@c7gn.16xlarge/efa/1.17<-1.22", "pass"),
@@ -234,8 +238,12 @@ fn a_killed_run_resumes_without_repeating_a_finished_case() {
     for name in ["ran", "hold-4", "fail-2"] {
         sandbox.write(name, "");
     }
-    let mut first =
-        sandbox.command(&["matrix", "suite.yaml", "--resume", "out"]).stdout(Stdio::null()).spawn().unwrap();
+    let mut first = sandbox
+        .command(&["matrix", "suite.yaml", "--resume", "out"])
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap();
     let stored = || std::fs::read_to_string(sandbox.path("out/run.json")).unwrap_or_default();
     wait_until("the fourth case runs", || sandbox.read("ran").contains('4') && stored().contains("\"c3\""));
     first.kill().unwrap();
