@@ -1,5 +1,6 @@
 # `make run` and `make test` install what they lack, and say so first.
 
+VENV := target/venv
 export PATH := $(HOME)/.cargo/bin:$(PATH)
 
 # conda-forge's libfabric builds, which the tests use besides the system's if they are there.
@@ -8,10 +9,27 @@ CONDA := $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(
 space := $(subst ,, )
 prefixes = $(subst $(space),:,$(addsuffix $1,$(abspath $(wildcard $(LIBFABRICS)))))
 
-.PHONY: run deps test-deps test lint libfabrics install
+.PHONY: run install test lint deps test-deps libfabrics agent
 
 run: deps
 	cargo run --locked -- run suites/efa-runt.yaml --lab
+
+install: deps
+	cargo install --locked --path .
+
+test: export FABCHECK_LIBFABRIC_PREFIXES ?= $(call prefixes,)
+test: export FABCHECK_LIBFABRICS ?= $(call prefixes,/lib)
+test: $(VENV)/ready
+	cargo test --locked --workspace --no-fail-fast
+	VIRTUAL_ENV="$(abspath $(VENV))" $(VENV)/bin/maturin develop --locked --quiet
+	$(VENV)/bin/pytest -rs tests/python tests/browser
+
+lint: $(VENV)/ready
+	cargo fmt --all --check
+	cargo clippy --locked --workspace --all-targets -- -D warnings
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/ruff format --check
+	$(VENV)/bin/mypy
 
 deps:
 	@scripts/install-deps build
@@ -19,14 +37,13 @@ deps:
 test-deps:
 	@scripts/install-deps test
 
-test: export FABCHECK_LIBFABRIC_PREFIXES ?= $(call prefixes,)
-test: export FABCHECK_LIBFABRICS ?= $(call prefixes,/lib)
-test: test-deps
-	cargo test --locked --workspace --no-fail-fast
-
-lint: test-deps
-	cargo fmt --all --check
-	cargo clippy --locked --workspace --all-targets -- -D warnings
+$(VENV)/ready: pyproject.toml | test-deps
+	@echo "Installing with pip, into $(VENV): the Python package's dependencies, and its tools"
+	python3 -m venv $(VENV)
+	$(VENV)/bin/python -c 'import tomllib; project = tomllib.load(open("$<", "rb"))["project"]; \
+		print(*project["dependencies"], *project["optional-dependencies"]["dev"], sep="\n")' > $(VENV)/wanted.txt
+	$(VENV)/bin/pip install --quiet --requirement $(VENV)/wanted.txt
+	touch $@
 
 libfabrics: $(LIBFABRICS)
 
@@ -35,5 +52,7 @@ target/libfabric/%:
 	@echo "Installing from conda-forge: libfabric $*"
 	$(CONDA) create --quiet --yes --prefix "$(abspath $@)" --override-channels --channel conda-forge libfabric=$*
 
-install: deps
-	cargo install --locked --path .
+ARCH = aarch64
+agent:
+	@scripts/install-deps $(ARCH)
+	scripts/build-agent $(ARCH)

@@ -138,10 +138,18 @@ impl<'a> Builder<'a> {
 
     fn syntax_error(&self, e: &ScanError) -> InputError {
         let line = e.marker().line();
+        // What pasting brings along trips the parser only some lines later.
+        for (text, number) in self.text.lines().zip(1..=line) {
+            if text.starts_with("```") {
+                return InputError::new("this is a Markdown fence").at(number).cure("Remove it, and the closing one.");
+            }
+            if text.contains(":\u{a0}") || text.trim_start_matches([' ', '-']).starts_with('\u{a0}') {
+                return InputError::new("the line holds a no-break space").at(number).cure("Retype its spaces.");
+            }
+        }
         let error = InputError::new(format!("this is not valid YAML: {}", e.info())).at(line);
         match self.text.lines().nth(line.saturating_sub(1)).unwrap_or_default() {
             text if text.trim_start_matches(' ').starts_with('\t') => error.cure("Indent with spaces, not tabs."),
-            text if text.contains('\u{a0}') => error.cure("The line holds a no-break space. Retype its spaces."),
             text if text.contains("${") => error.cure("Inside [ ] or { }, write $name, or put \"${name}\" in quotes."),
             _ => error.cure("Check the indentation, and put text that holds `: `, `#` or brackets in quotes."),
         }
@@ -247,6 +255,23 @@ mod tests {
     }
 
     #[test]
+    fn a_mangled_suite_is_read_or_refused_with_a_line() {
+        let (suite, mut random) = (include_str!("../../suites/efa-protocols.yaml"), fastrand::Rng::with_seed(1));
+        let rounds = std::env::var("FABCHECK_FUZZ_ROUNDS").map_or(300, |rounds| rounds.parse().unwrap());
+        for _ in 0..rounds {
+            let mut text: Vec<char> = suite.chars().collect();
+            for _ in 0..random.usize(1..4) {
+                let at = random.usize(..text.len());
+                let cut = at..(at + random.usize(..12)).min(text.len());
+                text.splice(cut, random.choice("{}[]:,-&*!$#'\"\n\t 09é|>".chars().collect::<Vec<_>>()));
+            }
+            let text: String = text.into_iter().collect();
+            let read = parse(&text).and_then(crate::config::suite::from_tree);
+            assert!(read.err().is_none_or(|e| e.line.is_some()), "{text}");
+        }
+    }
+
+    #[test]
     fn faults_name_their_line_and_cause() {
         let laughs = (1..30).fold("a0: &a0 [x, x]\n".to_owned(), |text, n| {
             text + &format!("a{n}: &a{n} [*a{0}, *a{0}, *a{0}, *a{0}]\n", n - 1)
@@ -255,6 +280,8 @@ mod tests {
             ("a: 1\na: 2", 2, "twice"),
             ("a:\n\tb: 1", 2, "tabs"),
             ("a: 1\n---\nb: 2", 3, "second YAML document"),
+            ("```yaml\na: 1\n```", 1, "Markdown fence"),
+            ("a:\u{a0}1\nb: 2", 1, "no-break space"),
             ("a: ! b == c", 1, "tag"),
             ("a: &x [*x]", 1, "own anchor"),
             (&"- ".repeat(100), 1, "nesting"),
