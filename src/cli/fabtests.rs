@@ -1,10 +1,29 @@
-//! `fabcheck fabtests`.
+//! `fabcheck fabtests`. It runs pytest, so it is part of the Python package, whose own `fabcheck`
+//! command never comes here. This hands over to that package.
 
-use crate::error::{Error, Result, Status};
+use std::ffi::OsString;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
+
+use crate::error::{Error, InputError, Result, Status};
+
+const PYTHON: &str = "python3";
 
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(disable_help_flag = true)]
+pub struct Args {
+    /// The arguments of runfabtests.py
+    #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+    arguments: Vec<OsString>,
+}
 
-pub fn execute(_: Args) -> Result<Status> {
-    Err(Error::usage("this command is not built yet"))
+pub fn execute(Args { arguments }: Args) -> Result<Status> {
+    let found = Command::new(PYTHON).args(["-c", "import fabcheck._native"]).stderr(Stdio::null()).status();
+    if !found.is_ok_and(|status| status.success()) {
+        return Err(InputError::new(format!("this command needs fabcheck's Python package, which {PYTHON} does not have"))
+            .cure(format!("Run `{PYTHON} -m pip install .` in fabcheck's source folder, or install its wheel."))
+            .into());
+    }
+    let error = Command::new(PYTHON).args(["-m", "fabcheck", "fabtests"]).args(arguments).exec();
+    Err(Error::Harness(format!("cannot run {PYTHON}: {error}")))
 }

@@ -1,0 +1,197 @@
+//! Serves one call of the shim.
+
+use std::io::{self, BufReader, Write};
+use std::net::Shutdown;
+use std::os::unix::net::UnixStream;
+use std::sync::{Arc, mpsc};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use fabcheck::cancel::{Cancel, LATENCY};
+use fabcheck::error::{Error, Result};
+use fabcheck::host::{Ending, Event, Finished, Host, Spawn, Stream};
+use fabcheck::side::Side;
+use fabcheck_agent::wire::Reply;
+
+use super::Shared;
+use super::meeting::Meeting;
+use crate::command::{Remote, Ssh, counters_read};
+use crate::{frame, locked};
+
+/// How much of the start, and of the end, of a command's output reaches the test.
+const KEEP_BYTES: usize = 32 << 20;
+/// Longer than the agent gives a program to end before it kills it.
+const STOP_LIMIT: Duration = Duration::from_secs(10);
+
+impl Shared {
+    pub(super) fn serve(&self, shim: &UnixStream) {
+        let Ok((arguments, call)) = read_request(shim) else { return };
+        let (_running, ended) = mpsc::channel();
+        let mut test = locked(&self.test);
+        let role = call.and_then(|call| test.announced.get(call).cloned());
+        let cancel = &if role.is_some() { test.cancel.clone() } else { self.closing.clone() };
+        test.calls.extend(role.is_some().then_some(ended));
+        drop(test);
+        let result = self.answer(shim, arguments, role.as_ref(), cancel);
+        if let Err(e @ (Error::Input(_) | Error::Host { .. } | Error::Harness(_))) = &result {
+            locked(&self.site.evidence).faults.push(e.to_string());
+            let _ = frame::write(shim, frame::STDERR, format!("fabcheck: {e}\n").as_bytes());
+        }
+        let status = if let Ok(Some(status)) = result { status } else { frame::FAULT_STATUS };
+        write_unless_cancelled(shim, frame::EXIT, &[status], cancel);
+        let _ = shim.shutdown(Shutdown::Both);
+        role.iter().filter(|_| !matches!(result, Ok(None))).for_each(|(_, meeting)| meeting.ended_with(status));
+        if let Some((Side::Server, meeting)) = role {
+            // What the real ssh runs cannot be watched, so it gets the suites' own pause.
+            let handed_over = matches!(result, Ok(None)) && cancel.sleep(Duration::from_secs(1)).is_ok();
+            meeting.tell(handed_over);
+            locked(&meeting.turn).take_if(|_| !handed_over);
+        }
+    }
+
+    /// The exit status, or `None` if the real ssh has taken over.
+    fn answer(
+        &self,
+        shim: &UnixStream,
+        arguments: Option<Vec<String>>,
+        role: Option<&(Side, Arc<Meeting>)>,
+        cancel: &Cancel,
+    ) -> Result<Option<u8>> {
+        let ssh = arguments.and_then(|arguments| Ssh::parse(&arguments));
+        let stdin = ssh.as_ref().and_then(|ssh| if ssh.reads_stdin { ask_stdin(shim) } else { Some(Vec::new()) });
+        let (Some(ssh), Some(stdin)) = (ssh, stdin) else {
+            let real = self
+                .real_ssh
+                .as_ref()
+                .ok_or_else(|| Error::Harness("the call needs the real ssh, which is not on PATH".into()))?;
+            let _ = frame::write(shim, frame::REAL_SSH, real.as_os_str().as_encoded_bytes());
+            return Ok(None);
+        };
+        let site = &self.site;
+        let reads_counters = counters_read(&ssh.line);
+        match &reads_counters {
+            Some(named) => drop(site.counters(&ssh.host, named, cancel)?),
+            None => {
+                site.hold(&[&ssh.host], false, cancel)?;
+                locked(&site.evidence).ran_command();
+            }
+        }
+
+        let host = site.host(&ssh.host, cancel)?;
+        let mut remote = Remote::parse(&ssh.line);
+        remote.yield_to(&site.forced);
+        let mut ready = None;
+        if let Some((side, meeting)) = role {
+            meeting.wiring.apply(&mut remote, *side, meeting.port);
+            ready = (*side == Side::Server).then(|| meeting.wiring.sign(&remote, meeting.port));
+        }
+        let shell = host.facts.env.get("SHELL").map_or("/bin/sh", String::as_str);
+        let sysfs = host.spec.sysfs.as_ref().and_then(|root| root.to_str()).filter(|root| *root != "/sys");
+        let argv = remote.argv(shell, sysfs);
+        let log = reads_counters.is_none().then(|| {
+            let who = role.map_or_else(|| "command".to_owned(), |(side, _)| side.to_string());
+            locked(&site.evidence)
+                .open_log(format!("{who} log, on {}", host.name()), argv.last().cloned().unwrap_or_default())
+        });
+        let spawn =
+            Spawn { argv, env: host.env(&site.forced, None), ready, keep_bytes: Some(KEEP_BYTES), ..Spawn::default() };
+        let output = |tag, bytes: &[u8]| {
+            log.iter().for_each(|log| locked(&site.evidence).append(*log, bytes));
+            write_unless_cancelled(shim, tag, bytes, cancel);
+        };
+        let meeting = role.map(|(_, meeting)| &**meeting);
+        let ending = relay(&host, spawn, &stdin, shim, &output, meeting, cancel);
+        let others_failure = meeting.and_then(|meeting| meeting.failure.get());
+        match (ending, others_failure) {
+            (Ending::Stopped, Some((status, _))) => {
+                output(
+                    frame::STDERR,
+                    format!("fabcheck: stopped, since the other side failed with {status}\n").as_bytes(),
+                );
+                Ok(Some(*status))
+            }
+            (Ending::Status(status), _) => Ok(Some(status as u8)),
+            (Ending::Lost(cause) | Ending::NotStarted(cause), _) => Err(host.fault(cause)),
+            (ending, _) => {
+                output(frame::STDERR, format!("fabcheck: the command on {} {ending}\n", host.name()).as_bytes());
+                Ok(Some(if ending == Ending::Missing { 127 } else { frame::FAULT_STATUS }))
+            }
+        }
+    }
+}
+
+/// The arguments, if they are all text, and the number of the announced call.
+fn read_request(shim: &UnixStream) -> io::Result<(Option<Vec<String>>, Option<usize>)> {
+    // The shim sends no more until it is asked, so nothing is lost with the buffer.
+    let mut request = BufReader::new(shim);
+    let mut arguments = Vec::new();
+    loop {
+        match frame::read(&mut request)? {
+            (frame::ARGUMENT, bytes) => arguments.push(String::from_utf8(bytes).ok()),
+            (_, call) => return Ok((arguments.into_iter().collect(), String::from_utf8_lossy(&call).parse().ok())),
+        }
+    }
+}
+
+fn ask_stdin(shim: &UnixStream) -> Option<Vec<u8>> {
+    frame::write(shim, frame::STDIN, &frame::stdin_identity()).ok()?;
+    frame::read(shim).ok().filter(|(tag, _)| *tag == frame::STDIN).map(|(_, bytes)| bytes)
+}
+
+/// A shim whose output nobody reads must not keep its test from ending.
+fn write_unless_cancelled(mut shim: &UnixStream, tag: u8, bytes: &[u8], cancel: &Cancel) {
+    let mut whole = Vec::new();
+    let _ = frame::write(&mut whole, tag, bytes).and(shim.set_write_timeout(Some(LATENCY)));
+    let mut rest = &whole[..];
+    while !rest.is_empty() && cancel.check().is_ok() {
+        match shim.write(rest) {
+            Ok(len) => rest = &rest[len..],
+            Err(e) if matches!(e.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted) => {}
+            Err(_) => return,
+        }
+    }
+    let _ = shim.set_write_timeout(None);
+}
+
+/// Runs a program to its end, and stops it if the shim dies, the test ends or its partner has failed.
+fn relay(
+    host: &Host,
+    spawn: Spawn,
+    stdin: &[u8],
+    shim: &UnixStream,
+    output: &dyn Fn(u8, &[u8]),
+    meeting: Option<&Meeting>,
+    cancel: &Cancel,
+) -> Ending {
+    // `None` is the shim's death.
+    let (sink, events) = mpsc::channel();
+    if let Ok(watched) = shim.try_clone() {
+        let sink = sink.clone();
+        thread::spawn(move || frame::read(&watched).map_err(|_| sink.send(None).ok()).ok());
+    }
+    let ticket = host.spawn(spawn, stdin, move |event| drop(sink.send(Some(event))));
+    let tag = |stream| if stream == Stream::Stdout { frame::STDOUT } else { frame::STDERR };
+    let mut stop_by: Option<Instant> = None;
+    while stop_by.is_none_or(|limit| Instant::now() < limit) {
+        let mut abandoned = cancel.check().is_err() || meeting.is_some_and(Meeting::is_over);
+        match events.recv_timeout(LATENCY) {
+            Ok(Some(Event::Reply(Reply::Ready, _))) => meeting.iter().for_each(|meeting| meeting.tell(true)),
+            Ok(Some(Event::Reply(Reply::Output(stream), bytes))) => output(tag(stream), &bytes),
+            Ok(Some(event)) => {
+                let mut finished = Finished::default();
+                match finished.absorb(event) {
+                    Some(Ending::Signal(_) | Ending::Status(_)) if stop_by.is_some() => break,
+                    Some(ending) => return ending,
+                    None => output(frame::STDERR, finished.output.bytes()),
+                }
+            }
+            Ok(None) => abandoned = true,
+            Err(_) => {}
+        }
+        if abandoned && stop_by.is_none() {
+            ticket.stop();
+            stop_by = Some(Instant::now() + STOP_LIMIT);
+        }
+    }
+    Ending::Stopped
+}

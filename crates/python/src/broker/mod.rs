@@ -1,0 +1,161 @@
+//! Serves the `ssh` calls of a pytest run over the engine's connections.
+//!
+//! The shim on PATH sends each call here. The plugin announces a test's server and clients before it
+//! starts them, which is how they get a port of their own and a sign of readiness.
+
+mod call;
+mod meeting;
+
+use std::collections::HashMap;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::os::unix::net::UnixListener;
+use std::path::{Path, PathBuf};
+use std::sync::mpsc::{self, Receiver};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::thread;
+use std::time::Instant;
+
+use fabcheck::cancel::Cancel;
+use fabcheck::error::{Error, Result};
+use fabcheck::side::Side;
+use rustix::fs::{StatVfsMountFlags, statvfs};
+use tempfile::TempDir;
+
+use self::meeting::{Meeting, take_turn};
+use crate::command::{Remote, Ssh};
+use crate::site::Site;
+use crate::wiring::{SIGN_LIMIT, Wiring};
+use crate::{frame, locked};
+
+const SHIM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/ssh"));
+
+pub struct Broker {
+    shared: Arc<Shared>,
+    dir: TempDir,
+}
+
+struct Shared {
+    site: Arc<Site>,
+    real_ssh: Option<PathBuf>,
+    /// A file that the workers of one run lock, to take turns on fixed ports. `None` without workers.
+    turns: Option<PathBuf>,
+    test: Mutex<Test>,
+    /// Ends the calls that were not announced, which may be a wider fixture's and outlive a test.
+    closing: Cancel,
+}
+
+/// What the running test has started.
+#[derive(Default)]
+struct Test {
+    cancel: Cancel,
+    /// By the number that the plugin gives a server and its clients.
+    meetings: HashMap<u64, Arc<Meeting>>,
+    announced: Vec<(Side, Arc<Meeting>)>,
+    /// One for each announced call that has begun. It disconnects when the call has ended.
+    calls: Vec<Receiver<()>>,
+}
+
+impl Broker {
+    pub fn start(site: Arc<Site>, real_ssh: Option<PathBuf>, turns: Option<PathBuf>) -> Result<Self> {
+        let failed = |e: io::Error| Error::Harness(format!("cannot set up the ssh shim: {e}"));
+        let dir = shim_dir().map_err(failed)?;
+        let shim = File::options().write(true).create_new(true).mode(0o700).open(dir.path().join("ssh"));
+        shim.and_then(|mut file| file.write_all(SHIM)).map_err(failed)?;
+        let listener = UnixListener::bind(dir.path().join(frame::SOCKET)).map_err(failed)?;
+        let shared = Arc::new(Shared {
+            real_ssh: site.lab_ssh().or(real_ssh),
+            site,
+            turns,
+            test: Mutex::default(),
+            closing: Cancel::default(),
+        });
+        let weak = Arc::downgrade(&shared);
+        thread::spawn(move || {
+            for shim in listener.incoming().flatten() {
+                let Some(shared) = weak.upgrade() else { return };
+                thread::spawn(move || shared.serve(&shim));
+            }
+        });
+        Ok(Self { shared, dir })
+    }
+
+    /// The folder to put first on PATH.
+    pub fn dir(&self) -> &Path {
+        self.dir.path()
+    }
+
+    /// Prepares the local shell's `line`, a call of ssh that starts one side of a `meeting`. Returns
+    /// the value for the shim's variable, or `None` if the line is to run unannounced.
+    pub fn announce(
+        &self,
+        line: &str,
+        side: Side,
+        meeting: u64,
+        fails_as_one: bool,
+        cancel: &Cancel,
+    ) -> Result<Option<usize>> {
+        let Shared { site, turns, test, .. } = &*self.shared;
+        if let Some(ssh) = Ssh::in_line(line).filter(|_| side == Side::Server) {
+            let wiring = Wiring::of(&Remote::parse(&ssh.line), turns.is_some());
+            let reserved = (wiring != Wiring::Fixed).then(|| site.host(&ssh.host, cancel)?.port(cancel)).transpose()?;
+            // A test may keep several servers up, and must not wait for itself.
+            let own = locked(test).meetings.values().find_map(|other| locked(&other.turn).as_ref()?.try_clone().ok());
+            let turn = turns.as_ref().filter(|_| wiring == Wiring::Fixed);
+            let turn = turn.map(|path| own.map_or_else(|| take_turn(path, cancel), Ok)).transpose()?;
+            let (tell, told) = mpsc::channel();
+            let (port, _reserved) = reserved.unzip();
+            let new = Meeting {
+                wiring,
+                port: port.unwrap_or(0),
+                _reserved,
+                turn: turn.into(),
+                tell,
+                told: told.into(),
+                fails_as_one,
+                failure: OnceLock::new(),
+            };
+            locked(test).meetings.insert(meeting, Arc::new(new));
+        }
+        let mut test = locked(test);
+        let Some(meeting) = test.meetings.get(&meeting).cloned() else { return Ok(None) };
+        test.announced.push((side, meeting));
+        Ok(Some(test.announced.len() - 1))
+    }
+
+    /// Waits until the announced server can take its client. False if it has ended instead.
+    pub fn await_server(&self, call: usize, cancel: &Cancel) -> Result<bool> {
+        let Some((_, meeting)) = locked(&self.shared.test).announced.get(call).cloned() else { return Ok(true) };
+        let told = cancel.recv(&locked(&meeting.told), Some(Instant::now() + SIGN_LIMIT))?;
+        Ok(told.unwrap_or(true))
+    }
+
+    /// Ends the servers and clients that the test has left running, and waits for that.
+    pub fn end_test(&self) {
+        let test = std::mem::take(&mut *locked(&self.shared.test));
+        test.cancel.cancel();
+        test.calls.into_iter().for_each(|call| call.recv().unwrap_or_default());
+    }
+}
+
+impl Drop for Broker {
+    fn drop(&mut self) {
+        self.shared.closing.cancel();
+        self.end_test();
+    }
+}
+
+/// A private folder that programs can run from, with a path short enough for a socket.
+fn shim_dir() -> io::Result<TempDir> {
+    let fit = |dir: &PathBuf| {
+        dir.is_absolute()
+            && dir.to_str().is_some_and(|text| text.len() < 70 && !text.contains(':'))
+            && statvfs(dir).is_ok_and(|fs| !fs.f_flag.contains(StatVfsMountFlags::NOEXEC))
+    };
+    let mut builder = tempfile::Builder::new();
+    builder.prefix("fabcheck-ssh-").permissions(fs::Permissions::from_mode(0o700));
+    let candidates = [std::env::temp_dir(), "/tmp".into(), "/var/tmp".into(), "/dev/shm".into()];
+    let made = candidates.into_iter().filter(fit).find_map(|dir| builder.tempdir_in(dir).ok());
+    made.ok_or_else(|| io::Error::other("no temporary folder can be written and run from. Set TMPDIR to one"))
+}

@@ -1,0 +1,99 @@
+//! Runs a suite's case that Python gives as data, and judges assertions on counters.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use fabcheck::cancel::Cancel;
+use fabcheck::config::suite;
+use fabcheck::config::yaml::{self, Entry, Node};
+use fabcheck::counters::Delta;
+use fabcheck::error::{Error, InputError, Result};
+use fabcheck::expr::{Assertion, Check, Type, Value};
+use fabcheck::plan::{self, Case, Name, Overrides};
+use fabcheck::record::folder::Outcome;
+use fabcheck::run::case;
+use fabcheck::side::{Side, Sides};
+
+use crate::locked;
+use crate::site::{Site, say_waiting};
+
+/// Keys whose work is pytest's, and its way of doing it.
+const PYTESTS_KEYS: [(&str, &str); 3] =
+    [("matrix", "pytest.mark.parametrize"), ("xfail", "pytest.mark.xfail"), ("retries", "a loop around Pair.attempt")];
+
+fn node(value: serde_json::Value) -> Node {
+    use serde_json::Value as Json;
+    let value = match value {
+        Json::Null => yaml::Value::Null,
+        Json::String(text) => yaml::Value::Text(text),
+        Json::Array(items) => yaml::Value::List(items.into_iter().map(node).collect()),
+        Json::Object(map) => {
+            yaml::Value::Map(map.into_iter().map(|(key, value)| Entry { key, line: 1, node: node(value) }).collect())
+        }
+        scalar => yaml::Value::Text(scalar.to_string()),
+    };
+    Node { line: 1, value }
+}
+
+/// Python's traceback says where, so the place is taken out of an error.
+fn placeless(error: InputError) -> Error {
+    InputError { file: None, line: None, ..error }.into()
+}
+
+fn plan(json: &str, site: &Site) -> Result<Case, InputError> {
+    let keys: serde_json::Value =
+        serde_json::from_str(json).map_err(|e| InputError::new(format!("the case cannot be read: {e}")))?;
+    if let Some((key, way)) = PYTESTS_KEYS.iter().find(|(key, _)| keys.get(key).is_some()) {
+        return Err(InputError::new(format!("`{key}` is for suite files")).cure(format!("Use {way}.")));
+    }
+    let variant = suite::from_tree(node(serde_json::json!({ "cases": [keys] })))?.remove(0);
+    Case::new(variant, Path::new(""), &Overrides { env: site.forced.clone(), ..Overrides::default() })
+}
+
+pub fn run(site: &Site, json: &str, names: Sides<&str>, cancel: &Cancel) -> Result<Outcome> {
+    let case = plan(json, site).map_err(placeless)?;
+    let hosts = site.connect(&[names.server, names.client], cancel)?;
+    if !case.counters().is_empty() {
+        let mut on_hosts = BTreeSet::new();
+        for host in &hosts {
+            on_hosts.extend(fabcheck::counters::totals(&host.snapshot(cancel)?).into_keys());
+        }
+        plan::check_counters(std::slice::from_ref(&case), &on_hosts).map_err(placeless)?;
+    }
+    let hosts = Sides { server: &*hosts[0], client: &*hosts[1] };
+    let outcome = match site.lend(&[names.server, names.client], cancel)? {
+        true => case::once_held(&case, hosts, cancel)?,
+        false => case::once(&case, hosts, cancel, &say_waiting)?,
+    };
+
+    let record = &outcome.record;
+    let mut evidence = locked(&site.evidence);
+    evidence.ran_command();
+    for side in Side::BOTH {
+        if let (Some(program), Some(output)) = (&record.programs[side], &outcome.logs[side]) {
+            let log = evidence.open_log(format!("{side} log, on {}", record.hosts[side]), program.command.clone());
+            evidence.append(log, output);
+        }
+    }
+    Ok(outcome)
+}
+
+/// Evaluates an assertion that names `server.COUNTER` and `client.COUNTER`.
+pub fn check(text: &str, deltas: Sides<&Delta>) -> Result<Check> {
+    let type_of = |name: &str| match Name::of(name) {
+        Name::Counter(side, counter) if deltas[side].names().any(|known| known == counter) => Ok(Type::Number),
+        Name::Counter(side, counter) => Err(InputError::unknown("counter", counter, deltas[side].names())),
+        _ => Err(InputError::new(format!("unknown name `{name}`")).cure("Write server.COUNTER or client.COUNTER.")),
+    };
+    let assertion = Assertion::parse(text, &type_of)?;
+    if assertion.names().is_empty() {
+        return Err(Error::usage(format!("`{text}` names no counter, so it checks nothing")));
+    }
+    Ok(assertion.evaluate(&|name| match Name::of(name) {
+        Name::Counter(side, counter) => deltas[side]
+            .get(counter)
+            .map(|change| Value::integer(change as i128))
+            .map_err(|problem| format!("{name} {problem}")),
+        _ => Err(format!("{name} has no value")),
+    }))
+}

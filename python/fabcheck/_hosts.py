@@ -1,0 +1,146 @@
+"""Sites, hosts and pairs."""
+
+from __future__ import annotations
+
+import json
+import os
+import weakref
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from . import _native
+from ._case import Result, Sides
+from ._counters import Change, Snapshot
+
+
+def _texts(env: Mapping[str, object] | None) -> dict[str, str]:
+    return {name: str(value) for name, value in (env or {}).items()}
+
+
+def _close(native: _native.Site, owner_pid: int) -> None:
+    # A forked child shares the parent's connections and lab, and must not end them.
+    if os.getpid() == owner_pid:
+        native.close()
+
+
+class Site:
+    """The hosts of a hosts file, or of a new lab. With neither, hosts are reached by their names.
+
+    `env` is set for every program, and wins over a case's own. Closing the site ends all that it started.
+    """
+
+    def __init__(
+        self, hosts: str | os.PathLike[str] | None = None, *, lab: bool = False, env: Mapping[str, object] | None = None
+    ) -> None:
+        self._native = _native.Site(hosts, lab, _texts(env))
+        self._on_counters: Callable[[], None] = lambda: None
+        self._close = weakref.finalize(self, _close, self._native, os.getpid())
+
+    def __enter__(self) -> Site:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._close()
+
+    @property
+    def hosts(self) -> list[Host]:
+        return [self.host(name) for name in self._native.names()]
+
+    @property
+    def pairs(self) -> list[Pair]:
+        return [self.pair(*names) for names in self._native.pairs()]
+
+    def host(self, name: str) -> Host:
+        """The host of this name or address. It is connected to on first use."""
+        return Host(*self._native.resolve(name), self)
+
+    def pair(self, server: str | None = None, client: str | None = None) -> Pair:
+        """These two hosts. One that is left out is that of the site's first pair."""
+        first = next(iter(self._native.pairs()), (None, None))
+        server, client = server or first[0], client or first[1]
+        if not server or not client:
+            raise _native.InputError("no server and client are known\n  Name both, give a hosts file, or use the lab.")
+        return Pair(self.host(server), self.host(client))
+
+
+@dataclass(frozen=True)
+class Finished:
+    """A command that ran. `status` is minus the signal that killed it, or None if it timed out."""
+
+    status: int | None
+    stdout: str
+    stderr: str
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Host:
+    name: str
+    fabric_address: str
+    _site: Site = field(repr=False)
+
+    @property
+    def emulated(self) -> bool:
+        """Whether its EFA device is the software one."""
+        return self._site._native.facts([self.name])[0][0]
+
+    @property
+    def instance_type(self) -> str | None:
+        return self._site._native.facts([self.name])[0][1]
+
+    def run(
+        self,
+        argv: Sequence[str | int | os.PathLike[str]],
+        *,
+        env: Mapping[str, object] | None = None,
+        stdin: bytes = b"",
+        timeout_s: float | None = None,
+    ) -> Finished:
+        """Runs a program in the host's login environment. No shell reads `argv`."""
+        if isinstance(argv, (str, bytes)):
+            raise _native.InputError('a command is a list of words\n  For a shell line, write ["sh", "-c", LINE].')
+        return Finished(*self._site._native.run(self.name, [str(word) for word in argv], _texts(env), stdin, timeout_s))
+
+    def counters(self, *still: str) -> Snapshot:
+        """The counters, past the kernel's cache, once those named in `still`, or else all known ones, stand still."""
+        self._site._on_counters()
+        return Snapshot(self._site._native.counters(self.name, list(still)))
+
+
+@dataclass(frozen=True)
+class Pair:
+    server: Host
+    client: Host
+    _defaults: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
+
+    def run(self, **case: Any) -> Result:
+        """Runs a case, given by the keys that it has in a suite, with `asserts` for `assert`.
+
+        Unless it passes, this raises Failed, Skipped or HarnessError.
+        """
+        __tracebackhide__ = True
+        return self.attempt(**case)._passed()
+
+    def attempt(self, **case: Any) -> Result:
+        """Like `run`, but returns whatever the verdict is."""
+        keys = {"name": "case", **self._defaults, **case}
+        keys["assert"] = keys.pop("asserts", keys.get("assert", []))
+        text = json.dumps(keys, default=os.fspath)
+        return Result._from_json(self.server._site._native.case(text, self.server.name, self.client.name))
+
+    @contextmanager
+    def counting(self) -> Iterator[Change]:
+        """Holds both hosts exclusively for the block, and gives its change to their counters."""
+        native = self.server._site._native
+        native.enter([self.server.name, self.client.name], False)
+        try:
+            change, before = Change(), Sides(self.server.counters(), self.client.counters())
+            yield change
+            change._deltas = Sides(self.server.counters() - before.server, self.client.counters() - before.client)
+        finally:
+            native.leave()

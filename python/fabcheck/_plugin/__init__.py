@@ -1,0 +1,91 @@
+"""The pytest plugin's entry point: its options, marker and fixtures.
+
+Every project in the environment loads this, so it does nothing more until it is asked to.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Generator
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+if TYPE_CHECKING:
+    from .. import Pair, Site
+    from .session import Session
+
+SESSION = "fabcheck-session"
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    add = parser.getgroup("fabcheck").addoption
+    add("--fabcheck", action="store_true", help="run the suite's ssh calls on fabcheck's engine")
+    add("--fabcheck-hosts", metavar="FILE", help="the same, with the hosts of this file")
+    add("--fabcheck-lab", action="store_true", help="the same, on a lab of emulated hosts")
+    add(
+        "--fabcheck-env",
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="set a variable for every program on the hosts, over the test's own value",
+    )
+    add("--fabcheck-strict", action="store_true", help="fail a test that reads counters and then checks nothing")
+    parser.addini("fabcheck", "as --fabcheck", type="bool", default=False)
+
+
+def _asked(config: pytest.Config, options: Any) -> bool:
+    chosen = (options.fabcheck, options.fabcheck_hosts, options.fabcheck_lab, options.fabcheck_env)
+    return bool(any(chosen) or options.fabcheck_strict or config.getini("fabcheck"))
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_load_initial_conftests(early_config: pytest.Config, parser: pytest.Parser) -> Generator[None, None, None]:
+    """Only once the project's conftest.py has added its options is it known which are missing."""
+    if not _asked(early_config, early_config.known_args_namespace):
+        yield
+        return
+    from .. import _supplied
+
+    _supplied.offer_modules(early_config)
+    yield
+    _supplied.offer_arguments(early_config, parser)
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line("markers", "fabcheck(**keys): keys for each case that the test runs on fabcheck_pair")
+    if _asked(config, config.option):
+        _start(config, routes_ssh=True)
+
+
+def pytest_collection_finish(session: pytest.Session) -> None:
+    """To use one of the fixtures is to ask for it, but not for the routing of ssh."""
+    if any("fabcheck_site" in getattr(item, "fixturenames", ()) for item in session.items):
+        _start(session.config, routes_ssh=False)
+
+
+def _start(config: pytest.Config, routes_ssh: bool) -> Session:
+    from .session import Session
+
+    session: Session | None = config.pluginmanager.get_plugin(SESSION)  # type: ignore[assignment, unused-ignore]
+    if session is None:
+        session = Session(config, routes_ssh)
+        config.pluginmanager.register(session, SESSION)
+    return session
+
+
+@pytest.fixture(scope="session")
+def fabcheck_site(pytestconfig: pytest.Config) -> Site:
+    """The hosts of this run."""
+    return _start(pytestconfig, routes_ssh=False).site
+
+
+@pytest.fixture
+def fabcheck_pair(request: pytest.FixtureRequest, fabcheck_site: Site) -> Pair:
+    """The server and client of this run. Its cases take the keys of the test's `fabcheck` markers."""
+    keys: dict[str, Any] = {"name": request.node.name}
+    for marker in reversed(list(request.node.iter_markers("fabcheck"))):
+        keys.update(marker.kwargs)
+    option = request.config.option
+    pair = fabcheck_site.pair(getattr(option, "server_id", None), getattr(option, "client_id", None))
+    return dataclasses.replace(pair, _defaults=keys)

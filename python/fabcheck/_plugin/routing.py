@@ -1,0 +1,207 @@
+"""Puts the engine beneath a suite that calls ssh, leaving the suite's own verdicts to it.
+
+The calls themselves reach the engine through an `ssh` on PATH. What is patched here tells the engine which call is a
+server, and takes out the suite's waiting.
+"""
+
+from __future__ import annotations
+
+import copy
+import functools
+import os
+import re
+import select
+import shutil
+import subprocess
+import sys
+import time
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import pytest
+import yaml
+
+from .. import Site, _native
+
+_WORKER = "PYTEST_XDIST_WORKER"
+_REDIRECTIONS = re.compile(r"(\s*\d?>(&\d|>?\s*[^\s;&|<>]+))*\s*")
+_CALLS_SSH = re.compile(r"(^|[\s;&|(])ssh\s")
+#: The pause that the suites make between a server and its client.
+_SUITES_PAUSE_S = 1
+#: Ample for a shim to exit once its program has.
+_EXIT_LIMIT_S = 5
+
+
+def _is_never_ssh_fault(*arguments: object) -> bool:
+    return False
+
+
+class Router:
+    def __init__(self, site: Site, turns: str | None, on_counters: Callable[[], None]) -> None:
+        self._site = site._native
+        self._broker = _native.Broker(site._native, shutil.which("ssh"), turns)
+        self._on_counters = on_counters
+        self._pid = os.getpid()
+        self._patches = pytest.MonkeyPatch()
+        self._adapted: list[object] = []
+        self._real_sleep = time.sleep
+        #: A meeting is a server and its clients. It is known by the server's place in this list.
+        self._servers: list[str] = []
+        self._latest_built = 0
+        self._clients: dict[str, set[int]] = {}
+        self._started: list[int] = []
+        self._starting: tuple[int, subprocess.Popen[Any]] | None = None
+
+    def __enter__(self) -> Router:
+        self._patches.setenv("PATH", self._broker.dir() + os.pathsep + os.environ.get("PATH", os.defpath))
+        self._patches.setattr(time, "sleep", self._sleep)
+        self._wrap(subprocess.Popen, "__init__", self._popen)
+        self._wrap(subprocess.Popen, "wait", _wait_without_polling)
+        self._wrap(yaml, "safe_load", _load_options_once)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._patches.undo()
+        self._broker.close()
+
+    def follow(self, arguments_class: type) -> None:
+        """The suite's CmdlineArgs builds every command, and is told which side it is for."""
+        if hasattr(arguments_class, "populate_command") and arguments_class not in self._adapted:
+            self._adapted.append(arguments_class)
+            self._wrap(arguments_class, "populate_command", self._populate)
+
+    def end_test(self) -> None:
+        self._servers, self._clients, self._started, self._starting = [], {}, [], None
+        self._broker.end_test()
+
+    def _wrap(self, owner: object, name: str, wrapper: Callable[..., Any]) -> None:
+        original = getattr(owner, name)
+
+        @functools.wraps(original)
+        def wrapped(*args: Any, **kwargs: Any) -> Any:
+            return wrapper(original, *args, **kwargs)
+
+        self._patches.setattr(owner, name, wrapped)
+
+    def _populate(
+        self, original: Callable[..., str], arguments: object, base_command: str, host_type: str, *rest: Any, **named: Any
+    ) -> str:
+        # The suite refuses workers without -b, and numbers ports by worker. The engine picks them instead.
+        with pytest.MonkeyPatch.context() as patch:
+            patch.delenv(_WORKER, raising=False)
+            command = original(arguments, base_command, host_type, *rest, **named)
+        if host_type == "server":
+            if command not in self._servers:
+                self._servers.append(command)
+            self._latest_built = self._servers.index(command)
+        elif host_type == "client":
+            self._clients.setdefault(command, set()).add(self._latest_built)
+        return command
+
+    def _role(self, line: str) -> tuple[str, bool, int] | None:
+        """The command that `line` runs, whether it is a server, and its meeting."""
+        built = [*self._servers, *self._clients]
+        command = max((command for command in built if line.startswith(command)), key=len, default=None)
+        if command is None:
+            return None
+        # On one host, the ranks of a multinode test are one command, and the first to start is the server.
+        for meeting in reversed(self._started):
+            if meeting in self._clients.get(command, ()):
+                return command, False, meeting
+        return (command, True, self._servers.index(command)) if command in self._servers else None
+
+    def _popen(self, original: Callable[..., None], process: Any, args: Any, *rest: Any, **named: Any) -> None:
+        line = " ".join(map(str, args)) if isinstance(args, (list, tuple)) else str(args)
+        if os.getpid() != self._pid or not _CALLS_SSH.search(line):
+            return original(process, args, *rest, **named)
+        self._adapt_common()
+        reads_counters = _native.reads_counters(line)
+        if reads_counters:
+            self._on_counters()
+        # Waiting for the hosts comes first, so that it does not count against the suite's timeouts.
+        self._site.hold(reads_counters)
+        role = self._role(line) if named.get("shell") and isinstance(args, str) else None
+        if role is None:
+            return original(process, args, *rest, **named)
+
+        command, is_server, meeting = role
+        self._await_server()
+        call = self._broker.announce(command, is_server, meeting, is_server and _fails_as_one())
+        if call is not None:
+            # With no shell in between, terminate() reaches the shim, and so the program.
+            replace_shell = "exec " if _REDIRECTIONS.fullmatch(line, len(command)) else ""
+            args = f"export {_native.CALL_VARIABLE}={call}; {replace_shell}{line}"
+        original(process, args, *rest, **named)
+        if is_server and call is not None:
+            self._started.append(meeting)
+            self._starting = call, process
+
+    def _adapt_common(self) -> None:
+        """Some releases import common.py only inside their tests, so this is tried before each call."""
+        common = sys.modules.get("common")
+        if common is None or common in self._adapted:
+            return
+        self._adapted.append(common)
+        if getattr(common, "sleep", None) is self._real_sleep:
+            self._patches.setattr(common, "sleep", self._sleep)
+        # It searches a test's own output for "Connection refused". The engine reports its faults apart from output.
+        # The code is replaced, because other modules have imported the function by name.
+        detector = getattr(common, "has_ssh_connection_err_msg", None)
+        if detector is not None and getattr(detector, "__closure__", ()) is None:
+            self._patches.setattr(detector, "__code__", _is_never_ssh_fault.__code__)
+
+    def _sleep(self, seconds: float) -> None:
+        if self._starting and seconds == _SUITES_PAUSE_S and os.getpid() == self._pid:
+            self._await_server()
+        else:
+            self._real_sleep(seconds)
+
+    def _await_server(self) -> None:
+        starting, self._starting = self._starting, None
+        if starting and not self._broker.await_server(starting[0]):
+            # The suite is about to poll() it, and must find what it would have after its pause.
+            with suppress(subprocess.TimeoutExpired):
+                starting[1].wait(_EXIT_LIMIT_S)
+
+
+def _fails_as_one() -> bool:
+    """Whether the server is being started by the suite's own test class, which fails if either side does."""
+    for frame, _ in traceback.walk_stack(sys._getframe()):
+        if frame.f_globals.get("__name__") == "common" and frame.f_code.co_name == "run":
+            test = frame.f_locals.get("self")
+            sides = (getattr(test, f"_{side}_parameters", {}) for side in ("server", "client"))
+            known = type(test).__name__ in ("ClientServerTest", "MultinodeTest")
+            return known and not any(parameters.get("might_fail") for parameters in sides)
+    return False
+
+
+def _wait_without_polling(original: Callable[..., int], process: Any, timeout: float | None = None) -> int:
+    """Given a timeout, Popen.wait polls, and notices an exit up to 50 ms late."""
+    if timeout is None or process.returncode is not None:
+        return original(process, timeout)
+    try:
+        handle = os.pidfd_open(process.pid)
+    except (AttributeError, OSError):
+        return original(process, timeout)
+    try:
+        poll = select.poll()
+        poll.register(handle, select.POLLIN)
+        if not poll.poll(min(max(timeout, 0) * 1000, 2**31 - 1)):
+            raise subprocess.TimeoutExpired(process.args, timeout)
+    finally:
+        os.close(handle)
+    return original(process)
+
+
+def _load_options_once(original: Callable[[Any], Any], stream: Any) -> Any:
+    """The suites parse this file again for each test, which takes longer than the engine takes for the test."""
+    if getattr(stream, "name", None) != "options.yaml":
+        return original(stream)
+    return copy.deepcopy(_parsed(original, stream.read()))
+
+
+@functools.cache
+def _parsed(load: Callable[[Any], Any], text: str) -> Any:
+    return load(text)

@@ -1,0 +1,176 @@
+"""The hooks of a run that has asked for fabcheck: its site, each test's hold on the hosts, and its reports."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Generator
+from contextlib import ExitStack
+from functools import cached_property
+from typing import Any
+
+import pytest
+
+from .. import HarnessError, InputError, Site
+from .assertions import AssertionWatch
+from .routing import Router
+
+DEFAULT_HOSTS = "hosts.yaml"
+UNCHECKED = ("fabcheck", "read counters, and passed without evaluating an assertion on them")
+EMULATED = ("fabcheck", "the hosts' EFA devices are emulated")
+
+
+class Session:
+    def __init__(self, config: pytest.Config, routes_ssh: bool) -> None:
+        self._config = config
+        self._routes_ssh = routes_ssh
+        self._from_controller: dict[str, Any] = getattr(config, "workerinput", {}).get("fabcheck", {})
+        self._cleanup = ExitStack()
+        self._router: Router | None = None
+        self._watch = AssertionWatch(lambda: self.site._native.round())
+        self._names: list[str] = []
+        self._emulated: bool = self._from_controller.get("emulated", False)
+        self._unchecked: list[str] = []
+        config.add_cleanup(self._cleanup.close)
+
+    @cached_property
+    def site(self) -> Site:
+        option = self._config.option
+        env = {}
+        for assignment in option.fabcheck_env:
+            name, equals, env[name] = assignment.partition("=")
+            if not equals:
+                raise InputError(f"--fabcheck-env takes NAME=VALUE, not `{assignment}`")
+        hosts, lab = option.fabcheck_hosts, option.fabcheck_lab
+        if self._from_controller:
+            hosts, lab = self._from_controller["hosts"], False
+        elif not (hosts or lab or getattr(option, "server_id", None)) and os.path.exists(DEFAULT_HOSTS):
+            hosts = DEFAULT_HOSTS
+        site = self._cleanup.enter_context(Site(hosts, lab=lab, env=env))
+        site._on_counters = self._watch.start
+        return site
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionstart(self) -> None:
+        try:
+            self._choose_hosts()
+            if not self._config.pluginmanager.has_plugin("dsession"):
+                self._router = self._cleanup.enter_context(
+                    Router(self.site, self._from_controller.get("turns"), self._watch.start)
+                )
+            # A host that cannot be reached is said once, and not by every test.
+            if not self._from_controller and not self._config.option.collectonly:
+                self._connect()
+        except InputError as error:
+            raise pytest.UsageError(f"fabcheck: {error}") from None
+        except HarnessError as error:
+            pytest.exit(f"fabcheck: {error}", returncode=pytest.ExitCode.INTERNAL_ERROR)
+
+    def _connect(self) -> None:
+        self._emulated = any(emulated for emulated, _ in self.site._native.facts(self._names))
+
+    def _choose_hosts(self) -> None:
+        """The suites give a host's id to its peer as an address, which a name in a hosts file need not be."""
+        option = self._config.option
+        given = getattr(option, "server_id", None), getattr(option, "client_id", None)
+        if not all(given) and not self.site.pairs:
+            raise InputError("no hosts\n  Give --server-id and --client-id, --fabcheck-hosts=FILE, or --fabcheck-lab.")
+        pair = self.site.pair(*given)
+        client = pair.server if not given[1] and getattr(option, "provider", None) in ("shm", "sm2") else pair.client
+        for side, host in (("server", pair.server), ("client", client)):
+            listed = host in self.site.hosts
+            by_address = listed and self.site.host(host.fabric_address) == host
+            setattr(option, f"{side}_id", host.fabric_address if by_address else host.name)
+            if listed and not getattr(option, f"{side}_interface", None):
+                setattr(option, f"{side}_interface", host.fabric_address)
+            self._names.append(host.name)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        node.workerinput["fabcheck"] = {"hosts": self.site._native.file(), "turns": self._turns, "emulated": self._emulated}
+
+    @cached_property
+    def _turns(self) -> str:
+        return self._cleanup.enter_context(tempfile.NamedTemporaryFile(prefix="fabcheck-turns-")).name
+
+    def pytest_report_header(self) -> str:
+        return f"fabcheck: {' <- '.join(self._names)}{f'; {EMULATED[1]}' if self._emulated else ''}"
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_fixture_setup(self, fixturedef: pytest.FixtureDef[Any]) -> Generator[None, Any, None]:
+        outcome = yield
+        if self._router and fixturedef.argname == "cmdline_args" and outcome.excinfo is None:
+            self._router.follow(type(outcome.get_result()))
+
+    def _concerns(self, item: pytest.Item) -> bool:
+        return self._routes_ssh or "fabcheck_site" in getattr(item, "fixturenames", ())
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_setup(self, item: pytest.Item) -> None:
+        if not self._concerns(item):
+            return
+        if not self._names and self.site.pairs:
+            self._choose_hosts()
+            self._connect()
+        if self._emulated:
+            item.user_properties.append(EMULATED)
+        self.site._native.enter(self._names, getattr(self._config.option, "provider", None) == "efa")
+        if item.get_closest_marker("serial"):
+            self.site._native.hold(True)
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
+        with self._watch.over(str(item.path)):
+            yield
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, Any, None]:
+        report: pytest.TestReport = (yield).get_result()
+        if not self._concerns(item) or "site" not in vars(self):
+            return
+        native = self.site._native
+        # A suite takes a command that could not run for a missing feature, and would skip or pass.
+        if faults := native.take_faults():
+            _fail(report, "fabcheck could not tell: " + "\n".join(dict.fromkeys(faults)))
+        if report.when == "call":
+            if report.passed and self._watch.missed():
+                item.user_properties.append(UNCHECKED)
+                if self._config.option.fabcheck_strict:
+                    _fail(report, f"the test {UNCHECKED[1]}")
+            if report.failed:
+                _attach(report, native.sections())
+        if report.when == "teardown":
+            if self._router:
+                self._router.end_test()
+            native.leave()
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        properties = [tuple(each) for each in report.user_properties]
+        self._emulated |= EMULATED in properties
+        if report.when == "teardown" and UNCHECKED in properties:
+            self._unchecked.append(report.nodeid)
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        if self._unchecked:
+            terminalreporter.section(UNCHECKED[1], yellow=True)
+            for nodeid in self._unchecked:
+                terminalreporter.line(nodeid)
+            if not self._config.option.fabcheck_strict:
+                terminalreporter.line("--fabcheck-strict makes this a failure.")
+        if self._emulated:
+            terminalreporter.line(f"fabcheck: {EMULATED[1]}")
+
+
+def _fail(report: pytest.TestReport, reason: str) -> None:
+    report.longrepr = f"{reason}\n\n{report.longreprtext}" if report.failed else reason
+    report.outcome = "failed"
+    vars(report).pop("wasxfail", None)
+
+
+def _attach(report: pytest.TestReport, sections: list[tuple[str, str]]) -> None:
+    """They go into the failure itself, because JUnit XML leaves out a report's other sections."""
+    for title, text in sections:
+        if add := getattr(report.longrepr, "addsection", None):
+            add(title, text.rstrip())
+        else:
+            report.longrepr = f"{report.longreprtext}\n--- {title} ---\n{text}"

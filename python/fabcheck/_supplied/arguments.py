@@ -1,0 +1,74 @@
+"""The `cmdline_args` fixture, and the options that fill it."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+_OPTIONS: dict[str, dict[str, Any]] = {
+    "provider": {"default": "efa", "help": "the libfabric provider (default: efa)"},
+    "server_id": {"help": "the server's name or address"},
+    "client_id": {"help": "the client's name or address"},
+    "environments": {"help": "NAME=VALUE words for both sides"},
+    "binpath": {"help": "the folder of the fabtests programs on the hosts"},
+    "timeout": {"type": int, "default": 360, "help": "the seconds that a test may take"},
+    "exclusion_list": {"help": "patterns of commands to skip, with commas between them"},
+    "exclusion_file": {"help": "a file of such patterns, one a line"},
+    "exclude_negative_tests": {"action": "store_true", "help": "skip the tests that are meant to fail"},
+    "strict_fabtests_mode": {"action": "store_true", "help": "fail where a program reports ENODATA or ENOSYS"},
+    "additional_server_arguments": {"help": "more arguments for the server"},
+    "additional_client_arguments": {"help": "more arguments for the client"},
+}
+
+
+def add_options(parser: pytest.Parser) -> None:
+    taken = vars(parser.parse_known_args([]))
+    group = parser.getgroup("fabcheck")
+    for name, settings in _OPTIONS.items():
+        if name not in taken:
+            group.addoption("--" + name.replace("_", "-"), **settings)
+
+
+class CmdlineArgs:
+    def __init__(self, option: Any) -> None:
+        self.provider: str = option.provider
+        self.server_id: str = option.server_id
+        self.client_id: str = option.client_id
+        self.environments: str | None = option.environments
+        self.binpath: str | None = option.binpath
+        self.timeout: float = option.timeout or _OPTIONS["timeout"]["default"]
+        self.exclude_negative_tests: bool = option.exclude_negative_tests
+        self.strict_fabtests_mode: bool = option.strict_fabtests_mode
+        self.additional_server_arguments: str | None = option.additional_server_arguments
+        self.additional_client_arguments: str | None = option.additional_client_arguments
+        self.additional_server_environments: str | None = None
+        self.additional_client_environments: str | None = None
+        lines = Path(option.exclusion_file).read_text("utf-8-sig").splitlines() if option.exclusion_file else []
+        patterns = [line.strip() for line in lines] + (option.exclusion_list or "").split(",")
+        self._exclusions = [re.compile(pattern) for pattern in patterns if pattern and not pattern.startswith("#")]
+
+    def append_environ(self, environ: str) -> None:
+        self.environments = _joined(self.environments, environ)
+
+    def append_server_environ(self, environ: str) -> None:
+        self.additional_server_environments = _joined(self.additional_server_environments, environ)
+
+    def append_client_environ(self, environ: str) -> None:
+        self.additional_client_environments = _joined(self.additional_client_environments, environ)
+
+    def is_test_excluded(self, test_base_command: str, test_is_negative: bool = False) -> bool:
+        negative = test_is_negative and self.exclude_negative_tests
+        return negative or any(pattern.search(test_base_command) for pattern in self._exclusions)
+
+
+def _joined(old: str | None, new: str) -> str:
+    return f"{old} {new}" if old else new
+
+
+@pytest.fixture
+def cmdline_args(pytestconfig: pytest.Config) -> CmdlineArgs:
+    """The run's options, as libfabric's suites have them."""
+    return CmdlineArgs(pytestconfig.option)
