@@ -100,20 +100,34 @@ def _parser(shared: dict[str, dict[str, Any]]) -> argparse.ArgumentParser:
     add("-v", dest="verbose", action="count", default=0, help="tell of failures; -vv of skips too; -vvv of all tests")
     add("--html", metavar="FILE", help="write an HTML report")
     add("--junit-xml", metavar="FILE", help="write a JUnit report")
-    add("--junit-logging", choices=["no", "log", "system-out", "system-err", "out-err", "all"], help="output to keep in it")
+    add(
+        "--junit-logging",
+        choices=["no", "log", "system-out", "system-err", "out-err", "all"],
+        help="output to keep in it",
+    )
     add("--nworkers", type=int, default=8, metavar="N", help="how many tests run at once (default: 8)")
 
     add = parser.add_argument_group("fabcheck's own").add_argument
-    add("--suite", metavar="DIR", help="fabtests' pytest folder (default: this folder, or that of -p or runfabtests.py)")
+    add(
+        "--suite", metavar="DIR", help="fabtests' pytest folder (default: this folder, or that of -p or runfabtests.py)"
+    )
     add("--hosts", dest="fabcheck_hosts", metavar="FILE", help="reach the hosts as this file says")
     add("--lab", action="store_true", help="run on a lab of emulated hosts")
-    add("--fabcheck-env", action="append", default=[], metavar="NAME=VALUE", help="set a variable, over a test's own value")
+    add(
+        "--fabcheck-env",
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="set a variable, over a test's own value",
+    )
     add("--fabcheck-strict", action="store_true", help="fail a test that reads counters and then checks nothing")
 
     add = parser.add_argument_group("the suite's own, from its options.yaml").add_argument
     for name, option in shared.items():
         forms = filter(None, [option.get("shortform"), option["longform"]])
-        kind: dict[str, Any] = {"str": {"type": str}, "int": {"type": int}}.get(option["type"], {"action": "store_true"})
+        kind: dict[str, Any] = {"str": {"type": str}, "int": {"type": int}}.get(
+            option["type"], {"action": "store_true"}
+        )
         try:
             add(*forms, dest=name, default=None, help=str(option.get("help", "")).replace("%", "%%"), **kind)
         except (argparse.ArgumentError, TypeError, ValueError) as error:

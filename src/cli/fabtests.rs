@@ -20,9 +20,11 @@ pub struct Args {
 pub fn execute(Args { arguments }: Args) -> Result<Status> {
     let found = Command::new(PYTHON).args(["-c", "import fabcheck._native"]).stderr(Stdio::null()).status();
     if !found.is_ok_and(|status| status.success()) {
-        return Err(InputError::new(format!("this command needs fabcheck's Python package, which {PYTHON} does not have"))
-            .cure(format!("Run `{PYTHON} -m pip install .` in fabcheck's source folder, or install its wheel."))
-            .into());
+        return Err(InputError::new(format!(
+            "this command needs fabcheck's Python package, which {PYTHON} does not have"
+        ))
+        .cure(format!("Run `{PYTHON} -m pip install .` in fabcheck's source folder, or install its wheel."))
+        .into());
     }
     let error = Command::new(PYTHON).args(["-m", "fabcheck", "fabtests"]).args(arguments).exec();
     Err(Error::Harness(format!("cannot run {PYTHON}: {error}")))

@@ -70,8 +70,8 @@ impl Site {
         py.detach(|| self.0.close());
     }
 
-    fn file(&self) -> Option<OsString> {
-        self.0.file.clone().map(PathBuf::into_os_string)
+    fn file(&self) -> PyResult<Option<OsString>> {
+        Ok(self.0.file_for_workers().map_err(raise)?.map(OsString::from))
     }
 
     fn names(&self) -> Vec<String> {

@@ -22,7 +22,7 @@ const NEVER_STILL: &str = "keep_alive_rcvd";
 pub struct Site {
     pub hosts: Hosts,
     /// The file by which another process reaches the same hosts.
-    pub file: Option<PathBuf>,
+    file: Option<PathBuf>,
     /// Variables for every program, which win over a test's own.
     pub forced: Env,
     pub evidence: Mutex<Evidence>,
@@ -83,6 +83,14 @@ impl Site {
         let connections = std::mem::take(&mut *locked(&self.connections));
         std::thread::scope(|scope| connections.into_values().for_each(|host| drop(scope.spawn(|| drop(host)))));
         drop(open);
+    }
+
+    pub fn file_for_workers(&self) -> Result<Option<&Path>> {
+        if self.hosts.hosts.values().any(|host| host.job.is_some()) && !fabcheck::slurm::is_within_job() {
+            let error = InputError::new("each worker would ask Slurm for nodes of its own");
+            return Err(error.cure("Run within salloc or sbatch, or without workers.").into());
+        }
+        Ok(self.file.as_deref())
     }
 
     /// The ssh that knows the hosts, if they are a lab's.

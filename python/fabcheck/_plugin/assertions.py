@@ -10,6 +10,7 @@ import ast
 import functools
 import linecache
 import os
+import re
 import sys
 import sysconfig
 from collections.abc import Callable, Iterator
@@ -17,11 +18,8 @@ from contextlib import contextmanager
 from types import FrameType
 from typing import Any
 
-_NOT_THE_USERS = (
-    "<",
-    os.path.dirname(os.path.dirname(__file__)) + os.sep,
-    *(sysconfig.get_path(name) + os.sep for name in ("stdlib", "purelib", "platlib")),
-)
+_NOT_THE_USERS = ("<", os.path.dirname(os.path.dirname(__file__)) + os.sep, sysconfig.get_path("stdlib") + os.sep)
+_INSTALLED = re.compile(r"/(site|dist)-packages/")
 
 
 class AssertionWatch:
@@ -65,7 +63,10 @@ class AssertionWatch:
     def _on_call(self, frame: FrameType, event: str, arg: object) -> Any:
         file = frame.f_code.co_filename
         # The assertions of the suites' common.py are on its own arguments.
-        if file != self._test_file and (file.startswith(_NOT_THE_USERS) or frame.f_globals.get("__name__") == "common"):
+        foreign = (
+            file.startswith(_NOT_THE_USERS) or _INSTALLED.search(file) or frame.f_globals.get("__name__") == "common"
+        )
+        if foreign and file != self._test_file:
             return None
         lines = _checking_lines(file)
         checking = frame.f_lineno in lines
@@ -100,8 +101,6 @@ def _checking_lines(file: str) -> frozenset[int]:
     for node in ast.walk(tree):
         if isinstance(node, ast.If) and any(map(_fails, node.body + node.orelse)):
             checks.append(node.test)
-        elif isinstance(node, (ast.Assert, ast.Call)) and (
-            isinstance(node, ast.Assert) or _called(node).startswith("assert") or _called(node) == "check"
-        ):
+        elif isinstance(node, ast.Assert) or (isinstance(node, ast.Call) and re.match("assert|check$", _called(node))):
             checks.append(node)
     return frozenset(line for node in checks for line in range(node.lineno, (node.end_lineno or node.lineno) + 1))

@@ -86,7 +86,13 @@ class Router:
         self._patches.setattr(owner, name, wrapped)
 
     def _populate(
-        self, original: Callable[..., str], arguments: object, base_command: str, host_type: str, *rest: Any, **named: Any
+        self,
+        original: Callable[..., str],
+        arguments: object,
+        base_command: str,
+        host_type: str,
+        *rest: Any,
+        **named: Any,
     ) -> str:
         # The suite refuses workers without -b, and numbers ports by worker. The engine picks them instead.
         with pytest.MonkeyPatch.context() as patch:

@@ -87,7 +87,11 @@ class Session:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
-        node.workerinput["fabcheck"] = {"hosts": self.site._native.file(), "turns": self._turns, "emulated": self._emulated}
+        node.workerinput["fabcheck"] = {
+            "hosts": self.site._native.file(),
+            "turns": self._turns,
+            "emulated": self._emulated,
+        }
 
     @cached_property
     def _turns(self) -> str:

@@ -123,9 +123,15 @@ class ClientServerTest:
             "verify": datacheck_type == "with_datacheck",
         }
         flags = {"-I": "iterations", "-w": "warmup", "-S": "size", "-f": "fabric"}
-        self._options = [f"{flag} {self._workload[key]}" for flag, key in flags.items() if self._workload[key] is not None]
-        self._options += ["-U"] * (completion_semantic == "delivery_complete") + ["-v"] * (datacheck_type == "with_datacheck")
-        self._only_in_fabtests = ["-k"] * (prefix_type == "with_prefix") + ["-t counter"] * (completion_type == "counter")
+        self._options = [
+            f"{flag} {self._workload[key]}" for flag, key in flags.items() if self._workload[key] is not None
+        ]
+        self._options += ["-U"] * (completion_semantic == "delivery_complete") + ["-v"] * (
+            datacheck_type == "with_datacheck"
+        )
+        self._only_in_fabtests = ["-k"] * (prefix_type == "with_prefix") + ["-t counter"] * (
+            completion_type == "counter"
+        )
 
     def run(self) -> None:
         __tracebackhide__ = True
@@ -140,7 +146,9 @@ class ClientServerTest:
             own_env = getattr(arguments, f"additional_{side}_environments", None)
             env = case[f"{side}_env"] = _env(host, own_env, self._additional_env, arguments.environments)
             more = getattr(arguments, f"additional_{side}_arguments") or ""
-            argv = commands[f"{side}_command"] = _argv(arguments, f"{line} {f'-D {memory}' * (memory != 'host')} {more}")
+            argv = commands[f"{side}_command"] = _argv(
+                arguments, f"{line} {f'-D {memory}' * (memory != 'host')} {more}"
+            )
             if host.run(["sh", "-c", 'command -v "$0"', argv[0]], env=env).status != 0:
                 lacking = f"{host.name} has no {argv[0]}"
         case.update(self._stand_in(lacking) if lacking else {"name": line, **commands})

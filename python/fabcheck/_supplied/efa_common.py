@@ -36,7 +36,9 @@ def efa_run_client_server_test(
     ).run()
 
 
-def efa_retrieve_hw_counter_value(hostname: str, hw_counter_name: str, efa_device_name: str | None = None) -> int | None:
+def efa_retrieve_hw_counter_value(
+    hostname: str, hw_counter_name: str, efa_device_name: str | None = None
+) -> int | None:
     """The counter, summed over devices unless one is named. None if the host does not have it."""
     counters = site().host(hostname).counters(hw_counter_name)
     return (counters.device(efa_device_name) if efa_device_name else counters).get(hw_counter_name)

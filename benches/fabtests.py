@@ -1,0 +1,153 @@
+#!/usr/bin/env python3
+"""Times the quick functional tests of an installed fabtests on tcp, four ways on one lab.
+
+The ways are: under runfabtests.py, the two programs by themselves, and under `fabcheck fabtests` serially and with
+workers. Run it with a Python that has fabcheck and junitparser, on a machine that does nothing else.
+"""
+
+from __future__ import annotations
+
+import argparse
+import os
+import re
+import shlex
+import socket
+import struct
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from xml.etree import ElementTree
+
+import fabcheck
+
+FABCHECK = [sys.executable, "-m", "fabcheck"]
+TIMEOUT_S = 20
+
+
+@dataclass
+class Run:
+    wall_s: float
+    #: Each test that passed, with its setup and teardown.
+    seconds: dict[str, float]
+    output: dict[str, str]
+    failed: list[str]
+
+
+def run_suite(argv: list[str], env: dict[str, str], junit: Path) -> Run:
+    began = time.monotonic()
+    ran = subprocess.run([*argv, "--junit-xml", str(junit)], env=env, capture_output=True, text=True, check=False)
+    run = Run(time.monotonic() - began, {}, {}, [])
+    if not junit.exists():
+        sys.exit(f"{shlex.join(argv)} wrote no report:\n{ran.stdout}{ran.stderr}")
+    for case in ElementTree.parse(junit).iter("testcase"):
+        name = f"{case.get('classname')}::{case.get('name')}"
+        if case.find("failure") is not None or case.find("error") is not None:
+            run.failed.append(name)
+        elif case.find("skipped") is None:
+            run.seconds[name], run.output[name] = float(case.attrib["time"]), case.findtext("system-out", "")
+    return run
+
+
+def listeners() -> set[int]:
+    """The inodes of the listening TCP sockets, by sock_diag(7). /proc/net/tcp is slow enough to flatter fabcheck."""
+    sock_diag, by_family, dump, done, listening = 4, 20, 0x301, 3, 1 << 10
+    found: set[int] = set()
+    with socket.socket(socket.AF_NETLINK, socket.SOCK_DGRAM, sock_diag) as link:
+        link.send(struct.pack("=IHH8xBB2xI48x", 72, by_family, dump, socket.AF_INET, socket.IPPROTO_TCP, listening))
+        while True:
+            data = link.recv(1 << 16)
+            while data:
+                size, kind = struct.unpack_from("=IH", data)
+                if kind <= done:
+                    return found
+                found.add(struct.unpack_from("=I", data, 84)[0])
+                data = data[(size + 3) & ~3 :]
+
+
+def program(output: str, side: str) -> list[str]:
+    """The program's own argv, out of the ssh line that the suite printed."""
+    line = re.findall(rf"^{side}_command: (.*)", output, re.M)[0]
+    while len(words := shlex.split(line)) > 1 and " " in words[-1]:
+        line = words[-1]
+    return words[next(at for at, word in enumerate(words) if word.startswith("fi_")) :]
+
+
+def by_themselves(output: str, envs: dict[str, dict[str, str]]) -> float | None:
+    """No ssh, shell or timeout: the client starts as soon as the server listens. None if either fails."""
+
+    def start(side: str) -> subprocess.Popen[bytes]:
+        return subprocess.Popen(argvs[side], env=envs[side], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+
+    argvs = {side: program(output, side) for side in envs}
+    strangers, began = listeners(), time.monotonic()
+    with start("server") as server:
+        while listeners() <= strangers and server.poll() is None and time.monotonic() < began + TIMEOUT_S:
+            time.sleep(0.001)
+        if start("client").wait():
+            server.kill()
+        return None if server.wait() else time.monotonic() - began
+
+
+def measure(arguments: argparse.Namespace, folder: Path, env: dict[str, str]) -> int:
+    hosts = str(folder / "hosts.yaml")
+    with fabcheck.Site(hosts) as site:
+        pair = site.pair()
+        sides = {"server": pair.server, "client": pair.client}
+        lines = {side: host.run(["env", "-0"]).stdout.split("\0")[:-1] for side, host in sides.items()}
+    envs = {side: dict(line.split("=", 1) for line in lines[side]) for side in sides}
+    words = ["tcp", pair.server.fabric_address, pair.client.fabric_address, "-t", "functional", "-T", str(TIMEOUT_S)]
+    words += ["--expression", arguments.expression] + ([] if arguments.in_band else ["-b"])
+    ours = [*FABCHECK, "fabtests", *words, "--hosts", hosts]
+
+    runner_env = {**env, "PATH": f"{folder / 'bin'}:{env['PATH']}"}
+    runner = run_suite([sys.executable, str(arguments.prefix / "bin/runfabtests.py"), *words], runner_env, folder / "1")
+    alone = {name: seconds for name, text in runner.output.items() if (seconds := by_themselves(text, envs))}
+    serial = run_suite([*ours, "--nworkers=1"], env, folder / "2")
+    workers = run_suite([*ours, f"--nworkers={arguments.nworkers}"], env, folder / "3")
+
+    names = alone.keys() & serial.seconds.keys()
+    if not names:
+        sys.exit("no test passed in every way")
+    own_s = sum(alone[name] for name in names)
+    print(f"{len(names)} tests on tcp, {'without' if arguments.in_band else 'with'} -b, on {os.cpu_count()} CPUs")
+    print(f"{'':<30}{'s a test':>9}{'/ programs':>12}{'suite, s':>10}{'speed-up':>10}")
+    print(f"{'the two programs':<30}{own_s / len(names):>9.3f}")
+    for label, run in (("runfabtests.py", runner), ("fabcheck fabtests", serial)):
+        total_s = sum(run.seconds[name] for name in names)
+        per_test = f"{total_s / len(names):>9.3f}{total_s / own_s:>12.3f}"
+        print(f"{label:<30}{per_test}{run.wall_s:>10.1f}{runner.wall_s / run.wall_s:>10.1f}")
+    label = f"fabcheck fabtests, {arguments.nworkers} workers"
+    print(f"{label:<51}{workers.wall_s:>10.1f}{runner.wall_s / workers.wall_s:>10.1f}")
+
+    # A failure may have run to its timeout, and a test that was lost took no time.
+    passed = [set(run.seconds) for run in (runner, serial, workers)] + [set(alone)]
+    spoilt = {*runner.failed, *serial.failed, *workers.failed} | (set.union(*passed) - set.intersection(*passed))
+    if spoilt:
+        print("The figures do not count, since these did not pass in every way:", *sorted(spoilt), sep="\n  ")
+    return 1 if spoilt else 0
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("prefix", type=Path, help="where fabtests is installed: the folder above bin/runfabtests.py")
+    parser.add_argument("--expression", default="test", help="a pytest -k expression that selects a subset")
+    parser.add_argument("--nworkers", type=int, default=8)
+    parser.add_argument("--in-band", action="store_true", help="leave out -b, under which each client sleeps a second")
+    arguments = parser.parse_args()
+    if not (arguments.prefix / "bin/runfabtests.py").is_file():
+        parser.error(f"{arguments.prefix} has no bin/runfabtests.py")
+    env = {**os.environ, "PATH": f"{arguments.prefix.resolve() / 'bin'}:{os.environ['PATH']}"}
+    with tempfile.TemporaryDirectory(prefix="fabcheck-bench-") as name:
+        env.update(PYTEST_ADDOPTS="-p no:cacheprovider", FABTESTS_LOG_DIR=name)
+        subprocess.run([*FABCHECK, "lab", "up", "--dir", name], env=env, stdout=subprocess.DEVNULL, check=True)
+        try:
+            return measure(arguments, Path(name), env)
+        finally:
+            subprocess.run([*FABCHECK, "lab", "down", "--dir", name], stdout=subprocess.DEVNULL, check=False)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

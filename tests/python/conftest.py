@@ -1,0 +1,68 @@
+"""One lab for all tests, and ways to run pytest and fabcheck against it as a user would."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import fabcheck
+import pytest
+
+pytest_plugins = ["pytester"]
+collect_ignore = ["suite"]
+
+FABCHECK = [sys.executable, "-m", "fabcheck"]
+
+
+@pytest.fixture(scope="session")
+def command():
+    return lambda *words, **options: subprocess.run(
+        [*FABCHECK, *map(str, words)], capture_output=True, text=True, timeout=300, check=False, **options
+    )
+
+
+@pytest.fixture(scope="session")
+def hosts_file(tmp_path_factory, command):
+    """The lab gets the system's libfabric and no fabtests, whatever the caller's paths hold."""
+    folder = tmp_path_factory.mktemp("lab")
+    env = {**os.environ, "PATH": "/usr/bin:/bin:/usr/sbin:/sbin", "LD_LIBRARY_PATH": ""}
+    up = command("lab", "up", "--dir", folder, env=env)
+    assert up.returncode == 0, up.stderr
+    yield folder / "hosts.yaml"
+    command("lab", "down", "--dir", folder)
+
+
+@pytest.fixture(scope="session")
+def site(hosts_file):
+    with fabcheck.Site(hosts_file) as site:
+        yield site
+
+
+@pytest.fixture
+def on_lab(pytester, hosts_file):
+    return lambda *words: pytester.runpytest_subprocess(f"--fabcheck-hosts={hosts_file}", *words, timeout=300)
+
+
+@pytest.fixture
+def suite(tmp_path):
+    """A copy of the miniature fabtests, as it would be installed."""
+    root = shutil.copytree(Path(__file__).with_name("suite"), tmp_path / "fabtests")
+    program = root / "bin/fi_meet"
+    program.write_text(f"#!{sys.executable} -S\n{(root / 'bin/fi_meet.py').read_text()}")
+    program.chmod(0o755)
+    return root
+
+
+@pytest.fixture
+def is_running():
+    def look(word):
+        for file in Path("/proc").glob("[0-9]*/cmdline"):
+            try:
+                if word.encode() in file.read_bytes().split(b"\0"):
+                    return True
+            except OSError:
+                continue
+        return False
+
+    return look

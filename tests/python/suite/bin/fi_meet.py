@@ -1,0 +1,24 @@
+"""A server and its client, with the address options and the fixed default ports of a fabtests program."""
+
+import getopt
+import os
+import socket
+import sys
+import time
+
+out_of_band = [word for word in sys.argv if word.startswith("-E")]
+options, peer = getopt.gnu_getopt([word for word in sys.argv[1:] if word not in out_of_band], "p:s:B:P:")
+options = dict(options)
+port = int(out_of_band[0][3:] or 3000 if out_of_band else options.get("-P" if peer else "-B", 9228))
+side = "CLIENT" if peer else "SERVER"
+print(side, "on port", port, os.environ.get("SAY", ""), flush=True)
+if status := os.environ.get(f"{side}_EXITS"):
+    sys.exit(int(status))
+if peer:
+    with socket.create_connection((peer[0], port)) as connection:
+        connection.sendall(os.environ["NAME"].encode())
+else:
+    time.sleep(float(os.environ.get("START_S", 0)))
+    with socket.create_server((options.get("-s", "127.0.0.2"), port)) as listener:
+        time.sleep(float(os.environ.get("LISTEN_S", 0)))
+        sys.exit(listener.accept()[0].recv(100).decode() != os.environ["NAME"])

@@ -1,0 +1,56 @@
+from glob import glob
+from subprocess import PIPE, run
+
+import pytest
+from common import ClientServerTest
+
+
+@pytest.mark.functional
+@pytest.mark.parametrize("serial", [False] * 5 + [pytest.param(True, marks=pytest.mark.serial)] + [False] * 2)
+def test_many(cmdline_args, serial):
+    """Each server keeps its port for a while, so that workers overlap. A serial test must see no other."""
+    test = ClientServerTest(cmdline_args, "LISTEN_S=0.3")
+    test.run()
+    if serial:
+        others = run(
+            ["grep", "-lsa", f"{cmdline_args.binpath}/fi_mee[t].-", *glob("/proc/[0-9]*/cmdline")], stdout=PIPE
+        )
+        assert others.stdout == b""
+
+
+@pytest.mark.functional
+def test_slow_server(cmdline_args):
+    ClientServerTest(cmdline_args, "START_S=1.5").run()
+
+
+@pytest.mark.functional
+def test_output_is_not_a_fault(cmdline_args):
+    test = ClientServerTest(cmdline_args, "SAY='Connection refused'")
+    test.run()
+    assert "Connection refused" in test.output
+
+
+@pytest.mark.functional
+def test_excluded(cmdline_args):
+    ClientServerTest(cmdline_args, "SAY=excluded_by_default").run()
+
+
+@pytest.mark.standard
+def test_not_quick():
+    pytest.fail("quick leaves this out")
+
+
+@pytest.mark.faulty
+def test_client_fails(cmdline_args):
+    ClientServerTest(cmdline_args, "CLIENT_EXITS=5").run()
+
+
+@pytest.mark.faulty
+def test_server_fails(cmdline_args):
+    ClientServerTest(cmdline_args, "SERVER_EXITS=6").run()
+
+
+@pytest.mark.faulty
+def test_server_of_a_lenient_test_is_left_to_its_timeout(cmdline_args):
+    cmdline_args.timeout = 4
+    ClientServerTest(cmdline_args, "CLIENT_EXITS=5", might_fail=True).run()
