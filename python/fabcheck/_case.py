@@ -62,7 +62,7 @@ class Result:
     def _passed(self) -> Result:
         __tracebackhide__ = True
         if self.verdict == "skip":
-            raise Skipped(self.reason)
+            raise Skipped(self.reason or "")
         if self.verdict != "pass":
             raise (Failed if self.verdict == "fail" else HarnessError)(str(self))
         return self

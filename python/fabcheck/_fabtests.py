@@ -22,6 +22,12 @@ _SETS = {
     "ubertest": ["ubertest_quick"],
     "verify": ["ubertest_verify"],
 }
+_KINDS: dict[str, dict[str, Any]] = {
+    "str": {"type": str},
+    "int": {"type": int},
+    "bool": {"action": "store_true"},
+    "boolean": {"action": "store_true"},
+}
 _REPORTED = ["-rN", "-rfE", "-rfEsx", "-rA"]
 #: Runs only where it is named. The releases that have it also keep standard tests out of `quick`.
 _OPT_IN = "pre_release"
@@ -80,7 +86,7 @@ def _shared_options(suite: Path) -> dict[str, dict[str, Any]]:
     if not isinstance(options, dict):
         raise InputError(f"{file}: it must be a map of options")
     for name, option in options.items():
-        if not isinstance(option, dict) or option.get("type") not in ("str", "int", "bool", "boolean"):
+        if not isinstance(option, dict) or str(option.get("type")) not in _KINDS:
             raise InputError(f"{file}: `{name}` needs a `type` of str, int or boolean")
         option.setdefault("longform", "--" + str(name).replace("_", "-"))
     return options
@@ -125,9 +131,7 @@ def _parser(shared: dict[str, dict[str, Any]]) -> argparse.ArgumentParser:
     add = parser.add_argument_group("the suite's own, from its options.yaml").add_argument
     for name, option in shared.items():
         forms = filter(None, [option.get("shortform"), option["longform"]])
-        kind: dict[str, Any] = {"str": {"type": str}, "int": {"type": int}}.get(
-            option["type"], {"action": "store_true"}
-        )
+        kind = _KINDS[option["type"]]
         try:
             add(*forms, dest=name, default=None, help=str(option.get("help", "")).replace("%", "%%"), **kind)
         except (argparse.ArgumentError, TypeError, ValueError) as error:

@@ -25,6 +25,7 @@ class Session:
         self._config = config
         self._routes_ssh = routes_ssh
         self._from_controller: dict[str, Any] = getattr(config, "workerinput", {}).get("fabcheck", {})
+        self._for_workers: dict[str, Any] = {}
         self._cleanup = ExitStack()
         self._router: Router | None = None
         self._watch = AssertionWatch(lambda: self.site._native.round())
@@ -54,7 +55,12 @@ class Session:
     def pytest_sessionstart(self) -> None:
         try:
             self._choose_hosts()
-            if not self._config.pluginmanager.has_plugin("dsession"):
+            if self._config.pluginmanager.has_plugin("dsession"):
+                turns = os.path.join(
+                    self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="fabcheck-")), "turns"
+                )
+                self._for_workers = {"hosts": self.site._native.file(), "turns": turns}
+            else:
                 self._router = self._cleanup.enter_context(
                     Router(self.site, self._from_controller.get("turns"), self._watch.start)
                 )
@@ -87,15 +93,7 @@ class Session:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
-        node.workerinput["fabcheck"] = {
-            "hosts": self.site._native.file(),
-            "turns": self._turns,
-            "emulated": self._emulated,
-        }
-
-    @cached_property
-    def _turns(self) -> str:
-        return self._cleanup.enter_context(tempfile.NamedTemporaryFile(prefix="fabcheck-turns-")).name
+        node.workerinput["fabcheck"] = {**self._for_workers, "emulated": self._emulated}
 
     def pytest_report_header(self) -> str:
         return f"fabcheck: {' <- '.join(self._names)}{f'; {EMULATED[1]}' if self._emulated else ''}"
