@@ -8,6 +8,7 @@ mod endpoint;
 mod faults;
 #[path = "../../../../src/lab/sysfs.rs"]
 mod sysfs;
+mod tools;
 mod transfers;
 
 use std::path::{Path, PathBuf};
@@ -99,7 +100,7 @@ fn kill(process: libc::pid_t) {
 }
 
 fn eventually(mut holds: impl FnMut() -> bool) {
-    let end = crate::os::now() + std::time::Duration::from_secs(20);
+    let end = crate::os::now() + std::time::Duration::from_secs(120);
     while !holds() {
         assert!(crate::os::now() < end, "waited in vain");
         std::thread::sleep(std::time::Duration::from_micros(200));

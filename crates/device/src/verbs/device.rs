@@ -14,6 +14,7 @@ use std::sync::OnceLock;
 
 const AMAZON: u32 = 0x1d0f;
 const DEFAULT_PKEY: u16 = 0xffff;
+const GID_TYPE_SYSFS_IB: u32 = 0;
 
 #[repr(C)]
 struct Device {
@@ -302,6 +303,23 @@ pub unsafe extern "C" fn ibv_query_gid(
     }
     // SAFETY: the context is open and `gid` is valid.
     unsafe { gid.cast::<model::Gid>().write(model_of(context).gid) };
+    0
+}
+
+/// Private to rdma-core, whose `ibv_devinfo -v` prints no GID without it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ibv_query_gid_type(
+    _: *mut ibv_context,
+    port: u8,
+    index: u32,
+    gid_type: *mut u32,
+) -> c_int {
+    if (port, index) != (1, 0) {
+        set_errno(INVALID);
+        return -1;
+    }
+    // SAFETY: `gid_type` is valid.
+    unsafe { gid_type.write(GID_TYPE_SYSFS_IB) };
     0
 }
 

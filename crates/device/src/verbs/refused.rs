@@ -28,7 +28,7 @@ refuse! { i32 = code(Err(UNSUPPORTED));
     efadv_query_cq efadv_query_qp_wqs ibv_destroy_srq ibv_modify_srq ibv_query_srq ibv_resize_cq
     ibv_attach_mcast ibv_detach_mcast ibv_query_ece ibv_set_ece _ibv_query_gid_ex
     ibv_resolve_eth_l2_from_gid ibv_query_comp_cntr_caps ibv_qp_attach_comp_cntr
-    ibv_query_port_speed
+    ibv_query_port_speed _ibv_query_comp_cntr_caps
 }
 
 refuse! { i32 = -1; ibv_get_async_event ibv_init_ah_from_wc ibv_rereg_mr ibv_get_device_index }
