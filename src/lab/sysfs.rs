@@ -32,7 +32,7 @@ pub struct DeviceModel {
     pub rdma_write: bool,
 }
 
-/// Writes the tree under `root`, with every counter at zero, in place of any earlier one's devices.
+/// Writes the tree under `root`, with no traffic counted, in place of any earlier one's devices.
 ///
 /// Hosts of one lab need different values of `host_index`, from which the GIDs are made.
 pub fn write_tree(root: &Path, host_index: u16, model: &DeviceModel) -> io::Result<()> {
@@ -93,6 +93,8 @@ fn write_device(root: &Path, host: u16, index: u32, model: &DeviceModel) -> io::
     put(&device, "fw_ver", "0.0.0.0")?;
     symlink(format!("../../../{pci_address}"), device.join("device"))?;
     put_counters(&device, DEVICE_COUNTERS)?;
+    // As on a host that has been up for a while. A reset of counters that are all zero would not show.
+    put(&device.join("hw_counters"), "keep_alive_rcvd", "1000000")?;
 
     let port = device.join("ports/1");
     put(&port, "state", "4: ACTIVE")?;

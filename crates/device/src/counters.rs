@@ -57,11 +57,7 @@ impl Counts {
         let _turn = take_turn(dir)?;
         for (owner, name, count) in self.files().filter(|file| file.2 > 0) {
             let path = dir.join(owner).join(name);
-            let before: u64 = fs::read_to_string(&path)?
-                .trim()
-                .parse()
-                .map_err(io::Error::other)?;
-            store(dir, &path, before.wrapping_add(count))?;
+            store(dir, &path, load(&path)?.wrapping_add(count))?;
         }
         Ok(())
     }
@@ -77,6 +73,11 @@ fn take_turn(dir: &Path) -> io::Result<File> {
     Ok(marker)
 }
 
+fn load(path: &Path) -> io::Result<u64> {
+    let text = fs::read_to_string(path)?;
+    text.trim().parse().map_err(io::Error::other)
+}
+
 /// The draft is written outside `hw_counters`, where readers would take it for a counter.
 fn store(dir: &Path, path: &Path, value: u64) -> io::Result<()> {
     let draft = dir.join(".draft");
@@ -87,8 +88,13 @@ fn store(dir: &Path, path: &Path, value: u64) -> io::Result<()> {
 }
 
 /// Zeroes the port's counters, as reloading the driver does.
+///
+/// On hardware `keep_alive_rcvd` climbs all the time, so a reset shows in it even on an idle port.
+/// Here nothing raises it between two resets, so it falls by one and not to zero.
 pub fn reset(dir: &Path) -> io::Result<()> {
     let _turn = take_turn(dir)?;
+    let witness = dir.join(DEVICE).join("keep_alive_rcvd");
+    store(dir, &witness, load(&witness)?.saturating_sub(1))?;
     let zero = Counts::default();
     let paths = zero
         .files()

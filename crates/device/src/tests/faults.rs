@@ -109,6 +109,23 @@ fn a_reset_takes_counters_backwards() {
 }
 
 #[test]
+fn every_reset_shows_even_on_a_port_at_zero() {
+    in_lab("counter-reset=1", || {
+        let path = root().join("class/infiniband/rdmap16s0/hw_counters/keep_alive_rcvd");
+        let witness = || -> u64 {
+            let text = std::fs::read_to_string(&path).unwrap();
+            text.trim().parse().unwrap()
+        };
+        for _ in 0..3 {
+            let before = witness();
+            assert_eq!(counter(&root(), 0, "send_bytes"), 0);
+            assert_eq!(wait(fork(|| send_once(8))), 0);
+            assert!(witness() < before);
+        }
+    });
+}
+
+#[test]
 fn stale_counters_never_move() {
     let body = || {
         send_once(8);
