@@ -96,25 +96,14 @@ pub fn reset(dir: &Path) -> io::Result<()> {
     let witness = dir.join(DEVICE).join("keep_alive_rcvd");
     store(dir, &witness, load(&witness)?.saturating_sub(1))?;
     let zero = Counts::default();
-    let paths = zero
-        .files()
-        .filter(|file| file.0 == PORT)
-        .map(|file| dir.join(PORT).join(file.1));
-    paths
-        .filter(|path| path.exists())
-        .try_for_each(|path| store(dir, &path, 0))
+    let paths = zero.files().filter(|file| file.0 == PORT).map(|file| dir.join(PORT).join(file.1));
+    paths.filter(|path| path.exists()).try_for_each(|path| store(dir, &path, 0))
 }
 
 /// Counts another job's messages on the device for `duration`, or until the tree is removed.
 pub fn foreign_traffic(model: &Model, duration: Duration) {
     let (bytes, end) = (MTU_BYTES.into(), os::now() + duration);
-    let mut counts = Counts {
-        send_wrs: 1,
-        send_bytes: bytes,
-        recv_wrs: 1,
-        recv_bytes: bytes,
-        ..Counts::default()
-    };
+    let mut counts = Counts { send_wrs: 1, send_bytes: bytes, recv_wrs: 1, recv_bytes: bytes, ..Counts::default() };
     counts.transmitted(bytes as usize);
     counts.received(bytes as usize);
     // Twice a lifespan, so that no reader that waits one lifespan sees the counters at rest.

@@ -41,12 +41,7 @@ pub struct Fabric {
 }
 
 fn lock_file(path: &Path) -> io::Result<File> {
-    File::options()
-        .write(true)
-        .create(true)
-        .truncate(false)
-        .mode(0o600)
-        .open(path)
+    File::options().write(true).create(true).truncate(false).mode(0o600).open(path)
 }
 
 fn gid_name(gid: Gid) -> String {
@@ -67,12 +62,7 @@ impl Fabric {
         fs::set_permissions(&socket, Permissions::from_mode(0o600))?;
         listener.set_nonblocking(true)?;
         let epoll = Epoll::new()?;
-        epoll.control(
-            libc::EPOLL_CTL_ADD,
-            listener.as_raw_fd(),
-            libc::EPOLLIN,
-            LISTENER,
-        )?;
+        epoll.control(libc::EPOLL_CTL_ADD, listener.as_raw_fd(), libc::EPOLLIN, LISTENER)?;
         Ok(Self {
             dir,
             _dir_and_slot: [handle, slots],
@@ -87,8 +77,7 @@ impl Fabric {
     }
 
     fn entry(&self, address: Address) -> PathBuf {
-        self.dir
-            .join(format!("{}.{}", gid_name(address.gid), address.qpn))
+        self.dir.join(format!("{}.{}", gid_name(address.gid), address.qpn))
     }
 
     /// Takes the device's lowest free number. A process's own locks never stop it, hence `is_ours`.
@@ -117,23 +106,14 @@ impl Fabric {
     pub fn route(&mut self, address: Address) -> Result<LinkId, Status> {
         let Ok(socket) = fs::read_link(self.entry(address)) else {
             let device_known = self.dir.join(gid_name(address.gid)).exists();
-            return Err(if device_known {
-                Status::BAD_DEST_QPN
-            } else {
-                Status::UNREACHABLE
-            });
+            return Err(if device_known { Status::BAD_DEST_QPN } else { Status::UNREACHABLE });
         };
         if let Some(id) = self.outgoing.get(&socket) {
             return Ok(*id);
         }
         match UnixStream::connect(self.dir.join(&socket)).and_then(|stream| self.adopt(stream)) {
             Ok(id) => Ok(*self.outgoing.entry(socket).or_insert(id)),
-            Err(error)
-                if matches!(
-                    error.kind(),
-                    ErrorKind::ConnectionRefused | ErrorKind::NotFound
-                ) =>
-            {
+            Err(error) if matches!(error.kind(), ErrorKind::ConnectionRefused | ErrorKind::NotFound) => {
                 Err(Status::BAD_DEST_QPN)
             }
             Err(error) => {
@@ -146,17 +126,12 @@ impl Fabric {
     pub fn accept(&mut self) {
         static REPORT: Once = Once::new();
         loop {
-            match self
-                .listener
-                .accept()
-                .and_then(|(stream, _)| self.adopt(stream))
-            {
+            match self.listener.accept().and_then(|(stream, _)| self.adopt(stream)) {
                 Ok(_) => {}
                 Err(error) if error.kind() == ErrorKind::WouldBlock => return,
                 // Out of descriptors, most likely. The peer waits until there is one again.
                 Err(error) => {
-                    return REPORT
-                        .call_once(|| complain(format_args!("cannot accept a peer: {error}")));
+                    return REPORT.call_once(|| complain(format_args!("cannot accept a peer: {error}")));
                 }
             }
         }
@@ -164,10 +139,7 @@ impl Fabric {
 
     fn adopt(&mut self, stream: UnixStream) -> io::Result<LinkId> {
         self.last_link += 1;
-        self.links.insert(
-            self.last_link,
-            Link::new(self.last_link, stream, &self.epoll)?,
-        );
+        self.links.insert(self.last_link, Link::new(self.last_link, stream, &self.epoll)?);
         Ok(self.last_link)
     }
 

@@ -29,14 +29,8 @@ impl Faults {
 
     pub fn parse(text: &str) -> Result<Self, String> {
         let mut faults = Self::default();
-        for item in text
-            .split(',')
-            .map(str::trim)
-            .filter(|item| !item.is_empty())
-        {
-            faults
-                .set(item)
-                .map_err(|want| format!("FABCHECK_DEVICE_FAULTS: {item:?}: expected {want}"))?;
+        for item in text.split(',').map(str::trim).filter(|item| !item.is_empty()) {
+            faults.set(item).map_err(|want| format!("FABCHECK_DEVICE_FAULTS: {item:?}: expected {want}"))?;
         }
         Ok(faults)
     }
@@ -45,13 +39,7 @@ impl Faults {
         let (name, value) = item.split_once('=').ok_or("NAME=VALUE")?;
         let value = value.trim();
         let number = || value.parse::<u64>().map_err(|_| "a whole number");
-        let switch = || {
-            number()
-                .ok()
-                .filter(|n| *n <= 1)
-                .map(|n| n == 1)
-                .ok_or("0 or 1")
-        };
+        let switch = || number().ok().filter(|n| *n <= 1).map(|n| n == 1).ok_or("0 or 1");
         let probability = || {
             let parsed = value.parse().ok().filter(|p| (0.0..=1.0).contains(p));
             parsed.ok_or("a probability from 0 to 1")

@@ -50,11 +50,7 @@ impl Link {
         Ok(Self {
             id,
             stream,
-            inbox: Inbox {
-                buffer: vec![0; INBOX_BYTES],
-                start: 0,
-                end: 0,
-            },
+            inbox: Inbox { buffer: vec![0; INBOX_BYTES], start: 0, end: 0 },
             outbox: Vec::new(),
             sent_bytes: 0,
             awaits_room: false,
@@ -71,8 +67,7 @@ impl Link {
         match self.stream.read(&mut inbox.buffer[inbox.end..]) {
             Ok(0) => return None,
             Ok(bytes) => inbox.end += bytes,
-            Err(error)
-                if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {}
+            Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {}
             Err(_) => return None,
         }
         Some(std::mem::take(inbox))
@@ -107,8 +102,7 @@ impl Link {
         if self.unsent_bytes() > 0 {
             match os::send(fd, &self.outbox[self.sent_bytes..]) {
                 Ok(bytes) => self.sent_bytes += bytes,
-                Err(error)
-                    if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {}
+                Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {}
                 // Replies that the peer sent before it went are still to be read, so the link
                 // lives on until reading finds its end.
                 Err(_) => {

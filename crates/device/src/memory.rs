@@ -67,9 +67,7 @@ impl Regions {
         let start = span.iova.checked_sub(region.iova).ok_or(Denied)?;
         let end = start.checked_add(span.bytes.into()).ok_or(Denied)?;
         let allowed = region.pd == pd && region.access & access == access && end <= region.bytes;
-        allowed
-            .then(|| region.address + start as usize)
-            .ok_or(Denied)
+        allowed.then(|| region.address + start as usize).ok_or(Denied)
     }
 
     pub fn check(&self, pd: Pd, spans: &[Span], access: u32) -> Result<(), Denied> {
@@ -106,39 +104,23 @@ impl Regions {
         (offset, bytes): (u32, u32),
         out: &mut Vec<u8>,
     ) -> Result<(), Denied> {
-        self.walk(
-            rights,
-            spans,
-            (offset as usize, bytes as usize),
-            |address, bytes| {
-                out.reserve(bytes);
-                // SAFETY: the source lies in a registered region, and the room was just reserved.
-                unsafe {
-                    std::ptr::copy(address as *const u8, out.as_mut_ptr().add(out.len()), bytes);
-                    out.set_len(out.len() + bytes);
-                }
-            },
-        )
+        self.walk(rights, spans, (offset as usize, bytes as usize), |address, bytes| {
+            out.reserve(bytes);
+            // SAFETY: the source lies in a registered region, and the room was just reserved.
+            unsafe {
+                std::ptr::copy(address as *const u8, out.as_mut_ptr().add(out.len()), bytes);
+                out.set_len(out.len() + bytes);
+            }
+        })
     }
 
     /// Places `data` at `offset` in `spans`.
-    pub fn scatter(
-        &self,
-        rights: (Pd, u32),
-        spans: &[Span],
-        offset: u32,
-        mut data: &[u8],
-    ) -> Result<(), Denied> {
-        self.walk(
-            rights,
-            spans,
-            (offset as usize, data.len()),
-            |address, bytes| {
-                // SAFETY: the destination lies in a region registered for writing, and `walk` hands
-                // out no more than `data.len()` bytes in all.
-                unsafe { std::ptr::copy(data.as_ptr(), address as *mut u8, bytes) };
-                data = &data[bytes..];
-            },
-        )
+    pub fn scatter(&self, rights: (Pd, u32), spans: &[Span], offset: u32, mut data: &[u8]) -> Result<(), Denied> {
+        self.walk(rights, spans, (offset as usize, data.len()), |address, bytes| {
+            // SAFETY: the destination lies in a region registered for writing, and `walk` hands
+            // out no more than `data.len()` bytes in all.
+            unsafe { std::ptr::copy(data.as_ptr(), address as *mut u8, bytes) };
+            data = &data[bytes..];
+        })
     }
 }

@@ -54,25 +54,14 @@ pub fn discover(root: &Path) -> Result<Vec<Model>, String> {
 fn read_model(dir: PathBuf) -> Result<Model, String> {
     let capability = |name: &str| {
         field(&dir, "emulated", |text| {
-            let value = text
-                .lines()
-                .find_map(|line| line.strip_prefix(name)?.strip_prefix('='))?;
-            ["0", "1"]
-                .iter()
-                .position(|known| *known == value.trim())
-                .map(|bit| bit == 1)
+            let value = text.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix('='))?;
+            ["0", "1"].iter().position(|known| *known == value.trim()).map(|bit| bit == 1)
         })
     };
     let hex = |text: &str| u32::from_str_radix(text.strip_prefix("0x")?, 16).ok();
-    let lifespan_ms = field(&dir, "ports/1/hw_counters/lifespan", |text| {
-        text.parse::<u16>().ok()
-    })?;
+    let lifespan_ms = field(&dir, "ports/1/hw_counters/lifespan", |text| text.parse::<u16>().ok())?;
     Ok(Model {
-        name: dir
-            .file_name()
-            .unwrap_or_default()
-            .to_string_lossy()
-            .into_owned(),
+        name: dir.file_name().unwrap_or_default().to_string_lossy().into_owned(),
         gid: field(&dir, "ports/1/gids/0", |text| text.parse::<Ipv6Addr>().ok())?.octets(),
         pci_device: field(&dir, "device/device", hex)?,
         rdma_read: capability("rdma_read")?,

@@ -10,19 +10,12 @@ use std::ptr;
 use std::time::Duration;
 
 fn checked(result: i32) -> io::Result<i32> {
-    if result < 0 {
-        Err(io::Error::last_os_error())
-    } else {
-        Ok(result)
-    }
+    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
 }
 
 /// `CLOCK_MONOTONIC`, which all processes of a machine share.
 pub fn now() -> Duration {
-    let mut time = libc::timespec {
-        tv_sec: 0,
-        tv_nsec: 0,
-    };
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: `time` is a valid place for the result.
     unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut time) };
     Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
@@ -33,18 +26,11 @@ pub struct Epoll(OwnedFd);
 impl Epoll {
     pub fn new() -> io::Result<Self> {
         // SAFETY: a successful call returns a descriptor that nothing else owns.
-        unsafe {
-            Ok(Self(OwnedFd::from_raw_fd(checked(libc::epoll_create1(
-                libc::EPOLL_CLOEXEC,
-            ))?)))
-        }
+        unsafe { Ok(Self(OwnedFd::from_raw_fd(checked(libc::epoll_create1(libc::EPOLL_CLOEXEC))?))) }
     }
 
     pub fn control(&self, op: i32, fd: RawFd, events: i32, token: u64) -> io::Result<()> {
-        let mut event = libc::epoll_event {
-            events: events as u32,
-            u64: token,
-        };
+        let mut event = libc::epoll_event { events: events as u32, u64: token };
         // SAFETY: `event` outlives the call.
         checked(unsafe { libc::epoll_ctl(self.fd(), op, fd, &mut event) }).map(drop)
     }
@@ -54,10 +40,7 @@ impl Epoll {
         let mut events = [libc::epoll_event { events: 0, u64: 0 }; 32];
         // SAFETY: the kernel writes at most the 32 events that there is room for.
         let count = unsafe { libc::epoll_wait(self.fd(), events.as_mut_ptr(), 32, 0) };
-        events
-            .into_iter()
-            .take(count.max(0) as usize)
-            .map(|event| event.u64)
+        events.into_iter().take(count.max(0) as usize).map(|event| event.u64)
     }
 
     pub fn fd(&self) -> RawFd {
@@ -67,25 +50,13 @@ impl Epoll {
 
 pub fn eventfd(flags: i32) -> io::Result<File> {
     // SAFETY: a successful call returns a descriptor that nothing else owns.
-    unsafe {
-        Ok(File::from_raw_fd(checked(libc::eventfd(
-            0,
-            flags | libc::EFD_CLOEXEC,
-        ))?))
-    }
+    unsafe { Ok(File::from_raw_fd(checked(libc::eventfd(0, flags | libc::EFD_CLOEXEC))?)) }
 }
 
 /// Sleeps until one of `fds` is readable or `timeout` has passed.
 pub fn wait_readable<const N: usize>(fds: [RawFd; N], timeout: Duration) {
-    let mut fds = fds.map(|fd| libc::pollfd {
-        fd,
-        events: libc::POLLIN,
-        revents: 0,
-    });
-    let timeout = libc::timespec {
-        tv_sec: timeout.as_secs() as _,
-        tv_nsec: timeout.subsec_nanos().into(),
-    };
+    let mut fds = fds.map(|fd| libc::pollfd { fd, events: libc::POLLIN, revents: 0 });
+    let timeout = libc::timespec { tv_sec: timeout.as_secs() as _, tv_nsec: timeout.subsec_nanos().into() };
     // SAFETY: `fds` holds N entries, and both outlive the call.
     unsafe { libc::ppoll(fds.as_mut_ptr(), N as _, &timeout, ptr::null()) };
 }
@@ -137,11 +108,7 @@ pub fn replace(new: &Path, old: &Path) -> io::Result<()> {
 ///
 /// Only the ends are tried, because trying a page makes it resident.
 pub fn is_pinnable(address: usize, bytes: usize, writable: bool) -> bool {
-    let advice = if writable {
-        libc::MADV_POPULATE_WRITE
-    } else {
-        libc::MADV_POPULATE_READ
-    };
+    let advice = if writable { libc::MADV_POPULATE_WRITE } else { libc::MADV_POPULATE_READ };
     let Some(end) = address.checked_add(bytes).filter(|end| *end > address) else {
         return false;
     };
@@ -163,9 +130,7 @@ pub fn spawn_quiet(body: impl FnOnce() + Send + 'static) -> io::Result<()> {
         let (mut all, mut before) = (std::mem::zeroed(), std::mem::zeroed());
         libc::sigfillset(&mut all);
         libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
-        let thread = std::thread::Builder::new()
-            .name("fabcheck-device".into())
-            .spawn(body);
+        let thread = std::thread::Builder::new().name("fabcheck-device".into()).spawn(body);
         libc::pthread_sigmask(libc::SIG_SETMASK, &before, ptr::null_mut());
         thread.map(drop)
     }

@@ -51,10 +51,7 @@ static RUNTIME: Mutex<Option<Runtime>> = Mutex::new(None);
 /// Held while counts are on their way to the files, and taken before `RUNTIME`.
 static PUBLISHING: Mutex<()> = Mutex::new(());
 
-type BothLocks = (
-    MutexGuard<'static, ()>,
-    MutexGuard<'static, Option<Runtime>>,
-);
+type BothLocks = (MutexGuard<'static, ()>, MutexGuard<'static, Option<Runtime>>);
 
 thread_local! {
     /// A signal handler that calls `exit` comes back in here with the locks held.
@@ -134,25 +131,14 @@ pub fn close() {
 /// Creates a queue pair. From the first on, the process can be addressed and needs its thread.
 pub fn create_qp(model: &Model, config: QpConfig) -> Result<Address, Errno> {
     let (address, foreign_traffic) = enter(|runtime| {
-        let first = runtime
-            .nic
-            .devices
-            .get(&model.gid)
-            .is_some_and(|device| !device.used);
+        let first = runtime.nic.devices.get(&model.gid).is_some_and(|device| !device.used);
         if runtime.thread.is_none() {
             let bell = os::eventfd(libc::EFD_NONBLOCK)?;
             os::spawn_quiet(serve)?;
-            runtime.thread = Some(ServiceThread {
-                bell,
-                sleeps_until: Duration::ZERO,
-                napping: false,
-            });
+            runtime.thread = Some(ServiceThread { bell, sleeps_until: Duration::ZERO, napping: false });
         }
         let address = runtime.nic.create_qp(model.gid, config)?;
-        Ok((
-            address,
-            Some(runtime.nic.faults.foreign_traffic).filter(|time| first && !time.is_zero()),
-        ))
+        Ok((address, Some(runtime.nic.faults.foreign_traffic).filter(|time| first && !time.is_zero())))
     })?;
     if let Some(duration) = foreign_traffic {
         os::detach(|| counters::foreign_traffic(model, duration));
@@ -165,9 +151,7 @@ pub fn poll(cq: CqId) -> Option<Completion> {
     let mut pause = Pause::None;
     let completion = enter(|runtime| {
         runtime.polled = true;
-        runtime
-            .sole_thread
-            .take_if(|thread| *thread != this_thread());
+        runtime.sole_thread.take_if(|thread| *thread != this_thread());
         let ready = runtime.nic.poll(cq);
         let busy = ready.is_some() || runtime.nic.progress();
         let now = os::now();
@@ -199,19 +183,10 @@ pub fn poll(cq: CqId) -> Option<Completion> {
 impl Runtime {
     fn next_timer(&mut self) -> Option<Duration> {
         let zero = Counts::default();
-        if self.publish_at.is_none()
-            && self
-                .nic
-                .devices
-                .values()
-                .any(|device| device.counts != zero)
-        {
+        if self.publish_at.is_none() && self.nic.devices.values().any(|device| device.counts != zero) {
             self.publish_at = Some(os::now() + self.lifespan);
         }
-        self.publish_at
-            .into_iter()
-            .chain(self.nic.next_timer())
-            .min()
+        self.publish_at.into_iter().chain(self.nic.next_timer()).min()
     }
 
     /// Wakes the thread if it would otherwise sleep through something.
@@ -253,10 +228,7 @@ fn serve() {
         thread.napping = std::mem::take(&mut runtime.polled) && !runtime.nic.any_armed();
         thread.sleeps_until = if thread.napping { now + NAP } else { due };
         let fabric = runtime.nic.fabric.as_ref().filter(|_| !thread.napping);
-        let fds = [
-            thread.bell.as_raw_fd(),
-            fabric.map_or(-1, |fabric| fabric.epoll.fd()),
-        ];
+        let fds = [thread.bell.as_raw_fd(), fabric.map_or(-1, |fabric| fabric.epoll.fd())];
         let timeout = thread.sleeps_until.saturating_sub(now);
         drop(guard);
         os::wait_readable(fds, timeout);
@@ -281,17 +253,10 @@ fn publish(closing: bool) {
     }
     drop(guard);
     for (dir, counts, reset) in batch {
-        match if reset {
-            counters::reset(&dir)
-        } else {
-            counts.publish(&dir)
-        } {
+        match if reset { counters::reset(&dir) } else { counts.publish(&dir) } {
             // A tree that has gone was removed with its lab, and has no reader left to mislead.
             Err(error) if error.kind() != ErrorKind::NotFound => {
-                complain(format_args!(
-                    "cannot update the counters of {}: {error}",
-                    dir.display()
-                ));
+                complain(format_args!("cannot update the counters of {}: {error}", dir.display()));
             }
             _ => {}
         }

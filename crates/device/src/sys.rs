@@ -5,12 +5,7 @@
 
 #![allow(non_camel_case_types)]
 
-#[allow(
-    warnings,
-    unsafe_op_in_unsafe_fn,
-    clippy::all,
-    clippy::undocumented_unsafe_blocks
-)]
+#[allow(warnings, unsafe_op_in_unsafe_fn, clippy::all, clippy::undocumented_unsafe_blocks)]
 mod generated {
     include!(concat!(env!("OUT_DIR"), "/verbs.rs"));
 }

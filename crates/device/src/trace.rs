@@ -24,16 +24,15 @@ impl Trace {
         };
         let records_left = match set("FABCHECK_DEVICE_TRACE_LIMIT") {
             None => DEFAULT_LIMIT,
-            Some(text) => text.to_string_lossy().trim().parse().map_err(|_| {
-                format!("FABCHECK_DEVICE_TRACE_LIMIT: {text:?}: expected a whole number")
-            })?,
+            Some(text) => text
+                .to_string_lossy()
+                .trim()
+                .parse()
+                .map_err(|_| format!("FABCHECK_DEVICE_TRACE_LIMIT: {text:?}: expected a whole number"))?,
         };
         match File::options().append(true).create(true).open(&path) {
             Ok(file) => Ok(Some(Self { file, records_left })),
-            Err(error) => Err(format!(
-                "FABCHECK_DEVICE_TRACE: {}: {error}",
-                path.display()
-            )),
+            Err(error) => Err(format!("FABCHECK_DEVICE_TRACE: {}: {error}", path.display())),
         }
     }
 

@@ -53,10 +53,7 @@ pub struct Header {
     pub reserved: u32,
 }
 
-const _: () = assert!(
-    HEADER_BYTES == 16 + 40 + 32 + 8,
-    "the header must have no padding"
-);
+const _: () = assert!(HEADER_BYTES == 16 + 40 + 32 + 8, "the header must have no padding");
 
 impl Header {
     pub fn to_bytes(self) -> [u8; HEADER_BYTES] {
@@ -70,11 +67,7 @@ impl Header {
     }
 
     pub fn reply(self, status: Status) -> Self {
-        Self {
-            is_reply: 1,
-            status,
-            ..self
-        }
+        Self { is_reply: 1, status, ..self }
     }
 
     pub fn is_last_fragment(&self) -> bool {

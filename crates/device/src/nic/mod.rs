@@ -90,16 +90,8 @@ impl Nic {
     pub fn open(&mut self, mut model: Model) -> Model {
         model.rdma_read &= !self.faults.no_rdma_read;
         model.rdma_write &= !self.faults.no_rdma_write;
-        let device = Device {
-            model,
-            counts: Counts::default(),
-            used: false,
-        };
-        self.devices
-            .entry(device.model.gid)
-            .or_insert(device)
-            .model
-            .clone()
+        let device = Device { model, counts: Counts::default(), used: false };
+        self.devices.entry(device.model.gid).or_insert(device).model.clone()
     }
 
     pub fn count(&mut self, gid: Gid, change: impl FnOnce(&mut Counts)) {
@@ -132,13 +124,7 @@ impl Nic {
         let mut numbers = (self.last_ahn + 1..UNKNOWN_AHN).chain(0..=self.last_ahn);
         let free = numbers.find(|ahn| self.handles.values().all(|handle| handle.ahn != *ahn));
         self.last_ahn = free.ok_or(EXHAUSTED)?;
-        self.handles.insert(
-            (pd, gid),
-            AddressHandle {
-                ahn: self.last_ahn,
-                users: 1,
-            },
-        );
+        self.handles.insert((pd, gid), AddressHandle { ahn: self.last_ahn, users: 1 });
         Ok(self.last_ahn)
     }
 
@@ -152,26 +138,19 @@ impl Nic {
     }
 
     fn ahn(&self, pd: Pd, gid: Gid) -> u16 {
-        self.handles
-            .get(&(pd, gid))
-            .map_or(UNKNOWN_AHN, |handle| handle.ahn)
+        self.handles.get(&(pd, gid)).map_or(UNKNOWN_AHN, |handle| handle.ahn)
     }
 
     pub fn create_qp(&mut self, gid: Gid, config: QpConfig) -> Result<Address, Errno> {
         let fabric = match &mut self.fabric {
             Some(fabric) => fabric,
             none => none.insert(Fabric::join(&self.fabric_dir).inspect_err(|error| {
-                complain(format_args!(
-                    "FABCHECK_DEVICE_FABRIC: {}: {error}",
-                    self.fabric_dir.display()
-                ));
+                complain(format_args!("FABCHECK_DEVICE_FABRIC: {}: {error}", self.fabric_dir.display()));
             })?),
         };
         let address = fabric.claim(gid, |address| self.qps.contains_key(address))?;
         self.qps.insert(address, Qp::new(config));
-        self.devices
-            .entry(gid)
-            .and_modify(|device| device.used = true);
+        self.devices.entry(gid).and_modify(|device| device.used = true);
         Ok(address)
     }
 
@@ -180,11 +159,7 @@ impl Nic {
     }
 
     pub fn destroy_qp(&mut self, address: Address) {
-        self.linger(|nic| {
-            nic.flights
-                .values()
-                .any(|flight| flight.source() == address)
-        });
+        self.linger(|nic| nic.flights.values().any(|flight| flight.source() == address));
         self.flights.retain(|_, flight| flight.source() != address);
         let Some(qp) = self.qps.remove(&address) else {
             return;
@@ -228,13 +203,7 @@ impl Nic {
 
     /// When `progress` next has something to do though no frame arrives.
     pub fn next_timer(&self) -> Option<Duration> {
-        self.held
-            .keys()
-            .next()
-            .map(|key| key.0)
-            .into_iter()
-            .chain(self.next_rnr)
-            .min()
+        self.held.keys().next().map(|key| key.0).into_iter().chain(self.next_rnr).min()
     }
 
     /// Handles what is due and what has arrived, and says whether there was anything.
@@ -263,9 +232,7 @@ impl Nic {
         }
         let Some(mut inbox) = fabric.link(id).and_then(|link| link.receive()) else {
             fabric.disconnect(id);
-            self.qps
-                .values_mut()
-                .for_each(|qp| qp.parked.retain(|parked| parked.link != id));
+            self.qps.values_mut().for_each(|qp| qp.parked.retain(|parked| parked.link != id));
             return self.fail_flights_on(id);
         };
         while let Some((header, payload)) = inbox.next_frame() {

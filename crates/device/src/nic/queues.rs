@@ -92,22 +92,11 @@ impl Cq {
 
 impl Nic {
     pub fn create_cq(&mut self, id: CqId, channel: Option<(Arc<Channel>, usize)>) {
-        self.cqs.insert(
-            id,
-            Cq {
-                entries: VecDeque::new(),
-                channel,
-                armed: false,
-            },
-        );
+        self.cqs.insert(id, Cq { entries: VecDeque::new(), channel, armed: false });
     }
 
     pub fn destroy_cq(&mut self, id: CqId) -> Result<(), Errno> {
-        if self
-            .qps
-            .values()
-            .any(|qp| qp.config.send_cq == id || qp.config.recv_cq == id)
-        {
+        if self.qps.values().any(|qp| qp.config.send_cq == id || qp.config.recv_cq == id) {
             return Err(Errno(libc::EBUSY));
         }
         if let Some((channel, handle)) = self.cqs.remove(&id).and_then(|cq| cq.channel)

@@ -37,17 +37,9 @@ impl Payload {
         }
     }
 
-    fn gather(
-        &self,
-        regions: &Regions,
-        pd: Pd,
-        range: (u32, u32),
-        out: &mut Vec<u8>,
-    ) -> Result<(), Denied> {
+    fn gather(&self, regions: &Regions, pd: Pd, range: (u32, u32), out: &mut Vec<u8>) -> Result<(), Denied> {
         match self {
-            Self::Inline(data) => {
-                out.extend_from_slice(&data[range.0 as usize..][..range.1 as usize])
-            }
+            Self::Inline(data) => out.extend_from_slice(&data[range.0 as usize..][..range.1 as usize]),
             Self::Registered(spans) => regions.gather((pd, 0), spans, range, out)?,
         }
         Ok(())
@@ -113,11 +105,7 @@ impl Nic {
             self.posted += 1;
             let header = Header {
                 flight: self.posted,
-                op: if config.datagram {
-                    Op::DATAGRAM
-                } else {
-                    request.op
-                },
+                op: if config.datagram { Op::DATAGRAM } else { request.op },
                 source,
                 destination: request.destination,
                 qkey: request.qkey,
@@ -135,12 +123,7 @@ impl Nic {
     }
 
     fn admit(&mut self, pd: Pd, header: Header, request: WorkRequest) {
-        let WorkRequest {
-            wr_id,
-            payload,
-            handle_pd,
-            ..
-        } = request;
+        let WorkRequest { wr_id, payload, handle_pd, .. } = request;
         if let Some(trace) = self.trace.take() {
             let mut head = Vec::new();
             if request.op == Op::SEND {
@@ -165,17 +148,7 @@ impl Nic {
         };
         let corrupted = header.total_bytes > spared && self.chance(self.faults.corrupt);
         let corrupt_offset = corrupted.then(|| self.rng.u32(spared..header.total_bytes));
-        self.flights.insert(
-            header.flight,
-            Flight {
-                wr_id,
-                pd,
-                payload,
-                header,
-                link: None,
-                corrupt_offset,
-            },
-        );
+        self.flights.insert(header.flight, Flight { wr_id, pd, payload, header, link: None, corrupt_offset });
         match delay {
             Some(delay) => _ = self.held.insert((os::now() + delay, header.flight), fate),
             None => self.meet(header.flight, fate),
@@ -189,11 +162,7 @@ impl Nic {
     /// Faults are drawn as requests are posted, so that timing has no say in which are hit.
     fn draw_fate(&mut self, header: &Header) -> (Option<Duration>, Fate) {
         if let Some(answered) = self.faults.unresponsive_after.filter(|n| self.posted > *n) {
-            let status = if answered == 0 {
-                Status::UNREACHABLE
-            } else {
-                Status::UNRESPONSIVE
-            };
+            let status = if answered == 0 { Status::UNREACHABLE } else { Status::UNRESPONSIVE };
             return (Some(RESPONSE_TIMEOUT), Fate::Fail(status));
         }
         if header.op == Op::READ && self.chance(self.faults.read_error) {
@@ -204,10 +173,7 @@ impl Nic {
             return (None, Fate::Fail(Status::RNR));
         }
         let late = not_ready || self.chance(self.faults.reorder);
-        (
-            late.then(|| Duration::from_micros(self.rng.u64(200..2000))),
-            Fate::Launch,
-        )
+        (late.then(|| Duration::from_micros(self.rng.u64(200..2000))), Fate::Launch)
     }
 
     pub(super) fn release_held(&mut self) {
@@ -224,9 +190,7 @@ impl Nic {
         };
         let route = match fate {
             Fate::Launch => fabric.route(flight.header.destination),
-            Fate::Fail(Status::UNRESPONSIVE | Status::UNREACHABLE)
-                if flight.header.op == Op::DATAGRAM =>
-            {
+            Fate::Fail(Status::UNRESPONSIVE | Status::UNREACHABLE) if flight.header.op == Op::DATAGRAM => {
                 return self.finish(number, Status::OK);
             }
             Fate::Fail(status) => return self.finish(number, status),
@@ -234,10 +198,7 @@ impl Nic {
         match route {
             Ok(id) => {
                 flight.link = Some(id);
-                fabric
-                    .links
-                    .entry(id)
-                    .and_modify(|link| link.waiting.push_back(number));
+                fabric.links.entry(id).and_modify(|link| link.waiting.push_back(number));
                 self.pump(id);
             }
             // Nothing tells a datagram's sender that it was lost.
@@ -263,11 +224,7 @@ impl Nic {
             let mut header = flight.header;
             header.fragment_bytes = FRAGMENT_BYTES.min(header.total_bytes - header.fragment_offset);
             flight.header.fragment_offset += header.fragment_bytes;
-            let carried = if header.op == Op::READ {
-                0
-            } else {
-                header.fragment_bytes
-            };
+            let carried = if header.op == Op::READ { 0 } else { header.fragment_bytes };
             let range = (header.fragment_offset, carried);
             let fill = |out: &mut _| flight.payload.gather(&self.regions, flight.pd, range, out);
             let Ok(fragment) = link.push(header, fill) else {
@@ -279,9 +236,7 @@ impl Nic {
             if !header.is_last_fragment() {
                 link.waiting.push_front(number);
             }
-            self.count(header.source.gid, |counts| {
-                counts.transmitted(carried as usize)
-            });
+            self.count(header.source.gid, |counts| counts.transmitted(carried as usize));
             if header.op == Op::DATAGRAM {
                 self.finish(number, Status::OK);
             }
@@ -300,15 +255,8 @@ impl Nic {
                     return;
                 };
                 corrupt(payload, header.fragment_offset, flight.corrupt_offset);
-                let (rights, spans) = (
-                    (flight.pd, sys::IBV_ACCESS_LOCAL_WRITE),
-                    flight.payload.spans(),
-                );
-                if self
-                    .regions
-                    .scatter(rights, spans, header.fragment_offset, payload)
-                    .is_err()
-                {
+                let (rights, spans) = ((flight.pd, sys::IBV_ACCESS_LOCAL_WRITE), flight.payload.spans());
+                if self.regions.scatter(rights, spans, header.fragment_offset, payload).is_err() {
                     status = Status::INVALID_LKEY;
                 }
             }
@@ -321,16 +269,9 @@ impl Nic {
 
     /// The peer's process has ended, and its queue pairs with it.
     pub(super) fn fail_flights_on(&mut self, id: LinkId) {
-        let lost = self
-            .flights
-            .values()
-            .filter(|flight| flight.link == Some(id));
+        let lost = self.flights.values().filter(|flight| flight.link == Some(id));
         for header in lost.map(|flight| flight.header).collect::<Vec<_>>() {
-            let status = if header.op == Op::DATAGRAM {
-                Status::OK
-            } else {
-                Status::BAD_DEST_QPN
-            };
+            let status = if header.op == Op::DATAGRAM { Status::OK } else { Status::BAD_DEST_QPN };
             self.finish(header.flight, status);
         }
     }
@@ -344,9 +285,7 @@ impl Nic {
             counts.unresponsive_remote_events += u64::from(status == Status::UNRESPONSIVE);
             let (wrs, total) = match (header.op, status) {
                 (Op::READ, Status::OK) => (&mut counts.rdma_read_wrs, &mut counts.rdma_read_bytes),
-                (Op::WRITE, Status::OK) => {
-                    (&mut counts.rdma_write_wrs, &mut counts.rdma_write_bytes)
-                }
+                (Op::WRITE, Status::OK) => (&mut counts.rdma_write_wrs, &mut counts.rdma_write_bytes),
                 (_, Status::OK) => (&mut counts.send_wrs, &mut counts.send_bytes),
                 (Op::READ, _) => return counts.rdma_read_wr_err += 1,
                 (Op::WRITE, _) => return counts.rdma_write_wr_err += 1,
@@ -356,19 +295,9 @@ impl Nic {
             *total += bytes;
         });
         // libefa reports a read as a send, and the provider has come to rely on that.
-        let opcode = if header.op == Op::WRITE {
-            sys::IBV_WC_RDMA_WRITE
-        } else {
-            sys::IBV_WC_SEND
-        };
+        let opcode = if header.op == Op::WRITE { sys::IBV_WC_RDMA_WRITE } else { sys::IBV_WC_SEND };
         if let Some(qp) = self.qps.get(&header.source) {
-            let completion = Completion {
-                wr_id,
-                status,
-                opcode,
-                qp: header.source,
-                ..Completion::default()
-            };
+            let completion = Completion { wr_id, status, opcode, qp: header.source, ..Completion::default() };
             self.complete(qp.config.send_cq, completion);
         }
     }

@@ -48,9 +48,7 @@ impl Nic {
     }
 
     pub(super) fn on_request(&mut self, link: LinkId, header: Header, payload: &[u8]) {
-        self.count(header.destination.gid, |counts| {
-            counts.received(payload.len())
-        });
+        self.count(header.destination.gid, |counts| counts.received(payload.len()));
         let qp = self.qps.get(&header.destination).filter(|qp| {
             matches!(qp.state, sys::IBV_QPS_RTR | sys::IBV_QPS_RTS)
                 && qp.qkey == header.qkey
@@ -58,9 +56,7 @@ impl Nic {
         });
         let status = match (qp.map(|qp| qp.config), header.op) {
             (None, _) => Some(Status::BAD_DEST_QPN),
-            (Some(config), Op::READ | Op::WRITE)
-                if self.ahn(config.pd, header.source.gid) == UNKNOWN_AHN =>
-            {
+            (Some(config), Op::READ | Op::WRITE) if self.ahn(config.pd, header.source.gid) == UNKNOWN_AHN => {
                 Some(Status::UNKNOWN_PEER)
             }
             (Some(config), Op::READ) => self.serve_read(link, config, header),
@@ -69,9 +65,7 @@ impl Nic {
         };
         match status {
             Some(status) if header.op == Op::DATAGRAM => {
-                self.count(header.destination.gid, |counts| {
-                    counts.rx_drops += u64::from(status != Status::OK)
-                });
+                self.count(header.destination.gid, |counts| counts.rx_drops += u64::from(status != Status::OK));
             }
             Some(status) => self.answer(link, header, status),
             None => {}
@@ -82,17 +76,8 @@ impl Nic {
     fn serve_read(&mut self, link: LinkId, config: QpConfig, header: Header) -> Option<Status> {
         let rights = (config.pd, sys::IBV_ACCESS_REMOTE_READ);
         let range = (header.fragment_offset, header.fragment_bytes);
-        let fill = |out: &mut _| {
-            self.regions
-                .gather(rights, &[remote_span(&header)], range, out)
-        };
-        if self
-            .fabric
-            .as_mut()?
-            .link(link)?
-            .push(header.reply(Status::OK), fill)
-            .is_err()
-        {
+        let fill = |out: &mut _| self.regions.gather(rights, &[remote_span(&header)], range, out);
+        if self.fabric.as_mut()?.link(link)?.push(header.reply(Status::OK), fill).is_err() {
             return Some(Status::REMOTE_BAD_ADDRESS);
         }
         self.count(header.destination.gid, |counts| {
@@ -102,29 +87,12 @@ impl Nic {
         None
     }
 
-    fn serve_write(
-        &mut self,
-        link: LinkId,
-        config: QpConfig,
-        header: Header,
-        data: &[u8],
-    ) -> Option<Status> {
+    fn serve_write(&mut self, link: LinkId, config: QpConfig, header: Header, data: &[u8]) -> Option<Status> {
         let rights = (config.pd, sys::IBV_ACCESS_REMOTE_WRITE);
-        if self
-            .regions
-            .scatter(
-                rights,
-                &[remote_span(&header)],
-                header.fragment_offset,
-                data,
-            )
-            .is_err()
-        {
+        if self.regions.scatter(rights, &[remote_span(&header)], header.fragment_offset, data).is_err() {
             return Some(Status::REMOTE_BAD_ADDRESS);
         }
-        self.count(header.destination.gid, |counts| {
-            counts.rdma_write_recv_bytes += data.len() as u64
-        });
+        self.count(header.destination.gid, |counts| counts.rdma_write_recv_bytes += data.len() as u64);
         if !header.is_last_fragment() {
             None
         } else if header.has_immediate == 0 {
@@ -136,13 +104,7 @@ impl Nic {
         }
     }
 
-    fn consume_receive(
-        &mut self,
-        link: LinkId,
-        config: QpConfig,
-        header: Header,
-        payload: &[u8],
-    ) -> Option<Status> {
+    fn consume_receive(&mut self, link: LinkId, config: QpConfig, header: Header, payload: &[u8]) -> Option<Status> {
         let qp = self.qps.get_mut(&header.destination)?;
         if let Some(receive) = qp.receives.pop_front() {
             return Some(self.deliver(config, Some(receive), header, payload));
@@ -150,26 +112,14 @@ impl Nic {
         if config.datagram || header.rnr_retry == 0 {
             return Some(Status::RNR);
         }
-        let until = (header.rnr_retry != RNR_RETRY_FOREVER)
-            .then(|| os::now() + RNR_TIMER * header.rnr_retry.into());
-        qp.parked.push_back(Parked {
-            link,
-            header,
-            payload: payload.to_vec(),
-            until,
-        });
+        let until = (header.rnr_retry != RNR_RETRY_FOREVER).then(|| os::now() + RNR_TIMER * header.rnr_retry.into());
+        qp.parked.push_back(Parked { link, header, payload: payload.to_vec(), until });
         self.next_rnr = self.next_rnr.into_iter().chain(until).min();
         None
     }
 
     /// Completes a receive, or an unsolicited write, and returns the status for the sender.
-    fn deliver(
-        &mut self,
-        config: QpConfig,
-        receive: Option<Receive>,
-        header: Header,
-        payload: &[u8],
-    ) -> Status {
+    fn deliver(&mut self, config: QpConfig, receive: Option<Receive>, header: Header, payload: &[u8]) -> Status {
         let lead = if config.datagram { GRH_BYTES } else { 0 };
         let bytes = header.total_bytes + lead;
         let rights = (config.pd, sys::IBV_ACCESS_LOCAL_WRITE);
@@ -178,12 +128,7 @@ impl Nic {
             Some(receive) if total_bytes(&receive.spans) < bytes.into() => {
                 (Status::LOCAL_BAD_LENGTH, Status::REMOTE_BAD_LENGTH)
             }
-            Some(receive)
-                if self
-                    .regions
-                    .scatter(rights, &receive.spans, lead, payload)
-                    .is_err() =>
-            {
+            Some(receive) if self.regions.scatter(rights, &receive.spans, lead, payload).is_err() => {
                 (Status::INVALID_LKEY, Status::REMOTE_BAD_STATUS)
             }
             Some(_) => {
@@ -197,11 +142,7 @@ impl Nic {
         let completion = Completion {
             wr_id: receive.as_ref().map_or(0, |receive| receive.wr_id),
             status,
-            opcode: if header.op == Op::WRITE {
-                sys::IBV_WC_RECV_RDMA_WITH_IMM
-            } else {
-                sys::IBV_WC_RECV
-            },
+            opcode: if header.op == Op::WRITE { sys::IBV_WC_RECV_RDMA_WITH_IMM } else { sys::IBV_WC_RECV },
             qp: header.destination,
             source: header.source,
             source_ahn: self.ahn(config.pd, header.source.gid),
@@ -228,37 +169,21 @@ impl Nic {
         let now = os::now();
         let mut expired = Vec::new();
         for qp in self.qps.values_mut() {
-            let (late, waiting): (Vec<_>, _) = qp
-                .parked
-                .drain(..)
-                .partition(|parked| parked.until.is_some_and(|until| until <= now));
+            let (late, waiting): (Vec<_>, _) =
+                qp.parked.drain(..).partition(|parked| parked.until.is_some_and(|until| until <= now));
             qp.parked.extend(waiting);
             expired.extend(late);
         }
-        self.next_rnr = self
-            .qps
-            .values()
-            .flat_map(|qp| &qp.parked)
-            .filter_map(|parked| parked.until)
-            .min();
-        expired
-            .into_iter()
-            .for_each(|parked| self.answer_parked(parked, Status::RNR));
+        self.next_rnr = self.qps.values().flat_map(|qp| &qp.parked).filter_map(|parked| parked.until).min();
+        expired.into_iter().for_each(|parked| self.answer_parked(parked, Status::RNR));
     }
 
     pub(super) fn refuse_parked(&mut self, destroyed: Qp) {
-        destroyed
-            .parked
-            .into_iter()
-            .for_each(|parked| self.answer_parked(parked, Status::BAD_DEST_QPN));
+        destroyed.parked.into_iter().for_each(|parked| self.answer_parked(parked, Status::BAD_DEST_QPN));
     }
 }
 
 /// The whole of a request's range, so that one that ends out of bounds touches nothing.
 fn remote_span(header: &Header) -> Span {
-    Span {
-        key: header.rkey,
-        iova: header.remote_iova,
-        bytes: header.total_bytes,
-    }
+    Span { key: header.rkey, iova: header.remote_iova, bytes: header.total_bytes }
 }

@@ -15,11 +15,7 @@ pub fn send_once(bytes: u32) {
 
 /// Puts the next periodic publication out of reach.
 fn lengthen_lifespan() {
-    fs::write(
-        root().join("class/infiniband/rdmap16s0/ports/1/hw_counters/lifespan"),
-        "60000",
-    )
-    .unwrap();
+    fs::write(root().join("class/infiniband/rdmap16s0/ports/1/hw_counters/lifespan"), "60000").unwrap();
 }
 
 #[test]
@@ -49,8 +45,7 @@ fn counts_lag_and_are_complete_on_close() {
             ("tx_pkts", 5, 23),
             ("rx_pkts", 23, 5),
         ];
-        let found =
-            expected.map(|(name, ..)| (name, counter(&root(), 0, name), counter(&root(), 1, name)));
+        let found = expected.map(|(name, ..)| (name, counter(&root(), 0, name), counter(&root(), 1, name)));
         assert_eq!(found, expected);
     });
 }
@@ -69,10 +64,7 @@ fn processes_add_up_while_a_reader_sees_only_whole_values() {
         assert_eq!(children.map(wait), [0; 8]);
     };
     in_lab_then("", body, |root, _| {
-        assert_eq!(
-            [counter(root, 0, "send_wrs"), counter(root, 1, "recv_bytes")],
-            [41, 401]
-        )
+        assert_eq!([counter(root, 0, "send_wrs"), counter(root, 1, "recv_bytes")], [41, 401])
     });
 }
 
@@ -89,13 +81,7 @@ fn a_killed_process_loses_its_counts_but_not_its_trace() {
     };
     in_lab_then("", body, |root, _| {
         assert_eq!(counter(root, 0, "send_bytes"), 7);
-        assert_eq!(
-            fs::read_to_string(root.join("trace"))
-                .unwrap()
-                .lines()
-                .count(),
-            2
-        );
+        assert_eq!(fs::read_to_string(root.join("trace")).unwrap().lines().count(), 2);
     });
 }
 
@@ -106,18 +92,12 @@ fn the_trace_is_cut_once_at_its_limit() {
     };
     in_lab_then("", body, |root, _| {
         let trace = fs::read_to_string(root.join("trace")).unwrap();
-        let lines: Vec<_> = trace
-            .lines()
-            .map(|line| line.split_once(',').unwrap().1)
-            .collect();
+        let lines: Vec<_> = trace.lines().map(|line| line.split_once(',').unwrap().1).collect();
         let first = concat!(
             r#""op":"send","src_gid":"fe80::ef:a0ff:fe00:0","src_qpn":0,"#,
             r#""dst_gid":"fe80::ef:a0ff:fe01:0","dst_qpn":0,"qkey":7,"bytes":3,"head":"000102"}"#,
         );
-        assert_eq!(
-            (lines.len(), lines[0], lines[3]),
-            (4, first, r#""op":"cut"}"#)
-        );
+        assert_eq!((lines.len(), lines[0], lines[3]), (4, first, r#""op":"cut"}"#));
     });
 }
 
@@ -127,59 +107,15 @@ fn trees_give_each_device_its_own_gid_and_can_be_rewritten() {
     let root = dir.path();
     let mut gids = std::collections::BTreeSet::new();
     for host in [0, 1, u16::MAX] {
-        sysfs::write_tree(
-            root,
-            host,
-            &sysfs::DeviceModel {
-                devices: 32,
-                ..MODEL
-            },
-        )
-        .unwrap();
+        sysfs::write_tree(root, host, &sysfs::DeviceModel { devices: 32, ..MODEL }).unwrap();
         gids.extend(discover(root).unwrap().iter().map(|model| model.gid));
     }
     assert_eq!(gids.len(), 96);
-    assert!(
-        sysfs::write_tree(
-            root,
-            0,
-            &sysfs::DeviceModel {
-                devices: 33,
-                ..MODEL
-            }
-        )
-        .is_err()
-    );
+    assert!(sysfs::write_tree(root, 0, &sysfs::DeviceModel { devices: 33, ..MODEL }).is_err());
 
-    sysfs::write_tree(
-        root,
-        0,
-        &sysfs::DeviceModel {
-            devices: 1,
-            rdma_write: false,
-            ..MODEL
-        },
-    )
-    .unwrap();
-    let [model] = &discover(root).unwrap()[..] else {
-        panic!("expected one device")
-    };
-    assert_eq!(
-        (model.pci_device, model.rdma_read, model.rdma_write),
-        (0xefa2, true, false)
-    );
-    assert!(
-        !model
-            .dir
-            .join("ports/1/hw_counters/rdma_write_wrs")
-            .exists()
-    );
-    assert!(
-        model
-            .dir
-            .join("device/driver")
-            .canonicalize()
-            .unwrap()
-            .ends_with("drivers/efa")
-    );
+    sysfs::write_tree(root, 0, &sysfs::DeviceModel { devices: 1, rdma_write: false, ..MODEL }).unwrap();
+    let [model] = &discover(root).unwrap()[..] else { panic!("expected one device") };
+    assert_eq!((model.pci_device, model.rdma_read, model.rdma_write), (0xefa2, true, false));
+    assert!(!model.dir.join("ports/1/hw_counters/rdma_write_wrs").exists());
+    assert!(model.dir.join("device/driver").canonicalize().unwrap().ends_with("drivers/efa"));
 }

@@ -1,9 +1,6 @@
 //! A queue pair with all that it needs, driven through the C interface alone.
 
-#![allow(
-    clippy::undocumented_unsafe_blocks,
-    reason = "every block is a verb on live objects"
-)]
+#![allow(clippy::undocumented_unsafe_blocks, reason = "every block is a verb on live objects")]
 
 use crate::status::Status;
 use crate::sys::*;
@@ -53,10 +50,7 @@ pub fn open(device: usize) -> *mut ibv_context {
 
 pub fn caps(context: *mut ibv_context) -> u32 {
     let mut attr = efadv_device_attr::default();
-    assert_eq!(
-        unsafe { efadv_query_device(context, &mut attr, size_of_val(&attr) as u32) },
-        0
-    );
+    assert_eq!(unsafe { efadv_query_device(context, &mut attr, size_of_val(&attr) as u32) }, 0);
     attr.device_caps
 }
 
@@ -72,12 +66,9 @@ impl Endpoint {
     /// Its buffer holds a pattern that differs between devices.
     pub fn new(device: usize, options: Options) -> Self {
         let context = open(device);
-        let buffer =
-            Vec::from_iter((0..BUFFER_BYTES).map(|i| (i % 251) as u8 + device as u8)).leak();
+        let buffer = Vec::from_iter((0..BUFFER_BYTES).map(|i| (i % 251) as u8 + device as u8)).leak();
         let access = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE;
-        let rdma_ops = IBV_QP_EX_WITH_RDMA_READ
-            | IBV_QP_EX_WITH_RDMA_WRITE
-            | IBV_QP_EX_WITH_RDMA_WRITE_WITH_IMM;
+        let rdma_ops = IBV_QP_EX_WITH_RDMA_READ | IBV_QP_EX_WITH_RDMA_WRITE | IBV_QP_EX_WITH_RDMA_WRITE_WITH_IMM;
         unsafe {
             let (pd, channel) = (ibv_alloc_pd(context), ibv_create_comp_channel(context));
             let cq = ibv_create_cq(context, 256, null_mut(), channel, 0);
@@ -91,47 +82,28 @@ impl Endpoint {
                     max_recv_sge: 2,
                     max_inline_data: 32,
                 },
-                qp_type: if options.datagram {
-                    IBV_QPT_UD
-                } else {
-                    IBV_QPT_DRIVER
-                },
+                qp_type: if options.datagram { IBV_QPT_UD } else { IBV_QPT_DRIVER },
                 sq_sig_all: 1,
                 comp_mask: IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS,
                 pd,
                 send_ops_flags: (IBV_QP_EX_WITH_SEND | rdma_ops).into(),
                 ..Default::default()
             };
-            let mut efa = efadv_qp_init_attr {
-                flags: options.efa_flags,
-                ..Default::default()
-            };
+            let mut efa = efadv_qp_init_attr { flags: options.efa_flags, ..Default::default() };
             let qp = match options.datagram {
                 true => ibv_create_qp(pd, (&raw mut attr).cast()),
                 false => efadv_create_qp_ex(context, &mut attr, &mut efa, 16),
             };
             for qp_state in [IBV_QPS_INIT, IBV_QPS_RTR, IBV_QPS_RTS] {
                 let rnr_retry = options.rnr_retry.unwrap_or(7);
-                let mut attr = ibv_qp_attr {
-                    qp_state,
-                    qkey: QKEY,
-                    rnr_retry,
-                    ..Default::default()
-                };
+                let mut attr = ibv_qp_attr { qp_state, qkey: QKEY, rnr_retry, ..Default::default() };
                 let mask = IBV_QP_STATE | IBV_QP_QKEY | IBV_QP_RNR_RETRY;
                 assert_eq!(ibv_modify_qp(qp, &mut attr, mask as i32), 0);
             }
             let mr = ibv_reg_mr(pd, buffer.as_mut_ptr().cast(), buffer.len(), access);
             let mut gid = ibv_gid::default();
             assert_eq!(ibv_query_gid(context, 1, 0, &mut gid), 0);
-            Self {
-                context,
-                channel,
-                cq,
-                qp,
-                mr,
-                gid,
-            }
+            Self { context, channel, cq, qp, mr, gid }
         }
     }
 
@@ -150,13 +122,7 @@ impl Endpoint {
     }
 
     pub fn sge(&self, length: u32) -> ibv_sge {
-        unsafe {
-            ibv_sge {
-                addr: (*self.mr).addr as u64,
-                length,
-                lkey: (*self.mr).lkey,
-            }
-        }
+        unsafe { ibv_sge { addr: (*self.mr).addr as u64, length, lkey: (*self.mr).lkey } }
     }
 
     /// Registers the buffer again, and returns the key.
@@ -166,12 +132,7 @@ impl Endpoint {
 
     pub fn receive_into(&self, sges: &mut [ibv_sge]) -> i32 {
         let (sg_list, num_sge) = (sges.as_mut_ptr(), sges.len() as i32);
-        let mut wr = ibv_recv_wr {
-            wr_id: 99,
-            next: null_mut(),
-            sg_list,
-            num_sge,
-        };
+        let mut wr = ibv_recv_wr { wr_id: 99, next: null_mut(), sg_list, num_sge };
         unsafe { (*self.context).ops.post_recv.unwrap()(self.qp, &mut wr, &mut null_mut()) }
     }
 
@@ -213,28 +174,17 @@ impl Endpoint {
     }
 
     pub fn arm(&self) {
-        assert_eq!(
-            unsafe { (*self.context).ops.req_notify_cq.unwrap()(self.cq, 0) },
-            0
-        );
+        assert_eq!(unsafe { (*self.context).ops.req_notify_cq.unwrap()(self.cq, 0) }, 0);
     }
 
     pub fn event(&self) -> *mut ibv_cq {
         let mut cq = null_mut();
-        assert_eq!(
-            unsafe { ibv_get_cq_event(self.channel, &mut cq, &mut null_mut()) },
-            0
-        );
+        assert_eq!(unsafe { ibv_get_cq_event(self.channel, &mut cq, &mut null_mut()) }, 0);
         cq
     }
 
     pub fn close(self) {
-        unsafe {
-            assert_eq!(
-                (ibv_destroy_qp(self.qp), ibv_close_device(self.context)),
-                (0, 0)
-            )
-        }
+        unsafe { assert_eq!((ibv_destroy_qp(self.qp), ibv_close_device(self.context)), (0, 0)) }
     }
 }
 
@@ -252,9 +202,7 @@ impl Request {
             match (self.op, self.immediate) {
                 (Op::READ, _) => (*qp).wr_rdma_read.unwrap()(qp, remote.lkey, remote.addr),
                 (Op::WRITE, None) => (*qp).wr_rdma_write.unwrap()(qp, remote.lkey, remote.addr),
-                (Op::WRITE, Some(data)) => {
-                    (*qp).wr_rdma_write_imm.unwrap()(qp, remote.lkey, remote.addr, data)
-                }
+                (Op::WRITE, Some(data)) => (*qp).wr_rdma_write_imm.unwrap()(qp, remote.lkey, remote.addr, data),
                 _ => (*qp).wr_send.unwrap()(qp),
             }
             match self.inline {

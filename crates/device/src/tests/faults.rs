@@ -27,10 +27,7 @@ fn reorder_changes_the_order_and_loses_nothing() {
 #[test]
 fn rnr_fails_a_send_unless_it_retries_for_ever() {
     in_lab("rnr=1", || {
-        let (a, b) = pair(Options {
-            rnr_retry: Some(3),
-            ..Options::default()
-        });
+        let (a, b) = pair(Options { rnr_retry: Some(3), ..Options::default() });
         b.receive(8);
         assert_eq!(a.request(Op::SEND, &b, 8).run(), Status::RNR);
         assert!(b.poll().is_none());
@@ -44,9 +41,7 @@ fn read_errors_follow_the_seed() {
         let outcomes = || {
             let (a, b) = pair(Options::default());
             assert_eq!(a.request(Op::WRITE, &b, 8).run(), Status::OK);
-            (0..32)
-                .map(|_| a.request(Op::READ, &b, 8).run().0 as u8)
-                .collect::<Vec<_>>()
+            (0..32).map(|_| a.request(Op::READ, &b, 8).run().0 as u8).collect::<Vec<_>>()
         };
         let file = root().join("outcomes");
         assert_eq!(wait(fork(|| std::fs::write(&file, outcomes()).unwrap())), 0);
@@ -59,24 +54,12 @@ fn read_errors_follow_the_seed() {
 #[test]
 fn corrupt_flips_one_byte_and_spares_headers() {
     in_lab("corrupt=1", || {
-        let cases = [
-            (Op::SEND, 256, 0),
-            (Op::SEND, 257, 1),
-            (Op::READ, BUFFER_BYTES, 1),
-            (Op::WRITE, BUFFER_BYTES, 1),
-        ];
+        let cases = [(Op::SEND, 256, 0), (Op::SEND, 257, 1), (Op::READ, BUFFER_BYTES, 1), (Op::WRITE, BUFFER_BYTES, 1)];
         for (op, bytes, flipped) in cases {
             let (a, b) = pair(Options::default());
             b.receive(bytes);
             assert_eq!(a.request(op, &b, bytes).run(), Status::OK);
-            assert_eq!(
-                a.bytes(bytes)
-                    .iter()
-                    .zip(b.bytes(bytes))
-                    .filter(|(x, y)| *x != y)
-                    .count(),
-                flipped
-            );
+            assert_eq!(a.bytes(bytes).iter().zip(b.bytes(bytes)).filter(|(x, y)| *x != y).count(), flipped);
             assert!(op != Op::SEND || a.bytes(256) == b.bytes(256));
         }
     });
@@ -87,14 +70,9 @@ fn a_peer_goes_silent() {
     let body = || {
         let (a, b) = pair(Options::default());
         let write = a.request(Op::WRITE, &b, 8);
-        assert_eq!(
-            [(); 3].map(|()| write.run()),
-            [Status::OK, Status::OK, Status::UNRESPONSIVE]
-        );
+        assert_eq!([(); 3].map(|()| write.run()), [Status::OK, Status::OK, Status::UNRESPONSIVE]);
     };
-    in_lab_then("unresponsive=2", body, |root, _| {
-        assert_eq!(counter(root, 0, "unresponsive_remote_events"), 1)
-    });
+    in_lab_then("unresponsive=2", body, |root, _| assert_eq!(counter(root, 0, "unresponsive_remote_events"), 1));
 }
 
 #[test]
@@ -103,9 +81,7 @@ fn a_reset_takes_counters_backwards() {
         send_once(8);
         eventually(|| counter(&root(), 0, "send_bytes") == 8);
     };
-    in_lab_then("counter-reset=1", body, |root, _| {
-        assert_eq!(counter(root, 0, "send_bytes"), 0)
-    });
+    in_lab_then("counter-reset=1", body, |root, _| assert_eq!(counter(root, 0, "send_bytes"), 0));
 }
 
 #[test]
@@ -130,9 +106,7 @@ fn stale_counters_never_move() {
     let body = || {
         send_once(8);
     };
-    in_lab_then("counter-stale=1", body, |root, _| {
-        assert_eq!(counter(root, 0, "send_bytes"), 0)
-    });
+    in_lab_then("counter-stale=1", body, |root, _| assert_eq!(counter(root, 0, "send_bytes"), 0));
 }
 
 #[test]
@@ -179,23 +153,8 @@ fn a_malformed_fault_fails_the_open() {
 
 #[test]
 fn only_well_formed_faults_parse() {
-    for text in [
-        "rnr",
-        "rnr=",
-        "rnr=1.5",
-        "rnr=NaN",
-        "seed=-1",
-        "counter-stale=2",
-        "x=1",
-        "foreign-traffic=600001",
-    ] {
+    for text in ["rnr", "rnr=", "rnr=1.5", "rnr=NaN", "seed=-1", "counter-stale=2", "x=1", "foreign-traffic=600001"] {
         assert!(Faults::parse(text).unwrap_err().contains(text));
     }
-    assert_eq!(
-        Faults::parse(" rnr = 0.25, "),
-        Ok(Faults {
-            rnr: 0.25,
-            ..Faults::default()
-        })
-    );
+    assert_eq!(Faults::parse(" rnr = 0.25, "), Ok(Faults { rnr: 0.25, ..Faults::default() }));
 }

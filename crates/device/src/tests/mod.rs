@@ -14,27 +14,16 @@ mod transfers;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
-const MODEL: sysfs::DeviceModel = sysfs::DeviceModel {
-    devices: 2,
-    pci_device: 0xefa2,
-    rdma_read: true,
-    rdma_write: true,
-};
+const MODEL: sysfs::DeviceModel =
+    sysfs::DeviceModel { devices: 2, pci_device: 0xefa2, rdma_read: true, rdma_write: true };
 
 fn root() -> PathBuf {
     std::env::var_os("FABCHECK_DEVICE_SYSFS").unwrap().into()
 }
 
 fn counter(root: &Path, device: usize, name: &str) -> u64 {
-    let path = format!(
-        "class/infiniband/rdmap{}s0/ports/1/hw_counters/{name}",
-        16 + device
-    );
-    std::fs::read_to_string(root.join(path))
-        .unwrap()
-        .trim()
-        .parse()
-        .unwrap()
+    let path = format!("class/infiniband/rdmap{}s0/ports/1/hw_counters/{name}", 16 + device);
+    std::fs::read_to_string(root.join(path)).unwrap().trim().parse().unwrap()
 }
 
 fn in_lab(faults: &str, body: fn()) {
@@ -51,11 +40,7 @@ fn in_lab_then(faults: &str, body: fn(), after: fn(&Path, Output)) {
     let root = dir.path().join("long".repeat(62));
     sysfs::write_tree(&root, 0, &MODEL).unwrap();
     let output = Command::new(std::env::current_exe().unwrap())
-        .args([
-            std::thread::current().name().unwrap(),
-            "--exact",
-            "--nocapture",
-        ])
+        .args([std::thread::current().name().unwrap(), "--exact", "--nocapture"])
         .env("FABCHECK_DEVICE_TEST_BODY", "1")
         .env("FABCHECK_DEVICE_SYSFS", &root)
         .env("FABCHECK_DEVICE_FABRIC", root.join("fabric"))
@@ -66,11 +51,7 @@ fn in_lab_then(faults: &str, body: fn(), after: fn(&Path, Output)) {
         .unwrap();
     eprint!("{}", String::from_utf8_lossy(&output.stderr));
     assert!(String::from_utf8_lossy(&output.stdout).contains("running 1 test"));
-    assert!(
-        output.status.success(),
-        "the body ended with {}",
-        output.status
-    );
+    assert!(output.status.success(), "the body ended with {}", output.status);
     after(&root, output);
 }
 

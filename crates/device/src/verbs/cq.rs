@@ -103,14 +103,7 @@ unsafe extern "C" fn start_poll(cq: *mut ibv_cq_ex, _: *mut sys::ibv_poll_cq_att
 
 unsafe extern "C" fn next_poll(cq: *mut ibv_cq_ex) -> c_int {
     // SAFETY: the queue is live, and the caller has its turn.
-    unsafe {
-        show(
-            cq,
-            runtime::with(|nic| Ok(nic.poll((*cq).handle)))
-                .ok()
-                .flatten(),
-        )
-    }
+    unsafe { show(cq, runtime::with(|nic| Ok(nic.poll((*cq).handle))).ok().flatten()) }
 }
 
 unsafe extern "C" fn end_poll(cq: *mut ibv_cq_ex) {
@@ -118,11 +111,7 @@ unsafe extern "C" fn end_poll(cq: *mut ibv_cq_ex) {
     unsafe { (*cq.cast::<Cq>()).turn.release() }
 }
 
-pub(super) unsafe extern "C" fn poll_cq(
-    cq: *mut ibv_cq,
-    room: c_int,
-    out: *mut sys::ibv_wc,
-) -> c_int {
+pub(super) unsafe extern "C" fn poll_cq(cq: *mut ibv_cq, room: c_int, out: *mut sys::ibv_wc) -> c_int {
     for index in 0..room {
         // SAFETY: the queue is live.
         let Some(completion) = runtime::poll(unsafe { (*cq).handle }) else {
@@ -157,16 +146,7 @@ pub(super) unsafe extern "C" fn create_cq_ex(
     attr: *mut sys::ibv_cq_init_attr_ex,
 ) -> *mut ibv_cq_ex {
     // SAFETY: `attr` is valid. Only the fields that every version has are read.
-    unsafe {
-        ibv_create_cq(
-            context,
-            (*attr).cqe as c_int,
-            (*attr).cq_context,
-            (*attr).channel,
-            0,
-        )
-        .cast()
-    }
+    unsafe { ibv_create_cq(context, (*attr).cqe as c_int, (*attr).cq_context, (*attr).channel, 0).cast() }
 }
 
 #[unsafe(no_mangle)]
@@ -215,11 +195,7 @@ pub unsafe extern "C" fn ibv_create_cq(
             read_dlid_path_bits: Some(read_zero),
             ..Default::default()
         },
-        efa: efadv_cq {
-            comp_mask: 0,
-            wc_read_sgid,
-            wc_is_unsolicited,
-        },
+        efa: efadv_cq { comp_mask: 0, wc_read_sgid, wc_is_unsolicited },
         current: Completion::default(),
         turn: Turn::default(),
     });
@@ -242,33 +218,15 @@ pub unsafe extern "C" fn ibv_create_cq(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ibv_destroy_cq(cq: *mut ibv_cq) -> c_int {
     // SAFETY: the queue came from `ibv_create_cq`.
-    unsafe {
-        destroy((*cq).context, cq.cast::<Cq>(), |nic| {
-            nic.destroy_cq((*cq).handle)
-        })
-    }
+    unsafe { destroy((*cq).context, cq.cast::<Cq>(), |nic| nic.destroy_cq((*cq).handle)) }
 }
 
 #[unsafe(no_mangle)]
 pub extern "C" fn ibv_create_comp_channel(context: *mut ibv_context) -> *mut ibv_comp_channel {
-    object(
-        os::eventfd(libc::EFD_SEMAPHORE)
-            .map_err(Errno::from)
-            .map(|signal| {
-                let verbs = ibv_comp_channel {
-                    context,
-                    fd: signal.as_raw_fd(),
-                    refcnt: 0,
-                };
-                Box::new(CompChannel {
-                    verbs,
-                    channel: Arc::new(Channel {
-                        signal,
-                        events: Default::default(),
-                    }),
-                })
-            }),
-    )
+    object(os::eventfd(libc::EFD_SEMAPHORE).map_err(Errno::from).map(|signal| {
+        let verbs = ibv_comp_channel { context, fd: signal.as_raw_fd(), refcnt: 0 };
+        Box::new(CompChannel { verbs, channel: Arc::new(Channel { signal, events: Default::default() }) })
+    }))
 }
 
 #[unsafe(no_mangle)]
@@ -299,12 +257,7 @@ pub unsafe extern "C" fn ibv_get_cq_event(
             return -1;
         }
         // A destroyed queue takes its events with it, and leaves their signals.
-        if let Some(event) = channel
-            .events
-            .lock()
-            .ok()
-            .and_then(|mut events| events.pop_front())
-        {
+        if let Some(event) = channel.events.lock().ok().and_then(|mut events| events.pop_front()) {
             // SAFETY: an event is the address of a live queue, and the results are valid places.
             unsafe {
                 *cq = event as *mut ibv_cq;

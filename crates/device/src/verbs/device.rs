@@ -30,11 +30,7 @@ struct Context {
 
 unsafe fn context_of(context: *mut ibv_context) -> *mut Context {
     // SAFETY: the caller's pointer is to that field of a `Context`.
-    unsafe {
-        context
-            .byte_sub(offset_of!(sys::verbs_context, context))
-            .cast()
-    }
+    unsafe { context.byte_sub(offset_of!(sys::verbs_context, context)).cast() }
 }
 
 pub(super) unsafe fn model_of<'a>(context: *mut ibv_context) -> &'a Model {
@@ -43,11 +39,7 @@ pub(super) unsafe fn model_of<'a>(context: *mut ibv_context) -> &'a Model {
 }
 
 fn c_text<const N: usize>(text: &[u8]) -> [c_char; N] {
-    std::array::from_fn(|i| {
-        text.get(i)
-            .filter(|_| i < N - 1)
-            .map_or(0, |byte| *byte as c_char)
-    })
+    std::array::from_fn(|i| text.get(i).filter(|_| i < N - 1).map_or(0, |byte| *byte as c_char))
 }
 
 fn describe(model: Model) -> Device {
@@ -71,23 +63,16 @@ fn describe(model: Model) -> Device {
 fn devices() -> &'static Result<Vec<Device>, Errno> {
     static DEVICES: OnceLock<Result<Vec<Device>, Errno>> = OnceLock::new();
     DEVICES.get_or_init(|| {
-        let Some(root) = std::env::var_os("FABCHECK_DEVICE_SYSFS").filter(|root| !root.is_empty())
-        else {
+        let Some(root) = std::env::var_os("FABCHECK_DEVICE_SYSFS").filter(|root| !root.is_empty()) else {
             return Ok(Vec::new());
         };
-        let models = model::discover(root.as_ref())
-            .map_err(complain)
-            .or(Err(INVALID))?;
+        let models = model::discover(root.as_ref()).map_err(complain).or(Err(INVALID))?;
         // The provider gives up unless it can read the verbs ABI version under `SYSFS_PATH`, of
         // which it takes only so many bytes.
         let mut root = std::path::PathBuf::from(root);
         if std::env::var_os("SYSFS_PATH").is_none() {
             if root.as_os_str().len() >= sys::IBV_SYSFS_PATH_MAX as usize {
-                root = format!(
-                    "/proc/self/fd/{}",
-                    std::fs::File::open(&root)?.into_raw_fd()
-                )
-                .into();
+                root = format!("/proc/self/fd/{}", std::fs::File::open(&root)?.into_raw_fd()).into();
             }
             // SAFETY: not against a thread that reads the environment at this moment. It happens
             // once, while libfabric initialises, which sets variables of its own in the same way.
@@ -183,10 +168,7 @@ pub unsafe extern "C" fn ibv_close_device(context: *mut ibv_context) -> c_int {
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn ibv_query_device(
-    context: *mut ibv_context,
-    attr: *mut sys::ibv_device_attr,
-) -> c_int {
+pub unsafe extern "C" fn ibv_query_device(context: *mut ibv_context, attr: *mut sys::ibv_device_attr) -> c_int {
     // SAFETY: the context is open and `attr` is valid.
     unsafe {
         let model = model_of(context);
@@ -238,29 +220,14 @@ pub unsafe extern "C" fn efadv_query_device(
         inline_buf_size: model::MAX_INLINE_BYTES as u16,
         inline_buf_size_ex: model::MAX_INLINE_BYTES as u16,
         device_caps,
-        max_rdma_size: if model.rdma_read || model.rdma_write {
-            model::MAX_RDMA_BYTES
-        } else {
-            0
-        },
+        max_rdma_size: if model.rdma_read || model.rdma_write { model::MAX_RDMA_BYTES } else { 0 },
     };
     // SAFETY: `attr` has `inlen` bytes.
-    unsafe {
-        write_sized(
-            attr,
-            inlen,
-            offset_of!(sys::efadv_device_attr, device_caps),
-            value,
-        )
-    }
+    unsafe { write_sized(attr, inlen, offset_of!(sys::efadv_device_attr, device_caps), value) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn ibv_query_port(
-    _: *mut ibv_context,
-    port: u8,
-    attr: *mut sys::ibv_port_attr,
-) -> c_int {
+pub unsafe extern "C" fn ibv_query_port(_: *mut ibv_context, port: u8, attr: *mut sys::ibv_port_attr) -> c_int {
     if port != 1 {
         return code(Err(INVALID));
     }
@@ -280,14 +247,7 @@ pub unsafe extern "C" fn ibv_query_port(
         ..Default::default()
     };
     // SAFETY: this symbol's callers have the oldest form of the structure, which ends here.
-    unsafe {
-        write_sized(
-            attr,
-            offset_of!(sys::ibv_port_attr, port_cap_flags2) as u32,
-            0,
-            value,
-        )
-    }
+    unsafe { write_sized(attr, offset_of!(sys::ibv_port_attr, port_cap_flags2) as u32, 0, value) }
 }
 
 #[unsafe(no_mangle)]
@@ -308,12 +268,7 @@ pub unsafe extern "C" fn ibv_query_gid(
 
 /// Private to rdma-core, whose `ibv_devinfo -v` prints no GID without it.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn ibv_query_gid_type(
-    _: *mut ibv_context,
-    port: u8,
-    index: u32,
-    gid_type: *mut u32,
-) -> c_int {
+pub unsafe extern "C" fn ibv_query_gid_type(_: *mut ibv_context, port: u8, index: u32, gid_type: *mut u32) -> c_int {
     if (port, index) != (1, 0) {
         set_errno(INVALID);
         return -1;
@@ -324,12 +279,7 @@ pub unsafe extern "C" fn ibv_query_gid_type(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn ibv_query_pkey(
-    _: *mut ibv_context,
-    port: u8,
-    index: c_int,
-    pkey: *mut u16,
-) -> c_int {
+pub unsafe extern "C" fn ibv_query_pkey(_: *mut ibv_context, port: u8, index: c_int, pkey: *mut u16) -> c_int {
     if (port, index) != (1, 0) {
         set_errno(INVALID);
         return -1;
@@ -341,11 +291,7 @@ pub unsafe extern "C" fn ibv_query_pkey(
 
 #[unsafe(no_mangle)]
 pub extern "C" fn ibv_get_pkey_index(_: *mut ibv_context, port: u8, pkey: u16) -> c_int {
-    if (port, pkey) == (1, DEFAULT_PKEY) {
-        0
-    } else {
-        -1
-    }
+    if (port, pkey) == (1, DEFAULT_PKEY) { 0 } else { -1 }
 }
 
 #[unsafe(no_mangle)]

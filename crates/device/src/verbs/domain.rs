@@ -64,14 +64,7 @@ pub(super) unsafe fn destroy<T>(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ibv_alloc_pd(context: *mut ibv_context) -> *mut ibv_pd {
     // SAFETY: the context is open.
-    object(unsafe {
-        command(context, |nic| {
-            Ok(Box::new(ibv_pd {
-                context,
-                handle: nic.number(),
-            }))
-        })
-    })
+    object(unsafe { command(context, |nic| Ok(Box::new(ibv_pd { context, handle: nic.number() }))) })
 }
 
 #[unsafe(no_mangle)]
@@ -79,23 +72,12 @@ pub unsafe extern "C" fn ibv_dealloc_pd(pd: *mut ibv_pd) -> c_int {
     // SAFETY: the domain came from `ibv_alloc_pd`.
     unsafe {
         let busy = |nic: &mut Nic| nic.is_in_use((*pd).handle);
-        destroy((*pd).context, pd, |nic| {
-            if busy(nic) {
-                Err(Errno(libc::EBUSY))
-            } else {
-                Ok(())
-            }
-        })
+        destroy((*pd).context, pd, |nic| if busy(nic) { Err(Errno(libc::EBUSY)) } else { Ok(()) })
     }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn ibv_reg_mr(
-    pd: *mut ibv_pd,
-    addr: *mut c_void,
-    length: usize,
-    access: c_uint,
-) -> *mut ibv_mr {
+pub unsafe extern "C" fn ibv_reg_mr(pd: *mut ibv_pd, addr: *mut c_void, length: usize, access: c_uint) -> *mut ibv_mr {
     // SAFETY: the contracts are the same.
     unsafe { ibv_reg_mr_iova2(pd, addr, length, addr as u64, access) }
 }
@@ -121,20 +103,11 @@ pub unsafe extern "C" fn ibv_reg_mr_iova2(
     access: c_uint,
 ) -> *mut ibv_mr {
     // SAFETY: the domain is live, and so its context is open.
-    let (context, domain, model) =
-        unsafe { ((*pd).context, (*pd).handle, model_of((*pd).context)) };
+    let (context, domain, model) = unsafe { ((*pd).context, (*pd).handle, model_of((*pd).context)) };
     let access = access & !OPTIONAL_ACCESS;
     let offered = sys::IBV_ACCESS_LOCAL_WRITE
-        | if model.rdma_read {
-            sys::IBV_ACCESS_REMOTE_READ
-        } else {
-            0
-        }
-        | if model.rdma_write {
-            sys::IBV_ACCESS_REMOTE_WRITE
-        } else {
-            0
-        };
+        | if model.rdma_read { sys::IBV_ACCESS_REMOTE_READ } else { 0 }
+        | if model.rdma_write { sys::IBV_ACCESS_REMOTE_WRITE } else { 0 };
     let writers = access & (sys::IBV_ACCESS_LOCAL_WRITE | sys::IBV_ACCESS_REMOTE_WRITE);
     let key = if length == 0 || writers == sys::IBV_ACCESS_REMOTE_WRITE {
         Err(INVALID)
@@ -143,27 +116,11 @@ pub unsafe extern "C" fn ibv_reg_mr_iova2(
     } else if !os::is_pinnable(addr as usize, length, writers != 0) {
         Err(Errno(libc::EFAULT))
     } else {
-        let region = Region {
-            pd: domain,
-            address: addr as usize,
-            iova,
-            bytes: length as u64,
-            access,
-        };
+        let region = Region { pd: domain, address: addr as usize, iova, bytes: length as u64, access };
         // SAFETY: the range is mapped, and the caller keeps it so while work requests name it.
         unsafe { command(context, |nic| nic.regions.register(region)) }
     };
-    let mr = key.map(|key| {
-        Box::new(ibv_mr {
-            context,
-            pd,
-            addr,
-            length,
-            handle: key,
-            lkey: key,
-            rkey: key,
-        })
-    });
+    let mr = key.map(|key| Box::new(ibv_mr { context, pd, addr, length, handle: key, lkey: key, rkey: key }));
     // SAFETY: the context is open.
     unsafe { created(context, mr, |counts| &mut counts.reg_mr_err) }
 }
@@ -181,42 +138,19 @@ pub unsafe extern "C" fn ibv_dereg_mr(mr: *mut ibv_mr) -> c_int {
 
 /// No interconnect is named: all memory is reached the same way.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn efadv_query_mr(
-    _: *mut ibv_mr,
-    attr: *mut sys::efadv_mr_attr,
-    inlen: u32,
-) -> c_int {
+pub unsafe extern "C" fn efadv_query_mr(_: *mut ibv_mr, attr: *mut sys::efadv_mr_attr, inlen: u32) -> c_int {
     // SAFETY: `attr` has `inlen` bytes.
-    unsafe {
-        write_sized(
-            attr,
-            inlen,
-            size_of::<sys::efadv_mr_attr>(),
-            Default::default(),
-        )
-    }
+    unsafe { write_sized(attr, inlen, size_of::<sys::efadv_mr_attr>(), Default::default()) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn ibv_create_ah(
-    pd: *mut ibv_pd,
-    attr: *mut sys::ibv_ah_attr,
-) -> *mut ibv_ah {
+pub unsafe extern "C" fn ibv_create_ah(pd: *mut ibv_pd, attr: *mut sys::ibv_ah_attr) -> *mut ibv_ah {
     // SAFETY: the domain is live, `attr` is valid, and any bytes are a GID.
     unsafe {
         let (context, gid) = ((*pd).context, (*attr).grh.dgid.raw);
         let ahn = command(context, |nic| nic.create_ah((*pd).handle, gid));
-        let ah = ahn.map(|ahn| {
-            Box::new(Ah {
-                verbs: ibv_ah {
-                    context,
-                    pd,
-                    handle: ahn.into(),
-                },
-                gid,
-                pd: (*pd).handle,
-            })
-        });
+        let ah =
+            ahn.map(|ahn| Box::new(Ah { verbs: ibv_ah { context, pd, handle: ahn.into() }, gid, pd: (*pd).handle }));
         created(context, ah, |counts| &mut counts.create_ah_err)
     }
 }
@@ -234,22 +168,10 @@ pub unsafe extern "C" fn ibv_destroy_ah(ah: *mut ibv_ah) -> c_int {
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn efadv_query_ah(
-    ah: *mut ibv_ah,
-    attr: *mut sys::efadv_ah_attr,
-    inlen: u32,
-) -> c_int {
+pub unsafe extern "C" fn efadv_query_ah(ah: *mut ibv_ah, attr: *mut sys::efadv_ah_attr, inlen: u32) -> c_int {
     // SAFETY: the handle is live, and `attr` has `inlen` bytes.
     unsafe {
-        let value = sys::efadv_ah_attr {
-            ahn: (*ah).handle as u16,
-            ..Default::default()
-        };
-        write_sized(
-            attr,
-            inlen,
-            std::mem::offset_of!(sys::efadv_ah_attr, reserved),
-            value,
-        )
+        let value = sys::efadv_ah_attr { ahn: (*ah).handle as u16, ..Default::default() };
+        write_sized(attr, inlen, std::mem::offset_of!(sys::efadv_ah_attr, reserved), value)
     }
 }

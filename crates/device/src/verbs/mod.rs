@@ -25,16 +25,12 @@ fn set_errno(errno: Errno) {
 
 /// The convention of verbs that create: an object, or null and `errno`.
 fn object<T, C>(result: Result<Box<T>, Errno>) -> *mut C {
-    result
-        .map_err(set_errno)
-        .map_or(std::ptr::null_mut(), |object| Box::into_raw(object).cast())
+    result.map_err(set_errno).map_or(std::ptr::null_mut(), |object| Box::into_raw(object).cast())
 }
 
 /// The convention of most other verbs: zero, or an `errno` value.
 fn code(result: Result<(), Errno>) -> i32 {
-    result
-        .inspect_err(|errno| set_errno(*errno))
-        .map_or_else(|errno| errno.0, |()| 0)
+    result.inspect_err(|errno| set_errno(*errno)).map_or_else(|errno| errno.0, |()| 0)
 }
 
 /// Fills a caller's structure of `inlen` bytes, which may be older or newer than `value`.
@@ -46,8 +42,7 @@ unsafe fn write_sized<T: Copy>(out: *mut T, inlen: u32, least_bytes: usize, valu
     // SAFETY: the caller has `inlen` bytes at `out`.
     unsafe {
         out.cast::<u8>().write_bytes(0, inlen);
-        out.cast::<u8>()
-            .copy_from((&raw const value).cast(), inlen.min(size_of::<T>()));
+        out.cast::<u8>().copy_from((&raw const value).cast(), inlen.min(size_of::<T>()));
     }
     0
 }

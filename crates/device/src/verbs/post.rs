@@ -40,13 +40,7 @@ pub(super) fn extend(qp_base: ibv_qp) -> ibv_qp_ex {
 }
 
 fn spans(sges: &[ibv_sge]) -> Vec<Span> {
-    sges.iter()
-        .map(|sge| Span {
-            key: sge.lkey,
-            iova: sge.addr,
-            bytes: sge.length,
-        })
-        .collect()
+    sges.iter().map(|sge| Span { key: sge.lkey, iova: sge.addr, bytes: sge.length }).collect()
 }
 
 unsafe fn batch<'a>(qp: *mut ibv_qp_ex) -> (&'a mut Batch, Rules) {
@@ -54,12 +48,7 @@ unsafe fn batch<'a>(qp: *mut ibv_qp_ex) -> (&'a mut Batch, Rules) {
     unsafe { (&mut (*qp.cast::<Qp>()).batch, (*qp.cast::<Qp>()).rules) }
 }
 
-unsafe fn begin(
-    qp: *mut ibv_qp_ex,
-    op: Op,
-    (rkey, remote_iova): (u32, u64),
-    immediate: Option<u32>,
-) {
+unsafe fn begin(qp: *mut ibv_qp_ex, op: Op, (rkey, remote_iova): (u32, u64), immediate: Option<u32>) {
     // SAFETY: the queue pair is live, and the caller has its turn.
     let ((batch, rules), wr_id, flags) = unsafe { (batch(qp), (*qp).wr_id, (*qp).wr_flags) };
     let needs = match (op, immediate) {
@@ -90,10 +79,7 @@ unsafe fn begin(
 unsafe fn amend(qp: *mut ibv_qp_ex, change: impl FnOnce(&mut WorkRequest, Rules) -> bool) {
     // SAFETY: the queue pair is live, and the caller has its turn.
     let (batch, rules) = unsafe { batch(qp) };
-    batch.invalid |= !batch
-        .requests
-        .last_mut()
-        .is_some_and(|request| change(request, rules));
+    batch.invalid |= !batch.requests.last_mut().is_some_and(|request| change(request, rules));
 }
 
 macro_rules! steps {
@@ -200,10 +186,7 @@ pub(super) unsafe extern "C" fn post_send(
             if wr.send_flags & sys::IBV_SEND_INLINE == 0 {
                 wr_set_sge_list(qp, sges.len(), sges.as_ptr());
             } else {
-                let piece = |sge: &ibv_sge| sys::ibv_data_buf {
-                    addr: sge.addr as _,
-                    length: sge.length as _,
-                };
+                let piece = |sge: &ibv_sge| sys::ibv_data_buf { addr: sge.addr as _, length: sge.length as _ };
                 let pieces: Vec<_> = sges.iter().map(piece).collect();
                 wr_set_inline_data_list(qp, pieces.len(), pieces.as_ptr());
             }
@@ -229,12 +212,8 @@ pub(super) unsafe extern "C" fn post_recv(
     code(runtime::with(|nic| unsafe {
         while let Some(wr) = next.as_ref() {
             let spans = spans(array(wr.sg_list, wr.num_sge.max(0) as usize));
-            let receive = Receive {
-                wr_id: wr.wr_id,
-                spans,
-            };
-            nic.post_receive((*qp.cast::<Qp>()).address, receive)
-                .inspect_err(|_| *bad = next)?;
+            let receive = Receive { wr_id: wr.wr_id, spans };
+            nic.post_receive((*qp.cast::<Qp>()).address, receive).inspect_err(|_| *bad = next)?;
             next = wr.next;
         }
         Ok(())

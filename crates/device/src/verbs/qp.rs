@@ -8,9 +8,7 @@ use crate::model::{self, Address, Model};
 use crate::nic::QpConfig;
 use crate::runtime;
 use crate::status::{Errno, INVALID, UNSUPPORTED};
-use crate::sys::{
-    self, ibv_context, ibv_pd, ibv_qp, ibv_qp_ex, ibv_qp_init_attr, ibv_qp_init_attr_ex,
-};
+use crate::sys::{self, ibv_context, ibv_pd, ibv_qp, ibv_qp_ex, ibv_qp_init_attr, ibv_qp_init_attr_ex};
 use std::ffi::{c_int, c_void};
 
 const SRD: u32 = 0;
@@ -72,31 +70,17 @@ unsafe fn build(
 ) -> Result<Box<Qp>, Errno> {
     // SAFETY: the domain is live, and each completion queue is null or live.
     let (context, domain, send_cq, recv_cq) = unsafe {
-        (
-            (*pd).context,
-            (*pd).handle,
-            attr.send_cq.as_ref().ok_or(INVALID)?,
-            attr.recv_cq.as_ref().ok_or(INVALID)?,
-        )
+        ((*pd).context, (*pd).handle, attr.send_cq.as_ref().ok_or(INVALID)?, attr.recv_cq.as_ref().ok_or(INVALID)?)
     };
     // SAFETY: a live domain's context is open.
     let model = unsafe { model_of(context) };
     let datagram = efa_flags.is_none();
-    let qp_type = if datagram {
-        sys::IBV_QPT_UD
-    } else {
-        sys::IBV_QPT_DRIVER
-    };
-    let (flags, write_flags) = (
-        efa_flags.unwrap_or(0),
-        sys::EFADV_QP_UNSOLICITED_WRITE_RECV | sys::EFADV_QP_INLINE_WRITE,
-    );
+    let qp_type = if datagram { sys::IBV_QPT_UD } else { sys::IBV_QPT_DRIVER };
+    let (flags, write_flags) =
+        (efa_flags.unwrap_or(0), sys::EFADV_QP_UNSOLICITED_WRITE_RECV | sys::EFADV_QP_INLINE_WRITE);
     let offered_flags = if model.rdma_write { write_flags } else { 0 };
     let send_ops = send_ops.unwrap_or(offered_ops(model, true));
-    if attr.qp_type != qp_type
-        || send_ops & !offered_ops(model, datagram) != 0
-        || flags & !offered_flags != 0
-    {
+    if attr.qp_type != qp_type || send_ops & !offered_ops(model, datagram) != 0 || flags & !offered_flags != 0 {
         return Err(UNSUPPORTED);
     }
     attr.cap = granted(attr.cap)?;
@@ -124,10 +108,7 @@ unsafe fn build(
     };
     Ok(Box::new(Qp {
         verbs: post::extend(base),
-        efa: sys::efadv_qp {
-            comp_mask: 0,
-            wr_set_processing_hints: ignore_hints,
-        },
+        efa: sys::efadv_qp { comp_mask: 0, wr_set_processing_hints: ignore_hints },
         address,
         rules: Rules {
             cap: attr.cap,
@@ -147,13 +128,7 @@ unsafe fn create(
     efa_flags: Option<u16>,
 ) -> *mut ibv_qp {
     // SAFETY: the domain is live and `attr` is valid.
-    unsafe {
-        created(
-            (*pd).context,
-            build(pd, &mut *attr, send_ops, efa_flags),
-            |counts| &mut counts.create_qp_err,
-        )
-    }
+    unsafe { created((*pd).context, build(pd, &mut *attr, send_ops, efa_flags), |counts| &mut counts.create_qp_err) }
 }
 
 unsafe fn create_extended(attr: *mut ibv_qp_init_attr_ex, efa_flags: Option<u16>) -> *mut ibv_qp {
@@ -169,18 +144,12 @@ unsafe fn create_extended(attr: *mut ibv_qp_init_attr_ex, efa_flags: Option<u16>
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn ibv_create_qp(
-    pd: *mut ibv_pd,
-    attr: *mut ibv_qp_init_attr,
-) -> *mut ibv_qp {
+pub unsafe extern "C" fn ibv_create_qp(pd: *mut ibv_pd, attr: *mut ibv_qp_init_attr) -> *mut ibv_qp {
     // SAFETY: the contracts are the same.
     unsafe { create(pd, attr, None, None) }
 }
 
-pub(super) unsafe extern "C" fn create_qp_ex(
-    _: *mut ibv_context,
-    attr: *mut ibv_qp_init_attr_ex,
-) -> *mut ibv_qp {
+pub(super) unsafe extern "C" fn create_qp_ex(_: *mut ibv_context, attr: *mut ibv_qp_init_attr_ex) -> *mut ibv_qp {
     // SAFETY: the contracts are the same.
     unsafe { create_extended(attr, None) }
 }
@@ -229,20 +198,12 @@ pub unsafe extern "C" fn efadv_qp_from_ibv_qp_ex(qp: *mut ibv_qp_ex) -> *mut sys
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn efadv_get_max_sq_depth(
-    _: *mut ibv_context,
-    _attr: *mut c_void,
-    _inlen: u32,
-) -> c_int {
+pub extern "C" fn efadv_get_max_sq_depth(_: *mut ibv_context, _attr: *mut c_void, _inlen: u32) -> c_int {
     model::MAX_SEND_WRS as c_int
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn efadv_get_max_rq_depth(
-    _: *mut ibv_context,
-    _attr: *mut c_void,
-    _inlen: u32,
-) -> c_int {
+pub extern "C" fn efadv_get_max_rq_depth(_: *mut ibv_context, _attr: *mut c_void, _inlen: u32) -> c_int {
     model::MAX_RECV_WRS as c_int
 }
 
@@ -253,22 +214,14 @@ pub extern "C" fn ibv_query_qp_data_in_order(_: *mut ibv_qp, _op: u32, _flags: u
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn ibv_modify_qp(
-    qp: *mut ibv_qp,
-    attr: *mut sys::ibv_qp_attr,
-    mask: c_int,
-) -> c_int {
+pub unsafe extern "C" fn ibv_modify_qp(qp: *mut ibv_qp, attr: *mut sys::ibv_qp_attr, mask: c_int) -> c_int {
     use sys::{IBV_QPS_ERR, IBV_QPS_INIT, IBV_QPS_RESET, IBV_QPS_RTR, IBV_QPS_RTS};
     let given = |field: u32| mask as u32 & field != 0;
     // SAFETY: the queue pair is live and `attr` is valid.
     code(unsafe {
         command((*qp).context, |nic| {
             let state = nic.qp((*qp.cast::<Qp>()).address)?;
-            let next = if given(sys::IBV_QP_STATE) {
-                (*attr).qp_state
-            } else {
-                state.state
-            };
+            let next = if given(sys::IBV_QP_STATE) { (*attr).qp_state } else { state.state };
             let allowed = matches!(
                 (state.state, next),
                 (_, IBV_QPS_RESET | IBV_QPS_ERR)
@@ -312,24 +265,9 @@ pub unsafe extern "C" fn ibv_query_qp(
                 port_num: 1,
                 ..Default::default()
             });
-            let ibv_qp {
-                qp_context,
-                send_cq,
-                recv_cq,
-                srq,
-                qp_type,
-                ..
-            } = *qp;
+            let ibv_qp { qp_context, send_cq, recv_cq, srq, qp_type, .. } = *qp;
             let (cap, sq_sig_all) = (rules.cap, rules.signals_all.into());
-            init.write(ibv_qp_init_attr {
-                qp_context,
-                send_cq,
-                recv_cq,
-                srq,
-                cap,
-                qp_type,
-                sq_sig_all,
-            });
+            init.write(ibv_qp_init_attr { qp_context, send_cq, recv_cq, srq, cap, qp_type, sq_sig_all });
             Ok(())
         })
     })
