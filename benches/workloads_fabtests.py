@@ -35,6 +35,8 @@ def cases(measure: str, provider: str, size: int, iterations: int, programs: dic
     if measure == "bandwidth":
         workload |= {"window": WINDOW, "warmup": WINDOW}
         command += ["-W", str(WINDOW), "-w", str(WINDOW)]
+        # On one host both sides would take fabtests' default port, of which shm makes a name.
+        command += ["-E", "-B", "${role}${port}" if provider == "shm" else "0"]
     else:
         workload |= {"warmup": 0}
         command += ["-e", "rdm", "-m", "tagged"]

@@ -20,6 +20,7 @@ def main() -> int:
     parser.add_argument("--iterations", type=int, default=2000, help="round trips in a run")
     parser.add_argument("--equal", type=int, default=20, help="gates of a build with itself")
     parser.add_argument("--slowed", type=int, default=5, help="gates with the slowdown")
+    parser.add_argument("--rounds", help="in place of the gate's default")
     args = parser.parse_args()
     workload = {"kind": "latency", "size": 64, "iterations": args.iterations, "warmup": 200}
     suite = [{"name": "latency", "provider": args.provider, "workload": workload}]
@@ -29,7 +30,8 @@ def main() -> int:
     ratios: dict[int, list[float]] = {slowdown: [] for slowdown in slowdowns}
     for slowdown in random.sample(slowdowns, len(slowdowns)):
         fault = ["--new-env", f"FABCHECK_SLOWDOWN={slowdown}"] if slowdown else []
-        [case] = common.run(args.fabcheck, ["bench", "gate", *fault], suite, statuses=(0, 1, 3))
+        rounds = ["--rounds", args.rounds] if args.rounds else []
+        [case] = common.run(args.fabcheck, ["bench", "gate", *fault, *rounds], suite, statuses=(0, 1, 3))
         if "ratio" not in case["results"][0]:
             sys.exit(case["reason"])
         answers[slowdown][ANSWERS[case["verdict"]]] += 1

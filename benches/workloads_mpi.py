@@ -16,9 +16,12 @@ def main() -> None:
     parser.add_argument("--provider", default="shm")
     parser.add_argument("--pairs", type=int, default=1)
     parser.add_argument("--seconds", type=float, default=120, help="start no round after this")
+    parser.add_argument("--iterations", type=int, help="for an MPI program with other counts than OSU's")
     parser.add_argument("command", nargs="+", help="such as: mpiexec -n 2 osu_multi_lat")
     args = parser.parse_args()
     workload = {"kind": "multi-lat", "pairs": args.pairs, "verify": False}
+    if args.iterations:
+        workload |= {"iterations": args.iterations, "warmup": args.iterations // 100}
     suite = [
         {"name": "ours", "timeout": "30m", "provider": args.provider, "workload": workload},
         {"name": "theirs", "timeout": "30m", "client_command": args.command},
