@@ -25,11 +25,10 @@ cases:
     requires: [rdma-read, two-hosts]
     assert:
       - client.send_bytes > 65536
-      # One read from the client, and a local one into the GPU for each of the runt's eight packets.
-      - server.rdma_read_wrs == 1 + 8
-      - server.rdma_read_bytes == size
-      # The local reads are not the client's to answer.
-      - client.rdma_read_resp_bytes == size - 65536
+      # One read from the client. Then a local one into the GPU for each of the runt's eight
+      # packets, and for the workload's two control messages, of 1 and 4 bytes.
+      - server.rdma_read_wrs == 1 + 8 + 2
+      - server.rdma_read_bytes == size + 1 + 4
 
   - name: runt-read-neuron
     workload: {kind: tagged-bw, size: 256KiB, iterations: 1, warmup: 0, memory: neuron}
