@@ -2,6 +2,8 @@
 
 import os
 import signal
+import subprocess
+import sys
 import threading
 import time
 
@@ -92,3 +94,16 @@ def test_the_command_has_the_engines_exit_statuses(command, hosts_file, tmp_path
     assert command(*run, "absent.yaml", cwd=tmp_path).returncode == 2
     skipped = command(*run, "suites/efa-runt-device.yaml", cwd=tmp_path)
     assert (skipped.returncode, skipped.stdout.count("without device-memory")) == (4, 3)
+
+
+def test_ctrl_c_ends_the_command_with_130(hosts_file, tmp_path, is_running):
+    length = f"201.{os.getpid()}"
+    (tmp_path / "suite.yaml").write_text(f"cases: [{{name: slow, client_command: [sleep, '{length}']}}]")
+    argv = [sys.executable, "-m", "fabcheck", "run", "suite.yaml", "--hosts", hosts_file]
+    with subprocess.Popen(argv, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as run:
+        while not is_running(length):
+            assert run.poll() is None
+            time.sleep(0.02)
+        run.send_signal(signal.SIGINT)
+        assert "Traceback" not in run.communicate(timeout=60)[1]
+    assert (run.returncode, is_running(length)) == (130, False)

@@ -1,5 +1,6 @@
 """`fabcheck fabtests` and the plugin, beside a suite's own conftest.py and common.py."""
 
+import os
 import re
 import signal
 import subprocess
@@ -68,3 +69,15 @@ def test_ctrl_c_leaves_nothing_running(words, suite, is_running):
         run.send_signal(signal.SIGINT)
         assert run.wait(60) == pytest.ExitCode.INTERRUPTED
     assert not is_running(f"{suite}/bin/fi_meet")
+
+
+def test_the_engines_own_command_hands_over_or_names_the_cure():
+    script = "import sys, fabcheck._native as n; sys.exit(n.main(['fabcheck', 'fabtests', '--help']))"
+
+    def run(path):
+        env = {**os.environ, "PATH": path}
+        return subprocess.run([sys.executable, "-c", script], env=env, capture_output=True, text=True, check=False)
+
+    assert "--nworkers" in run(os.path.dirname(sys.executable)).stdout
+    without = run("/no/such/folder")
+    assert (without.returncode, "pip install" in without.stderr) == (2, True)

@@ -185,3 +185,20 @@ def test_a_bad_site_ends_the_run_at_once(pytester, words, status, cause):
     pytester.makefile(".yaml", closed="hosts: {a: {transport: local, sysfs: /no/such/root}}")
     ran = pytester.runpytest_subprocess(*words)
     assert (ran.ret, cause in ran.stdout.str() + ran.stderr.str()) == (status, True)
+
+
+def test_hosts_are_reached_by_their_ids_without_a_hosts_file(pytester, hosts_file):
+    """pytester makes its folder the home folder."""
+    shutil.copy(hosts_file.with_name("ssh_config"), pytester.mkdir(".ssh") / "config")
+    (pytester.path / "excluded").write_text("# saved on Windows\r\n^false\r\n", "utf-16")
+    pytester.makepyfile("""
+        import pytest
+        from common import UnitTest
+
+        @pytest.mark.parametrize("command", ["true", "false", "sh -c 'exit 61'", "sh -c 'exit 1'"])
+        def test_unit(cmdline_args, command):
+            UnitTest(cmdline_args, command).run()
+    """)
+    ids = ["--server-id=127.0.0.2", "--client-id=127.0.0.3"]
+    ran = pytester.runpytest_subprocess("--fabcheck", *ids, "--provider=tcp", "--exclusion-file=excluded")
+    ran.assert_outcomes(passed=1, skipped=2, failed=1)

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import codecs
 import re
 from pathlib import Path
 from typing import Any
 
 import pytest
+
+from .. import InputError
 
 _OPTIONS: dict[str, dict[str, Any]] = {
     "provider": {"default": "efa", "help": "the libfabric provider (default: efa)"},
@@ -46,9 +49,7 @@ class CmdlineArgs:
         self.additional_client_arguments: str | None = option.additional_client_arguments
         self.additional_server_environments: str | None = None
         self.additional_client_environments: str | None = None
-        lines = Path(option.exclusion_file).read_text("utf-8-sig").splitlines() if option.exclusion_file else []
-        patterns = [line.strip() for line in lines] + (option.exclusion_list or "").split(",")
-        self._exclusions = [re.compile(pattern) for pattern in patterns if pattern and not pattern.startswith("#")]
+        self._exclusions = _exclusions(option.exclusion_file, option.exclusion_list)
 
     def append_environ(self, environ: str) -> None:
         self.environments = _joined(self.environments, environ)
@@ -62,6 +63,24 @@ class CmdlineArgs:
     def is_test_excluded(self, test_base_command: str, test_is_negative: bool = False) -> bool:
         negative = test_is_negative and self.exclude_negative_tests
         return negative or any(pattern.search(test_base_command) for pattern in self._exclusions)
+
+
+def _exclusions(file: str | None, listed: str | None) -> list[re.Pattern[str]]:
+    written = [("--exclusion-list", pattern) for pattern in (listed or "").split(",")]
+    if file:
+        try:
+            data = Path(file).read_bytes()
+            text = data.decode("utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
+        except (OSError, UnicodeError) as error:
+            raise InputError(f"{file}: {error}") from None
+        written += [(f"{file}:{number}", line.strip()) for number, line in enumerate(text.splitlines(), 1)]
+    patterns = []
+    for place, pattern in written:
+        try:
+            patterns += [re.compile(pattern)] if pattern and not pattern.startswith("#") else []
+        except re.error as error:
+            raise InputError(f"{place}: `{pattern}` is not a regular expression: {error}") from None
+    return patterns
 
 
 def _joined(old: str | None, new: str) -> str:
