@@ -2,6 +2,7 @@
 
 mod names;
 mod program;
+mod provider;
 mod select;
 mod shipped;
 #[cfg(test)]
@@ -155,7 +156,7 @@ impl Case {
 
     fn build(Variant { line, spec, values }: Variant, suite: &Path, overrides: &Overrides) -> Result<Self, InputError> {
         let program = Program::new(&spec, &values)?;
-        let provider = program.provider(spec.provider.as_deref())?;
+        let provider = program.provider(spec.provider.as_deref())?.as_deref().map(provider::checked).transpose()?;
         if spec.min_libfabric.is_some() && provider.is_none() {
             return Err(InputError::new("`min_libfabric` needs a `provider`"));
         }
@@ -234,7 +235,7 @@ impl Case {
         })
     }
 
-    /// The counters that the verdict depends on. A case with any holds its hosts exclusively.
+    /// The counters that the verdict depends on.
     pub fn counters(&self) -> BTreeSet<(Side, &str)> {
         let names = self.assertions.iter().flat_map(|assertion| assertion.value.names());
         let counter =
@@ -254,6 +255,11 @@ impl Case {
         let without_device = core.is_some_and(|core| WITHOUT_DEVICE.contains(&core))
             || workload.is_some_and(|workload| workload.backend == Some(Backend::Tcp));
         !without_device || self.requires.contains(&Capability::Cuda) || self.requires.contains(&Capability::Neuron)
+    }
+
+    /// Whether it holds its hosts exclusively: it counts their traffic, or measures speed.
+    pub fn runs_alone(&self) -> bool {
+        self.timed || !self.counters().is_empty()
     }
 
     /// What it puts on an EFA fabric, if that is known well enough to name the protocol.

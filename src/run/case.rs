@@ -133,7 +133,7 @@ impl Attempt<'_> {
         }
 
         let named = case.counters();
-        let exclusive = !named.is_empty() || case.timed;
+        let exclusive = case.runs_alone();
         let lock = |on_wait: OnWait<'_>| host::lock(&[hosts.server, hosts.client], exclusive, cancel, on_wait);
         let _held = on_wait.map(lock).transpose()?;
         let one_host = hosts.server.facts.identity == hosts.client.facts.identity;

@@ -14,7 +14,7 @@ impl<'a> Queue<'a> {
     /// With `parallel`, the cases that must run alone come last, since each one empties its pair.
     pub fn new(cases: &'a [Case], parallel: bool) -> Self {
         let mut cases: Vec<_> = cases.iter().collect();
-        cases.sort_by_cached_key(|case| parallel && !case.counters().is_empty());
+        cases.sort_by_cached_key(|case| parallel && case.runs_alone());
         let mut lines = Lines::new();
         cases
             .iter()
