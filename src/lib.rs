@@ -11,6 +11,7 @@ pub mod cli;
 pub mod compare;
 pub mod config;
 pub mod counters;
+mod digest;
 pub mod doctor;
 pub mod error;
 pub mod expr;

@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-use sha2::{Digest, Sha256};
+use crate::digest::digest;
 
 #[derive(Clone)]
 pub struct Payload {
@@ -26,7 +26,7 @@ impl Payload {
     pub fn supplied_in(&self, dir: &Path) -> Result<Self, String> {
         let path = dir.join(self.file);
         let bytes = fs::read(&path).map_err(|e| format!("cannot read {}: {e}", path.display()))?;
-        let hash: String = Sha256::digest(&bytes).iter().map(|byte| format!("{byte:02x}")).collect();
+        let hash = digest(&bytes, 32);
         Ok(Self { file: self.file, hash: hash.into(), bytes: bytes.into() })
     }
 

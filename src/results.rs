@@ -10,7 +10,7 @@ use serde_json::Number;
 /// The figures of one message size, by column.
 pub type Row = IndexMap<String, Number>;
 
-const MAX_ROWS: usize = 10_000;
+pub const MAX_ROWS: usize = 10_000;
 
 pub fn parse(stdout: &str) -> Vec<Row> {
     let mut header: Vec<&str> = Vec::new();
@@ -54,10 +54,13 @@ fn osu_rows(stdout: &str) -> Vec<Row> {
         }
         let mut words = line.split_whitespace();
         let mut row = Row::from([("bytes".to_owned(), words.next()?.parse::<u64>().ok()?.into())]);
-        for column in &columns {
-            row.insert(column.clone(), Number::from_f64(words.next()?.parse().ok()?)?);
-        }
-        (row.len() > 1).then_some(row)
+        // A cell that is no number, such as `nan`, is left out. Its row stays, to be seen lacking it.
+        let cells: Vec<_> = columns.iter().zip(words).map(|(column, word)| (column, word.parse::<f64>())).collect();
+        let is_row = cells.len() == columns.len() && cells.iter().any(|(_, cell)| cell.is_ok());
+        row.extend(
+            cells.into_iter().filter_map(|(column, cell)| Some((column.clone(), Number::from_f64(cell.ok()?)?))),
+        );
+        is_row.then_some(row)
     };
     stdout.lines().filter_map(row).take(MAX_ROWS).collect()
 }
@@ -82,9 +85,10 @@ fn osu_columns(headings: &str) -> Vec<String> {
 fn json_row(line: &str) -> Option<Row> {
     #[derive(serde::Deserialize)]
     struct Line {
-        result: Row,
+        result: IndexMap<String, serde_json::Value>,
     }
-    Some(serde_json::from_str::<Line>(line).ok()?.result)
+    let cells = serde_json::from_str::<Line>(line).ok()?.result.into_iter();
+    Some(cells.filter_map(|(column, cell)| Some((column, cell.as_number()?.clone()))).collect())
 }
 
 /// `- { xfer_size: 64, iterations: 1000, ... }`, which fabtests prints under `-m`.

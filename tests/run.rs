@@ -226,3 +226,68 @@ fn a_standing_lab_serves_fabcheck_and_ssh_until_it_is_taken_down() {
     sandbox.assert_nothing_left();
     assert!(sandbox.path("lab/mine/run.json").exists() && !sandbox.path("lab/hosts.yaml").exists());
 }
+
+#[test]
+fn a_pair_that_lacks_something_does_not_take_cases_from_one_that_has_it() {
+    let sandbox = Sandbox::new();
+    local_host(&sandbox, 12);
+    sandbox.write("bare/.keep", "");
+    let hosts = "defaults: {transport: local}\nhosts: {bare: {sysfs: bare}, fit: {sysfs: sys}}
+pairs: [{server: bare, client: bare}, {server: fit, client: fit}]";
+    sandbox.write("hosts.yaml", hosts);
+    sandbox.write(
+        "s.yaml",
+        case("matrix: {repeat: [1, 2, 3, 4]}\nclient_command: ['true']\nassert: [client.send_wrs == 1]"),
+    );
+    sandbox.run(&["run", "s.yaml"]).expect(1, &["0 passed, 4 failed in"]);
+}
+
+#[test]
+fn nothing_but_a_pass_undoes_a_failure() {
+    let sandbox = Sandbox::new();
+    local_host(&sandbox, 12);
+    sandbox
+        .write("s.yaml", case("client_command: [sh, -c, 'test -e tried && exit 61; touch tried; exit 1']\nretries: 1"));
+    sandbox.run(&["run", "s.yaml"]).expect(1, &["it did not pass, and then was skipped"]);
+
+    // Nor does a second run that is killed.
+    sandbox.write("s.yaml", case("client_command: [sh, step]"));
+    sandbox.write("step", "exit 1");
+    sandbox.run(&["run", "s.yaml", "--out", "out"]).expect(1, &[]);
+    sandbox.write("step", "touch begun; sleep 600");
+    let mut rerun = sandbox.command(&["run", "s.yaml", "--rerun-failed", "out"]).stderr(Stdio::null()).spawn().unwrap();
+    wait_until("it runs again", || sandbox.path("begun").exists());
+    rerun.kill().unwrap();
+    rerun.wait().unwrap();
+    sandbox.write("step", "true");
+    sandbox.run(&["run", "s.yaml", "--resume", "out"]).expect(0, &["1 passed (1 flaky)"]);
+}
+
+#[test]
+fn an_earlier_green_does_not_stand_for_another_run() {
+    let sandbox = Sandbox::new();
+    local_host(&sandbox, 12);
+    sandbox.write("s.yaml", case("client_command: ['true']"));
+    let flags = ["run", "s.yaml", "--out", "out", "--junit", "junit.xml"];
+    sandbox.run(&flags).expect(0, &[]);
+    sandbox.write("hosts.yaml", sandbox.read("hosts.yaml").replace("env: {", "env: {FI_NEW: 1, "));
+    sandbox.run(&["run", "s.yaml", "--resume", "out"]).expect(2, &["another `env`"]);
+    sandbox.run(&["list", "s.yaml", "-k", "c", "-k", "typo"]).expect(2, &["`-k typo` selects no case"]);
+    sandbox.write("s.yaml", "cases: [");
+    sandbox.run(&flags).expect(2, &[]);
+    assert!(sandbox.read("junit.xml").is_empty() && !sandbox.path("out/run.json").exists());
+    assert!(sandbox.path("out/earlier/1/run.json").exists());
+}
+
+#[test]
+fn a_result_that_was_not_seen_does_not_pass() {
+    let sandbox = Sandbox::new();
+    local_host(&sandbox, 12);
+    let row = |cell: &str| format!("echo '{{\"result\":{{\"us\":{cell}}}}}'\n");
+    sandbox.write("s.yaml", case("client_command: [sh, rows]\nassert: [result.us < 2]"));
+    sandbox.write("rows", row("null") + &row("1"));
+    sandbox.run(&["run", "s.yaml"]).expect(3, &["unknown result `us`"]);
+    let noise = "yes | head -c 1500000\n";
+    sandbox.write("rows", row("1") + noise + &row("9") + noise);
+    sandbox.run(&["run", "s.yaml"]).expect(3, &["not every result was seen"]);
+}

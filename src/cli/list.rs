@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use serde_json::json;
 
 use crate::config::workload::word;
-use crate::error::{Result, Status};
+use crate::error::{Error, Result, Status};
 use crate::plan::{self, Case, Overrides, Selection};
 use crate::report::printable;
 use crate::report::terminal::{note, say};
@@ -34,14 +34,21 @@ pub struct ChoiceArgs {
 }
 
 impl ChoiceArgs {
-    /// Says so if nothing is left.
-    pub fn apply(&self, cases: Vec<Case>) -> Vec<Case> {
+    /// Says so if nothing is left. A word that selects nothing beside others that do is refused,
+    /// since the run would be green without what it was meant to add.
+    pub fn apply(&self, cases: Vec<Case>) -> Result<Vec<Case>> {
         let all = cases.len();
-        let chosen = Selection { keywords: self.keywords.clone(), tags: self.tags.clone() }.apply(cases);
-        if chosen.is_empty() {
-            note(format_args!("None of the {all} cases is selected, so nothing was checked."));
+        let selection = Selection { keywords: self.keywords.clone(), tags: self.tags.clone() };
+        let idle = selection.idle(&cases);
+        let chosen = selection.apply(cases);
+        match idle {
+            _ if chosen.is_empty() => {
+                note(format_args!("None of the {all} cases is selected, so nothing was checked."))
+            }
+            Some(flag) => return Err(Error::usage(format!("{flag} selects no case"))),
+            None => {}
         }
-        chosen
+        Ok(chosen)
     }
 }
 
@@ -53,7 +60,7 @@ pub fn warn_of_unknown_counters(cases: &[Case]) {
 }
 
 pub fn execute(args: Args) -> Result<Status> {
-    let cases = args.choice.apply(plan::load(&args.suites, &Overrides::default())?);
+    let cases = args.choice.apply(plan::load(&args.suites, &Overrides::default())?)?;
     warn_of_unknown_counters(&cases);
     if args.json {
         let entry = |case: &Case| {

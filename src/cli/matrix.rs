@@ -13,6 +13,7 @@ use crate::config::yaml::{self, Node, Value};
 use crate::error::{InputError, Result, Status};
 use crate::matrix::{Matrix, shard};
 use crate::plan::Case;
+use crate::plan::shipped;
 use crate::record::shell_line;
 use crate::report::printable;
 use crate::report::terminal::{note, say};
@@ -140,17 +141,18 @@ impl Args {
 }
 
 fn read_unless_suite(path: &Path) -> Result<Option<MatrixFile>, InputError> {
-    if path.is_dir() {
+    if path.is_dir() || shipped::files_in(path).is_some() {
         return Ok(None);
     }
     let dir = path.parent().unwrap_or(path);
-    yaml::load(path, |root| root.get("cases").is_none().then(|| MatrixFile::from_tree(root, dir)).transpose())
+    shipped::load(path, |root| root.get("cases").is_none().then(|| MatrixFile::from_tree(root, dir)).transpose())
 }
 
 pub fn execute(args: Args) -> Result<Status> {
+    args.session.retire_earlier()?;
     let expansion = args.matrix()?.expand()?;
     expansion.gaps.iter().for_each(|gap| note(printable(&format!("warning: {gap}"))));
-    let cases = args.choice.apply(expansion.cases);
+    let cases = args.choice.apply(expansion.cases)?;
     if let Some(jobs) = args.github_matrix {
         if cases.is_empty() {
             return Ok(Status::NothingRan);

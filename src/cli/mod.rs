@@ -29,7 +29,7 @@ use crate::report::printable;
 use crate::report::terminal::{note, say};
 
 const EXIT_STATUSES: &str = "Exit status: 0 all held; 1 a check failed; 2 bad usage or input; \
-3 the harness could not tell; 4 nothing ran; 130 interrupted.";
+3 the harness could not tell; 4 nothing ran (an empty shard gives 0); 130 interrupted.";
 
 /// Runs libfabric tests on pairs of hosts, and proves from the hardware counters which protocol
 /// moved the bytes.

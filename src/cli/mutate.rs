@@ -40,7 +40,7 @@ pub struct Args {
 }
 
 pub fn execute(args: Args) -> Result<Status> {
-    let cases = args.choice.apply(plan::load(&args.suites, &args.overrides.overrides())?);
+    let cases = args.choice.apply(plan::load(&args.suites, &args.overrides.overrides())?)?;
     let cancel = cancel_on_signals()?;
     let site = site::open(args.site.load()?, &cancel)?;
     let pool = Pool::connect(&site.hosts, &cancel)?;

@@ -83,7 +83,8 @@ impl ConditionArgs {
 }
 
 pub fn execute(args: Args) -> Result<Status> {
-    let cases = args.choice.apply(plan::load(&args.suites, &args.overrides.overrides())?);
+    args.session.retire_earlier()?;
+    let cases = args.choice.apply(plan::load(&args.suites, &args.overrides.overrides())?)?;
     let flags = [args.site.words(), args.overrides.words()].concat();
     let again = |case: &Case| {
         format!(

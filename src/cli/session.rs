@@ -85,6 +85,16 @@ impl ReportArgs {
 }
 
 impl SessionArgs {
+    /// An earlier run's green files must not stand for one that never starts, so this comes before
+    /// anything that can fail.
+    pub fn retire_earlier(&self) -> Result<()> {
+        if self.dry_run {
+            return Ok(());
+        }
+        self.reports.clear()?;
+        self.out.iter().try_for_each(|dir| folder::retire(dir))
+    }
+
     fn dir(&self) -> Option<&PathBuf> {
         self.out.as_ref().or(self.resume.as_ref()).or(self.rerun_failed.as_ref())
     }
@@ -120,11 +130,7 @@ pub fn select(case: &Case) -> String {
 
 /// `again` gives the command that runs just one case.
 pub fn execute(cases: &[Case], site: Site, args: &SessionArgs, again: &dyn Fn(&Case) -> String) -> Result<Status> {
-    if !args.dry_run {
-        args.reports.clear()?;
-        // Nor may an earlier shard be merged in place of one that never started.
-        args.out.iter().filter(|_| args.shard.is_some()).try_for_each(|dir| folder::retire(dir))?;
-    }
+    args.retire_earlier()?;
     if cases.is_empty() {
         return Ok(Status::NothingRan);
     }

@@ -1,7 +1,6 @@
 //! A suite file: cases, each expanded over its `matrix`.
 
 use std::collections::{BTreeMap, HashSet};
-use std::path::Path;
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
@@ -116,10 +115,6 @@ pub struct Variant {
     pub line: usize,
     pub spec: CaseSpec,
     pub values: IndexMap<String, String>,
-}
-
-pub fn load(path: &Path) -> Result<Vec<Variant>, InputError> {
-    yaml::load(path, from_tree)
 }
 
 pub fn from_tree(mut root: Node) -> Result<Vec<Variant>, InputError> {

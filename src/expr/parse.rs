@@ -108,12 +108,14 @@ impl Parser<'_> {
         }
         let mut left = self.unary()?;
         // The right side of the comparison just read, which `a < b < c` compares again.
+        // Only numbers chain: copies of nested comparisons would double at each level.
         let mut middle: Option<(Expr, Type)> = None;
         while let Some(&(Token::Word(word), _)) = self.tokens.peek() {
             let Some((op, level)) = operator(word).filter(|(_, level)| *level >= least) else { break };
             self.tokens.next();
             let right = self.binary(level + 1)?;
-            let previous = std::mem::replace(&mut middle, (level == COMPARISON).then(|| right.clone()));
+            let previous =
+                std::mem::replace(&mut middle, (level == COMPARISON && right.1 == Type::Number).then(|| right.clone()));
             left = match previous.filter(|_| level == COMPARISON) {
                 Some(previous) => self.join("and", Op::And, left, self.join(word, op, previous, right)?)?,
                 None => self.join(word, op, left, right)?,

@@ -1,18 +1,18 @@
 //! Decides which cases of a stored run stand, and which must run again.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::fingerprint;
 use crate::error::InputError;
 use crate::plan::Case;
-use crate::record::{CaseRecord, Run, ShardRecord, Verdict};
+use crate::record::{CaseRecord, HostRecord, Run, ShardRecord, Verdict};
 
 /// What a run takes over from the stored one that it continues.
 pub struct Earlier {
     /// With only the cases that stand.
     run: Run,
     /// The reasons of the tries so far, of each failure that runs again unchanged.
-    failures: HashMap<String, Vec<String>>,
+    failures: BTreeMap<String, Vec<String>>,
     /// How many finished cases run again because they are no longer what they were.
     pub changed: usize,
 }
@@ -49,9 +49,10 @@ impl Earlier {
                 plan.len()
             )));
         }
-        let (mut failures, mut changed, mut seen) = (HashMap::new(), 0, HashSet::new());
+        let (mut failures, mut changed, mut seen) = (std::mem::take(&mut run.earlier_tries), 0, HashSet::new());
         run.cases.retain_mut(|record| {
             let (position, case) = planned[record.name.as_str()];
+            failures.remove(&record.name);
             let too_slow_now = record.verdict == Verdict::Pass && record.seconds > case.timeout.as_secs_f64();
             if record.fingerprint != fingerprint(case) || too_slow_now {
                 changed += 1;
@@ -60,6 +61,9 @@ impl Earlier {
             if rerun_failed && record.verdict == Verdict::Fail {
                 failures.insert(record.name.clone(), record.retried.iter().chain(&record.reason).cloned().collect());
                 return false;
+            }
+            if record.verdict == Verdict::Error && !record.retried.is_empty() {
+                failures.insert(record.name.clone(), record.retried.clone());
             }
             record.position = position;
             record.verdict != Verdict::Error && seen.insert(position)
@@ -74,20 +78,28 @@ impl Earlier {
     /// Adds the cases that stand to `run`, unless its hosts are of another kind than theirs.
     pub fn carry_into(&mut self, run: &mut Run) -> Result<(), InputError> {
         let differs = |record: &&CaseRecord| {
-            let Some(then) = self.run.hosts.get(&record.hosts.server) else { return false };
-            // A case of a matrix has its type in its name, and that type's hosts may be gone by now.
-            let alike = |now: &crate::record::HostRecord| {
-                now.emulated == then.emulated
-                    && (record.axes.contains_key("instance_type") || now.instance_type == then.instance_type)
-            };
-            !run.hosts.values().any(alike)
+            record.hosts.iter().filter_map(|(_, name)| self.run.hosts.get(name)).any(|then| {
+                // A case of a matrix has its type in its name, and that type's hosts may be gone by now.
+                let gone = record.axes.contains_key("instance_type")
+                    && run.hosts.values().all(|now| now.instance_type != then.instance_type);
+                let alike = |now: &HostRecord| {
+                    now.emulated == then.emulated
+                        && (gone || now.instance_type == then.instance_type && now.setup == then.setup)
+                };
+                !run.hosts.values().any(alike)
+            })
         };
         if let Some(record) = self.run.cases.iter().find(differs) {
-            let cause = format!("`{}` ran on hosts of another kind: {}", record.name, record.setting());
+            let cause = format!(
+                "`{}` ran on hosts of another kind, or with another `env` or `libfabric`: {}",
+                record.name,
+                record.setting()
+            );
             return Err(
                 InputError::new(cause).cure("Give the hosts that it was started with, or start a new run with --out.")
             );
         }
+        run.earlier_tries.clone_from(&self.failures);
         run.started.clone_from(&self.run.started);
         let mut cases = std::mem::take(&mut self.run.cases);
         run.adopt_hosts(&self.run, &mut cases);
@@ -97,9 +109,6 @@ impl Earlier {
 
     /// A second run does not wash out a failure: the case is flaky, as after a retry.
     pub fn recall(&self, record: &mut CaseRecord) {
-        if let Some(tries) = self.failures.get(&record.name) {
-            record.retried.splice(0..0, tries.iter().cloned());
-            record.flaky = record.verdict == Verdict::Pass;
-        }
+        self.failures.get(&record.name).into_iter().for_each(|tries| record.follow(tries));
     }
 }

@@ -31,7 +31,7 @@ pub fn load(paths: &[PathBuf], providers: &IndexSet<String>) -> Result<Vec<Sourc
     let mut sources = Vec::new();
     for path in plan::suite_files(paths)? {
         let mut added = Vec::new();
-        let variants = yaml::load(&path, |mut root| {
+        let variants = plan::shipped::load(&path, |mut root| {
             if let Some(axis) = root.get_mut("defaults").and_then(|node| node.get_mut("matrix")?.get_mut("provider"))
                 && let Value::List(own) = &mut axis.value
                 && own.iter().all(|item| item.text().is_some())

@@ -4,7 +4,7 @@ mod names;
 mod program;
 mod provider;
 mod select;
-mod shipped;
+pub mod shipped;
 #[cfg(test)]
 mod tests;
 
@@ -20,7 +20,7 @@ pub use self::select::Selection;
 use crate::config::de::Located;
 use crate::config::env::Env;
 use crate::config::faults::{self, Faults};
-use crate::config::suite::{Capability, Variant};
+use crate::config::suite::{self, Capability, Variant};
 use crate::config::workload::{Backend, Kind, Memory};
 use crate::counters::known;
 use crate::error::InputError;
@@ -78,7 +78,7 @@ pub struct Overrides {
 pub fn load(paths: &[PathBuf], overrides: &Overrides) -> Result<Vec<Case>, InputError> {
     let mut cases = Vec::new();
     for path in suite_files(paths)? {
-        for variant in shipped::load(&path)? {
+        for variant in shipped::load(&path, suite::from_tree)? {
             cases.push(Case::new(variant, &path, overrides)?);
         }
     }

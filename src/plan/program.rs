@@ -64,8 +64,12 @@ impl Program {
         // A program that is given once must be told which side it is.
         let paired = argv.server.is_some();
         for side in Side::BOTH {
-            if let Some(argv) = argv[side].as_mut().filter(|argv| is_fabtests(argv)) {
-                complete_fabtests(argv, spec.provider.as_deref(), paired.then_some(side));
+            if let Some(argv) = &mut argv[side]
+                && let Some(own) = fabtests_part(argv).map(<[String]>::len)
+            {
+                let mut program = argv.split_off(argv.len() - own);
+                complete_fabtests(&mut program, spec.provider.as_deref(), paired.then_some(side));
+                argv.extend(program);
             }
         }
         Ok(Self::Command { argv, values: values.clone() })
@@ -73,10 +77,18 @@ impl Program {
 
     /// The case's provider, which a fabtests command may name with `-p`.
     pub(super) fn provider(&self, written: Option<&str>) -> Result<Option<String>, InputError> {
-        let in_command = self
-            .argv(Side::Client, None, &Wiring::UNKNOWN)
-            .filter(|argv| is_fabtests(argv))
-            .and_then(|argv| option(&argv, "-p").map(str::to_owned));
+        let in_command = |side| {
+            let argv = self.argv(side, None, &Wiring::UNKNOWN)?;
+            option(fabtests_part(&argv)?, "-p").map(str::to_owned)
+        };
+        let in_command = match (in_command(Side::Server), in_command(Side::Client)) {
+            (Some(server), Some(client)) if server != client => {
+                return Err(InputError::new(format!(
+                    "the server's command says `-p {server}`, and the client's `-p {client}`"
+                )));
+            }
+            (server, client) => client.or(server),
+        };
         match (written, in_command) {
             // It may come from `defaults` or a matrix, and must not be recorded as what was measured.
             _ if self.workload().is_some_and(|workload| !workload.needs_provider()) => Ok(None),
@@ -103,7 +115,7 @@ impl Program {
 
     /// The side's program, if it is one of fabtests.
     pub fn fabtests(&self, side: Side) -> Option<String> {
-        self.argv(side, None, &Wiring::UNKNOWN).filter(|argv| is_fabtests(argv))?.into_iter().next()
+        fabtests_part(&self.argv(side, None, &Wiring::UNKNOWN)?)?.first().cloned()
     }
 
     /// Whether a good ending proves that data went from one side to the other.
@@ -162,12 +174,18 @@ impl Wiring<'_> {
         Wiring { port: "PORT", addresses: Sides { server: "SERVER", client: "CLIENT" }, workload: "fabcheck-workload" };
 }
 
-fn program_name(argv: &[String]) -> &str {
-    argv[0].rsplit('/').next().unwrap_or_default()
+fn file_name(word: &str) -> &str {
+    word.rsplit('/').next().unwrap_or_default()
 }
 
-fn is_fabtests(argv: &[String]) -> bool {
-    program_name(argv).starts_with("fi_")
+/// A fabtests program and its arguments, which may follow a wrapper such as taskset.
+fn fabtests_part(argv: &[String]) -> Option<&[String]> {
+    let is_program =
+        |name: &str| name.starts_with("fi_") && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    let is_script = |word: &str| word.contains(' ') && !word.starts_with('/');
+    let at = argv.iter().position(|word| !is_script(word) && is_program(file_name(word)))?;
+    // `sh -c fi_rdm` would not pass on what is added.
+    (at == 0 || argv[at - 1] != "-c").then(|| &argv[at..])
 }
 
 /// The value of `-p efa` or `-pefa`.
@@ -189,11 +207,20 @@ fn complete_fabtests(argv: &mut Vec<String>, provider: Option<&str>, side: Optio
         *bare += "=${port}";
     } else if !chose_port && !uses(argv, "port") {
         // fi_pingpong comes with libfabric itself, and has options of its own.
-        match (program_name(argv), side) {
+        match (file_name(&argv[0]), side) {
             ("fi_pingpong", Side::Server) => argv.extend(["-B".to_owned(), "${port}".to_owned()]),
             ("fi_pingpong", Side::Client) => argv.extend(["-P".to_owned(), "${port}".to_owned()]),
             _ => argv.push("-E=${port}".to_owned()),
         }
+    }
+    // The endpoints have a default port too, of which shm makes a name. Two on one machine collide.
+    let own_port = match option(argv, "-p").and_then(|provider| provider.split(';').next()) {
+        Some("tcp") => Some("0"),
+        Some("shm") => Some("${role}${port}"),
+        _ => None,
+    };
+    if !chose_port && argv.iter().any(|arg| arg == "-E=${port}" || arg == "-b=${port}") {
+        argv.extend(own_port.into_iter().flat_map(|port| ["-B".to_owned(), port.to_owned()]));
     }
     if side == Side::Client && !uses(argv, "server") {
         argv.push("${server}".to_owned());

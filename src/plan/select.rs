@@ -11,6 +11,14 @@ pub struct Selection {
 }
 
 impl Selection {
+    /// A keyword or a tag that no case has, as its flag.
+    pub fn idle(&self, cases: &[Case]) -> Option<String> {
+        let keyword =
+            self.keywords.iter().find(|word| !cases.iter().any(|case| case.name == **word || matches(word, case)));
+        let tag = self.tags.iter().find(|tag| !cases.iter().any(|case| case.tags.contains(tag)));
+        keyword.map(|word| format!("`-k {word}`")).or(tag.map(|tag| format!("`--tag {tag}`")))
+    }
+
     /// A keyword that is a case's whole name selects that case alone, so that `again:` is exact.
     pub fn apply(&self, mut cases: Vec<Case>) -> Vec<Case> {
         let exact: Vec<bool> =

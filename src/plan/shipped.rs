@@ -4,16 +4,16 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::config::suite::{self, Variant};
-use crate::config::yaml;
+use crate::config::yaml::{self, Node};
 use crate::error::InputError;
 
 const SUITES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/suites.rs"));
 
-pub fn load(path: &Path) -> Result<Vec<Variant>, InputError> {
+/// Like [`yaml::load`].
+pub fn load<T>(path: &Path, interpret: impl FnOnce(Node) -> Result<T, InputError>) -> Result<T, InputError> {
     match SUITES.iter().find(|(shipped, _)| path == Path::new(shipped) && !path.exists()) {
-        Some((_, text)) => yaml::parse(text).and_then(suite::from_tree).map_err(|e| e.in_file(path)),
-        None => suite::load(path),
+        Some((_, text)) => yaml::parse(text).and_then(interpret).map_err(|e| e.in_file(path)),
+        None => yaml::load(path, interpret),
     }
 }
 

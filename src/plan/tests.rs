@@ -41,6 +41,11 @@ fn commands_are_completed_only_for_fabtests() {
     for (keys, server, client) in [
         ("provider: efa, command: [fi_rdm, -v]", "fi_rdm -v -p efa -E=PORT", "fi_rdm -v -p efa -E=PORT SERVER"),
         ("command: [/opt/fi_rdm, -p, efa, -b]", "/opt/fi_rdm -p efa -b=PORT", "/opt/fi_rdm -p efa -b=PORT SERVER"),
+        (
+            "provider: tcp, command: [nice, -n, 1, fi_rdm]",
+            "nice -n 1 fi_rdm -p tcp -E=PORT -B 0",
+            "nice -n 1 fi_rdm -p tcp -E=PORT -B 0 SERVER",
+        ),
         ("command: [fi_pingpong]", "fi_pingpong -B PORT", "fi_pingpong -P PORT SERVER"),
         ("provider: tcp, client_command: [fi_av_test]", "", "fi_av_test -p tcp"),
         ("command: [echo, $role, $x], matrix: {x: [$port]}", "echo server $port", "echo client $port"),

@@ -9,8 +9,8 @@ use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::{Component, Path, PathBuf};
 
+use crate::digest::digest;
 use rustix::fs::{FlockOperation, flock};
-use sha2::{Digest, Sha256};
 
 use super::{CaseRecord, FORMAT, Run};
 use crate::config::text;
@@ -95,6 +95,7 @@ impl Folder {
     pub fn finish<'a>(&mut self, names: impl Iterator<Item = &'a str>) -> Result<()> {
         let order: HashMap<_, _> = names.zip(0usize..).collect();
         self.run.cases.sort_by_cached_key(|case| order.get(case.name.as_str()).copied());
+        self.run.cases.iter().for_each(|case| drop(self.run.earlier_tries.remove(&case.name)));
         self.run.complete = self.run.cases.len() >= self.run.planned;
         (self.file, self.end) = write_whole(&self.dir, &self.run).map_err(Error::writing(&self.dir.join(FILE)))?;
         Ok(())
@@ -133,6 +134,7 @@ fn write_whole(dir: &Path, run: &Run) -> io::Result<(File, u64)> {
         started: run.started.clone(),
         shard: run.shard.clone(),
         hosts: run.hosts.clone(),
+        earlier_tries: run.earlier_tries.clone(),
         cases: Vec::new(),
         ..*run
     };
@@ -161,7 +163,7 @@ fn set_aside(dir: &Path) -> io::Result<()> {
 /// Safe as a path whatever the name holds, and the same in every run, so that shards can merge.
 fn folder_name(case: &str) -> String {
     let readable: String = case.chars().take(80).map(|c| if c.is_ascii_alphanumeric() { c } else { '-' }).collect();
-    let hash: String = Sha256::digest(case)[..6].iter().map(|byte| format!("{byte:02x}")).collect();
+    let hash = digest(case, 6);
     format!("{}-{hash}", readable.trim_matches('-'))
 }
 

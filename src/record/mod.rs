@@ -37,6 +37,9 @@ pub struct Run {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub shard: Option<ShardRecord>,
     pub hosts: IndexMap<String, HostRecord>,
+    /// The tries that did not pass, of each case that is to run again and has not yet.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub earlier_tries: BTreeMap<String, Vec<String>>,
     /// Last, so that a case can be appended to the file.
     pub cases: Vec<CaseRecord>,
 }
@@ -60,6 +63,8 @@ pub struct HostRecord {
     pub arch: String,
     pub kernel: String,
     pub instance_type: Option<String>,
+    /// A digest of its `env` and `libfabric` in the hosts file.
+    pub setup: String,
     pub emulated: bool,
 }
 
@@ -155,6 +160,7 @@ impl Run {
             planned,
             shard: None,
             hosts,
+            earlier_tries: BTreeMap::new(),
             cases: Vec::new(),
         }
     }
@@ -183,6 +189,23 @@ impl Run {
 }
 
 impl CaseRecord {
+    /// Whether it got as far as its programs.
+    pub fn has_started(&self) -> bool {
+        self.programs.client.is_some()
+    }
+
+    /// Puts the reasons of earlier tries before its own. Only a pass can undo their failure, and
+    /// makes the case flaky.
+    pub fn follow(&mut self, earlier: &[String]) {
+        self.retried.splice(0..0, earlier.iter().cloned());
+        self.flaky = self.verdict == Verdict::Pass && !self.retried.is_empty();
+        if self.verdict == Verdict::Skip && !self.expected_failure && !self.retried.is_empty() {
+            let reason =
+                format!("it did not pass, and then was skipped: {}", self.reason.as_deref().unwrap_or_default());
+            (self.verdict, self.reason) = (Verdict::Fail, Some(reason));
+        }
+    }
+
     /// Where it ran, as in `a <- b  efa, libfabric 1.17.0 (emulated device)`.
     pub fn setting(&self) -> String {
         let hosts = (!self.hosts.server.is_empty()).then(|| format!("{} <- {}", self.hosts.server, self.hosts.client));

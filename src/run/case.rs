@@ -63,8 +63,7 @@ pub fn with_retries(
             continue;
         }
         case.xfail.iter().for_each(|why| verdict::expect_failure(record, why));
-        record.flaky = record.verdict == Verdict::Pass && !retried.is_empty();
-        record.retried = retried;
+        record.follow(&retried);
         return Ok(outcome);
     }
 }

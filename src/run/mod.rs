@@ -106,8 +106,18 @@ fn work<'a>(
         pool.hosts_of(pair, cancel)?;
         let Some(case) = queue.take(instance_type.as_deref()) else { break };
         emit(Event::Started(case));
-        let hosts = || pool.hosts_of(pair, cancel);
-        let outcome = case::with_retries(case, hosts, cancel, &|host| emit(Event::Waiting(case, host.to_owned())))?;
+        let waiting = |host: &str| emit(Event::Waiting(case, host.to_owned()));
+        let run_on = |pair| case::with_retries(case, || pool.hosts_of(pair, cancel), cancel, &waiting);
+        let mut outcome = run_on(pair)?;
+        // A pair that lacks something skips in no time, and would take every case from those that have it.
+        for other in pool.pairs().iter().filter(|other| *other != pair && suits(pool, other, case)) {
+            if outcome.record.verdict != Verdict::Skip || outcome.record.has_started() {
+                break;
+            }
+            if !pool.is_lost(other) {
+                outcome = Some(run_on(other)?).filter(|there| there.record.verdict != Verdict::Skip).unwrap_or(outcome);
+            }
+        }
         emit(Event::Finished(case, Box::new(outcome)));
     }
     Ok(())

@@ -8,6 +8,7 @@ use indexmap::IndexMap;
 use crate::cancel::Cancel;
 use crate::config::hosts::{Hosts, Pair};
 use crate::counters::Delta;
+use crate::digest::digest;
 use crate::error::Result;
 use crate::host::{self, Host};
 use crate::record::HostRecord;
@@ -49,6 +50,10 @@ impl Pool {
         server.filter(|server| Some(server) == client.as_ref())
     }
 
+    pub fn is_lost(&self, pair: &Pair) -> bool {
+        [&pair.server, &pair.client].iter().any(|name| self.current(name).lost().is_some())
+    }
+
     /// The pair's hosts, connected again if they were lost.
     pub fn hosts_of(&self, pair: &Pair, cancel: &Cancel) -> Result<Sides<Arc<Host>>> {
         cancel.check()?;
@@ -79,6 +84,7 @@ impl Pool {
             arch: host.facts.arch.clone(),
             kernel: host.facts.kernel.clone(),
             instance_type: host.instance_type().map(str::to_owned),
+            setup: digest(format!("{:?}", (&host.spec.env, &host.spec.libfabric)), 6),
             emulated: host.facts.emulated,
         };
         self.hosts().iter().map(|host| (host.name().to_owned(), record(host))).collect()

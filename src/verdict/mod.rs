@@ -104,7 +104,8 @@ pub fn judge(case: &Case, evidence: &Evidence) -> Judgement {
     Judgement { verdict, reason, hint, assertions, protocol, results, modelled }
 }
 
-fn conclude(assertions: &[Check]) -> (Verdict, Option<String>) {
+/// The verdict of evaluated checks, and its reason.
+pub fn conclude(assertions: &[Check]) -> (Verdict, Option<String>) {
     let first = |held| {
         assertions.iter().find(|check| check.held == held).map(|check| format!("{}: {}", check.expr, check.sides()))
     };
@@ -159,7 +160,12 @@ fn check(assertion: &Assertion, case: &Case, evidence: &Evidence, rows: &[Row]) 
     let Some((row, mut check)) =
         rows.iter().map(|row| (row, on(Some(row)))).find(|(_, check)| check.held != Some(true))
     else {
-        return on(rows.last());
+        let mut programs = evidence.ran.programs.iter().filter_map(|(_, program)| program.as_ref());
+        if rows.len() < results::MAX_ROWS && programs.all(|program| program.stdout.is_whole()) {
+            return on(rows.last());
+        }
+        let problem = "the output was too long to keep whole, so not every result was seen";
+        return Check { held: None, problem: Some(problem.into()), ..on(rows.last()) };
     };
     if let Some(bytes) = results::bytes(row).filter(|_| rows.len() > 1) {
         check.part = Some(format!("{}at {bytes} bytes", check.part.map(|part| part + " ").unwrap_or_default()));
@@ -202,10 +208,10 @@ fn value(name: &str, case: &Case, evidence: &Evidence, row: Option<&Row>) -> Res
     }
 }
 
-/// Applies `xfail`. An error or a skip is not the failure that was expected, and stays.
+/// Applies `xfail`. An error, a skip or a faulty host is not the failure that was expected, and stays.
 pub fn expect_failure(record: &mut CaseRecord, why: &str) {
     match record.verdict {
-        Verdict::Fail => {
+        Verdict::Fail if record.has_started() => {
             let reason = format!("expected to fail: {why} ({})", record.reason.as_deref().unwrap_or_default());
             (record.verdict, record.reason, record.expected_failure) = (Verdict::Skip, Some(reason), true);
         }
@@ -214,6 +220,6 @@ pub fn expect_failure(record: &mut CaseRecord, why: &str) {
                 (Verdict::Fail, Some(format!("it passed, but was expected to fail: {why}")));
             record.hint = Some("If the fault is mended, remove the `xfail`.".into());
         }
-        Verdict::Skip | Verdict::Error => {}
+        Verdict::Fail | Verdict::Skip | Verdict::Error => {}
     }
 }

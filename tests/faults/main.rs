@@ -126,8 +126,9 @@ fn no_fault_gives_a_false_pass_a_hang_a_lost_result_or_a_stray_process() {
         skip("a cut network, a full disk and mounted homes need the right to make namespaces");
     }
     let (tally, broken) = (Mutex::new(BTreeMap::new()), Mutex::new(Vec::new()));
+    let next_seed = || seeds.lock().unwrap().next();
     let work = || {
-        while let Some(seed) = (|| seeds.lock().unwrap().next())() {
+        while let Some(seed) = next_seed() {
             let fault = FAULTS[seed as usize % FAULTS.len()];
             if fault.needs_namespaces() && !namespaces {
                 continue;

@@ -127,7 +127,7 @@ fn install(name: &str, program: &[u8]) -> io::Result<Option<String>> {
     let path = std::env::current_exe()?.with_file_name(name);
     if !program.is_empty() {
         // Hosts that share a home folder may upload at the same moment.
-        let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
+        let host = sysfs::hostname();
         let partial = path.with_extension(format!("{host}.{}", std::process::id()));
         let written = File::options()
             .write(true)

@@ -83,7 +83,7 @@ impl Args {
             overrides.libfabric =
                 Some(std::path::absolute(prefix).unwrap_or_else(|_| prefix.clone()).display().to_string());
         }
-        let cases = self.choice.apply(plan::load(&self.suites, &overrides)?);
+        let cases = self.choice.apply(plan::load(&self.suites, &overrides)?)?;
         // A second try would hide a failure.
         Ok(cases.into_iter().map(|case| Case { timed: true, retries: 0, ..case }).collect())
     }
