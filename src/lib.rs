@@ -7,6 +7,7 @@
 
 pub mod bench;
 pub mod cancel;
+pub mod checker;
 pub mod cli;
 pub mod compare;
 pub mod config;
@@ -22,8 +23,10 @@ pub mod model;
 pub mod mutate;
 mod payload;
 pub mod plan;
+pub mod print;
 pub mod profiles;
 pub mod protocol;
+pub mod quote;
 pub mod record;
 pub mod report;
 pub mod results;

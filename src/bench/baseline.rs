@@ -11,7 +11,8 @@ use super::ratio::MIN_ROUNDS;
 use crate::config::text;
 use crate::error::{Error, InputError, Result};
 use crate::plan::{Case, Wiring};
-use crate::record::{HostRecord, Run, shell_line};
+use crate::quote::shell_line;
+use crate::record::{HostRecord, Run};
 use crate::side::{Side, Sides};
 
 const FORMAT: u32 = 1;

@@ -7,8 +7,8 @@ use crate::config::faults::Faults;
 use crate::config::lab::LabOptions;
 use crate::error::{Result, Status};
 use crate::lab::standing;
-use crate::record::shell_line;
-use crate::report::terminal::say;
+use crate::print::say;
+use crate::quote::shell_line;
 
 #[derive(clap::Args)]
 pub struct Args {

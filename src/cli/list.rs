@@ -8,8 +8,8 @@ use serde_json::json;
 use crate::config::workload::word;
 use crate::error::{Error, Result, Status};
 use crate::plan::{self, Case, Overrides, Selection};
-use crate::report::printable;
-use crate::report::terminal::{note, say};
+use crate::print::{note, say};
+use crate::quote::printable;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -9,14 +9,14 @@ use super::site::SiteArgs;
 use crate::config::de::from_node;
 use crate::config::matrix::{Cells, MatrixFile, Pairing};
 use crate::config::workload::{Memory, word};
-use crate::config::yaml::{self, Node, Value};
+use crate::config::yaml::{Node, Value};
 use crate::error::{InputError, Result, Status};
 use crate::matrix::{Matrix, shard};
 use crate::plan::Case;
 use crate::plan::shipped;
-use crate::record::shell_line;
-use crate::report::printable;
-use crate::report::terminal::{note, say};
+use crate::print::{note, say};
+use crate::quote::printable;
+use crate::quote::shell_line;
 
 #[derive(clap::Args)]
 pub struct Args {

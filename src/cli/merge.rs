@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use super::session::{ReportArgs, new_run_dir};
 use crate::error::{Result, Status};
 use crate::matrix::merge::Merge;
-use crate::report::printable;
-use crate::report::terminal::{Terminal, note};
+use crate::print::note;
+use crate::quote::printable;
+use crate::report::terminal::Terminal;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -25,8 +25,8 @@ use console::style;
 
 use crate::cancel::Cancel;
 use crate::error::{Error, Result, Status};
-use crate::report::printable;
-use crate::report::terminal::{note, say};
+use crate::print::{note, say};
+use crate::quote::printable;
 
 const EXIT_STATUSES: &str = "Exit status: 0 all held; 1 a check failed; 2 bad usage or input; \
 3 the harness could not tell; 4 nothing ran (an empty shard gives 0); 130 interrupted.";

@@ -14,9 +14,9 @@ use crate::cancel::Cancel;
 use crate::error::{Result, Status};
 use crate::mutate::{self, MUTATIONS, Trial};
 use crate::plan::{self, Case};
+use crate::print::{note, say};
+use crate::quote::printable;
 use crate::record::{CaseRecord, Tally, Verdict};
-use crate::report::printable;
-use crate::report::terminal::{note, say};
 use crate::run::{self, Event, Pool};
 use crate::site;
 

@@ -3,9 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use crate::error::{InputError, Result, Status};
+use crate::print::note;
+use crate::quote::printable;
 use crate::record::{Run, folder};
-use crate::report::terminal::note;
-use crate::report::{html, junit, markdown, printable};
+use crate::report::{html, junit, markdown};
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("format").required(true).multiple(true))]

@@ -8,7 +8,7 @@ use super::site::SiteArgs;
 use crate::config::env;
 use crate::error::{Result, Status};
 use crate::plan::{self, Case, Overrides};
-use crate::record::shell_line;
+use crate::quote::shell_line;
 use crate::units::Time;
 
 #[derive(clap::Args)]

@@ -7,7 +7,7 @@ use crate::config::hosts::HostsFile;
 use crate::config::matrix::MatrixFile;
 use crate::config::suite::SuiteFile;
 use crate::error::{Result, Status};
-use crate::report::terminal::say;
+use crate::print::say;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use crate::error::{InputError, Result, Status};
+use crate::print::{note, say};
+use crate::quote::printable;
 use crate::record::{CaseRecord, folder};
-use crate::report::printable;
-use crate::report::terminal::{note, say};
 use crate::trace::Trace;
 
 #[derive(clap::Args)]

@@ -3,8 +3,8 @@
 use console::{Style, style};
 
 use super::{Comparison, Conclusion, Kind, State, Summary, cases};
+use crate::quote::printable;
 use crate::report::markdown::{Document, code, mark};
-use crate::report::printable;
 use crate::units::Bytes;
 
 const MOST_TERMINAL_ROWS: usize = 20;

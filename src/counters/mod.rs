@@ -1,17 +1,8 @@
-//! What counters mean: their names, their change between two snapshots, and how that is shown.
-//!
-//! [`source`] reads hosts and [`command`] runs a program. The rest is pure.
+//! What counters mean: their names, and their change between two snapshots. It is pure.
 
-pub mod check;
-pub mod command;
 mod delta;
 pub mod known;
-mod layout;
-pub mod render;
-pub mod sample;
-pub mod sheet;
-pub mod source;
-mod statistic;
+pub mod layout;
 
 use std::collections::BTreeMap;
 use std::time::Duration;

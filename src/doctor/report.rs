@@ -10,7 +10,7 @@ use super::findings::Level;
 use super::survey::{Device, Survey};
 use crate::config::hosts::Pair;
 use crate::error::Status;
-use crate::report::printable;
+use crate::quote::printable;
 
 /// Facts that are compared as sets, of which a difference lists what only one side has.
 const LISTS: [&str; 3] = ["providers", "capabilities", "counters"];

@@ -9,7 +9,7 @@ use std::path::Path;
 use super::Lab;
 use super::sshd::{self, HOST_KEY, USER_KEY};
 use crate::host::own_user;
-use crate::record::shell_line;
+use crate::quote::shell_line;
 
 pub const HOSTS: &str = "hosts.yaml";
 pub const SSH_CONFIG: &str = "ssh_config";

@@ -197,7 +197,7 @@ impl LabHost {
         let libraries =
             inherited("LD_LIBRARY_PATH").into_iter().chain([text(dir.join("lib"))]).collect::<Vec<_>>().join(":");
         // Debian's /etc/profile resets PATH.
-        fs::write(home.join(".profile"), format!("export PATH={}\n", crate::record::shell_line([&path])))?;
+        fs::write(home.join(".profile"), format!("export PATH={}\n", crate::quote::shell_line([&path])))?;
         let mut env: Env =
             accelerators::install(&dir, &state.join(payload::HMEM.file), &model.accelerators)?.into_iter().collect();
         let own = [

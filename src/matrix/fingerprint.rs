@@ -3,8 +3,6 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use sha2::{Digest, Sha256};
-
 use crate::plan::Case;
 use crate::side::Sides;
 
@@ -33,5 +31,5 @@ pub fn of_plan(cases: &[Case]) -> String {
 }
 
 fn digest(text: &str) -> String {
-    Sha256::digest(text)[..12].iter().map(|byte| format!("{byte:02x}")).collect()
+    crate::digest::digest(text, 12)
 }

@@ -9,7 +9,7 @@ use indexmap::IndexSet;
 use super::cells::{Cell, Names};
 use crate::config::suite::{self, Capability, Variant};
 use crate::config::workload::Memory;
-use crate::config::yaml::{self, Node, Value};
+use crate::config::yaml::{Node, Value};
 use crate::error::InputError;
 use crate::plan::{self, Case, Overrides};
 use crate::side::Sides;

@@ -15,6 +15,7 @@ use crate::config::env::Env;
 use crate::error::Status;
 use crate::expr::Check;
 use crate::host::Ending;
+use crate::quote::shell_line;
 use crate::results::Row;
 use crate::side::Sides;
 
@@ -228,20 +229,6 @@ impl ProgramRecord {
         let command = prefix.into_iter().chain(assignments).chain([shell_line(&argv)]).collect::<Vec<_>>().join(" ");
         Self { argv, env, command, ending: None, log: None }
     }
-}
-
-/// Words quoted for a POSIX shell, for a person to paste.
-pub fn shell_line<S: AsRef<str>>(words: impl IntoIterator<Item = S>) -> String {
-    let quoted = words.into_iter().map(|word| {
-        let word = word.as_ref();
-        let plain = !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_=+.,:/@".contains(c));
-        if plain {
-            word.to_owned()
-        } else {
-            shlex::Quoter::new().allow_nul(true).quote(word).unwrap_or_default().into_owned()
-        }
-    });
-    quoted.collect::<Vec<_>>().join(" ")
 }
 
 impl Tally {

@@ -52,7 +52,7 @@ pub fn write(run: &Run, dir: &Path, file: &Path) -> Result<()> {
 
 /// Leaves out the two characters that XML forbids besides the control ones.
 fn xml(text: &str) -> String {
-    super::printable(text).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
+    crate::quote::printable(text).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
 }
 
 fn test_case(case: &CaseRecord, dir: &Path) -> TestCase {

@@ -8,8 +8,9 @@ use std::path::Path;
 use indexmap::IndexMap;
 
 use super::overview::{EMULATED, Grid, Headline};
-use super::{details, log_tail, printable, save};
+use super::{details, log_tail, save};
 use crate::error::{Result, Status};
+use crate::quote::printable;
 use crate::record::{CaseRecord, Run, Tally, Verdict};
 
 /// GitHub drops a step's summary above 1 MiB. Half is left for what the step appends.

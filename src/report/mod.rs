@@ -62,11 +62,3 @@ fn held(check: &Check) -> String {
     let values: Vec<_> = check.values.iter().map(|(name, value)| format!("{name} {value}")).collect();
     if values.is_empty() { check.expr.clone() } else { format!("{:<40}  {}", check.expr, values.join(", ")) }
 }
-
-/// Text from a host or a file, with nothing in it that a terminal would obey.
-pub fn printable(text: &str) -> String {
-    console::strip_ansi_codes(text)
-        .chars()
-        .map(|c| if c.is_control() && c != '\n' && c != '\t' { '\u{fffd}' } else { c })
-        .collect()
-}

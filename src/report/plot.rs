@@ -50,7 +50,7 @@ fn extent(values: impl Iterator<Item = f64>) -> (f64, f64) {
 }
 
 fn text(x: f64, y: f64, attributes: &str, words: &str) -> String {
-    let words = super::printable(words).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}");
+    let words = crate::quote::printable(words).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}");
     let words = words.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
     format!("<text x=\"{x:.1}\" y=\"{y:.1}\" {attributes}>{words}</text>\n")
 }

@@ -1,28 +1,19 @@
 //! The terminal: results on stdout as they come, and on a terminal a live line on stderr.
 
-use std::io::Write;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use console::{Style, style};
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::{details, printable};
+use super::details;
 use crate::error::Status;
+use crate::print::{note, say};
+use crate::quote::printable;
 use crate::record::{CaseRecord, Run, Verdict};
 
 /// How many of the cases that went wrong the summary names again.
 const MOST_REPEATED: usize = 20;
-
-/// Prints a line. A reader that has gone away, as `head` does, is no reason to stop a run.
-pub fn say(line: impl std::fmt::Display) {
-    let _ = writeln!(std::io::stdout(), "{line}");
-}
-
-/// Prints a line on stderr, which may be gone too.
-pub fn note(line: impl std::fmt::Display) {
-    let _ = writeln!(std::io::stderr(), "{line}");
-}
 
 pub struct Terminal {
     bar: ProgressBar,

@@ -12,9 +12,9 @@ use super::{Job, cluster};
 use crate::cancel::Cancel;
 use crate::error::{Error, Result};
 use crate::host::end_group;
-use crate::record::shell_line;
-use crate::report::printable;
-use crate::report::terminal::note;
+use crate::print::note;
+use crate::quote::printable;
+use crate::quote::shell_line;
 
 /// Runs salloc for a job named `$0`. Nothing is written to stdin, so each `read` returns when
 /// fabcheck closes it or dies. That ends a job that runs.

@@ -104,8 +104,7 @@ pub fn judge(case: &Case, evidence: &Evidence) -> Judgement {
     Judgement { verdict, reason, hint, assertions, protocol, results, modelled }
 }
 
-/// The verdict of evaluated checks, and its reason.
-pub fn conclude(assertions: &[Check]) -> (Verdict, Option<String>) {
+fn conclude(assertions: &[Check]) -> (Verdict, Option<String>) {
     let first = |held| {
         assertions.iter().find(|check| check.held == held).map(|check| format!("{}: {}", check.expr, check.sides()))
     };

@@ -59,13 +59,9 @@ extern "C" fn gdr_close(connection: usize) -> Status {
     if !lock(&CONNECTIONS).remove(&connection) {
         return Err(EINVAL);
     }
-    let handles: Vec<usize> = lock(&PINS)
-        .iter()
-        .filter_map(|(&handle, pin)| (pin.connection == connection).then_some(handle))
-        .collect();
-    handles
-        .into_iter()
-        .try_for_each(|handle| gdr_unpin_buffer(connection, handle))
+    let handles: Vec<usize> =
+        lock(&PINS).iter().filter_map(|(&handle, pin)| (pin.connection == connection).then_some(handle)).collect();
+    handles.into_iter().try_for_each(|handle| gdr_unpin_buffer(connection, handle))
 }
 
 #[unsafe(no_mangle)]
@@ -106,12 +102,7 @@ extern "C" fn gdr_unpin_buffer(connection: usize, handle: usize) -> Status {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn gdr_map(
-    connection: usize,
-    handle: usize,
-    address: Out<usize>,
-    bytes: usize,
-) -> Status {
+extern "C" fn gdr_map(connection: usize, handle: usize, address: Out<usize>, bytes: usize) -> Status {
     with_pin(connection, handle, |pin| {
         if pin.mapped_bytes > 0 {
             return Err(EAGAIN);
@@ -144,12 +135,7 @@ fn mapped(handle: usize, address: usize, bytes: usize) -> Result<Arc<Allocation>
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn gdr_copy_to_mapping(
-    handle: usize,
-    to: *mut u8,
-    from: *const u8,
-    bytes: usize,
-) -> Status {
+unsafe extern "C" fn gdr_copy_to_mapping(handle: usize, to: *mut u8, from: *const u8, bytes: usize) -> Status {
     let _held = mapped(handle, to as usize, bytes)?;
     // SAFETY: `to` is in a mapping that is held; the caller vouches for `from`.
     unsafe { ptr::copy(from, to, bytes) };
@@ -157,12 +143,7 @@ unsafe extern "C" fn gdr_copy_to_mapping(
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn gdr_copy_from_mapping(
-    handle: usize,
-    to: *mut u8,
-    from: *const u8,
-    bytes: usize,
-) -> Status {
+unsafe extern "C" fn gdr_copy_from_mapping(handle: usize, to: *mut u8, from: *const u8, bytes: usize) -> Status {
     let _held = mapped(handle, from as usize, bytes)?;
     // SAFETY: `from` is in a mapping that is held; the caller vouches for `to`.
     unsafe { ptr::copy(from, to, bytes) };

@@ -17,10 +17,7 @@ pub static VISIBLE_CUDA_DEVICES: LazyLock<u32> = LazyLock::new(|| {
     let Ok(list) = env::var("CUDA_VISIBLE_DEVICES") else {
         return *CUDA_DEVICES;
     };
-    list.split(',')
-        .take_while(|entry| entry.trim().parse().is_ok_and(|n: u32| n < *CUDA_DEVICES))
-        .map(|_| 1)
-        .sum()
+    list.split(',').take_while(|entry| entry.trim().parse().is_ok_and(|n: u32| n < *CUDA_DEVICES)).map(|_| 1).sum()
 });
 
 /// How many cores `NEURON_RT_VISIBLE_CORES` (`3`, `0-3` or `0,1`) selects; `None` if it names one

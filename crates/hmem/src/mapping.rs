@@ -40,12 +40,7 @@ impl MemoryFile {
         }
         // SAFETY: the descriptor is new, and nothing else owns it.
         let file = unsafe { File::from_raw_fd(fd) };
-        Ok(Self {
-            inode: file.metadata()?.ino(),
-            file,
-            pid: process::id(),
-            length: 0,
-        })
+        Ok(Self { inode: file.metadata()?.ino(), file, pid: process::id(), length: 0 })
     }
 }
 
@@ -62,12 +57,7 @@ fn extend_memory_file(bytes: usize) -> io::Result<Location> {
     let offset = own.length;
     own.file.set_len(offset + bytes as u64)?;
     own.length += bytes as u64;
-    Ok(Location {
-        pid: own.pid,
-        fd: own.file.as_raw_fd(),
-        inode: own.inode,
-        offset,
-    })
+    Ok(Location { pid: own.pid, fd: own.file.as_raw_fd(), inode: own.inode, offset })
 }
 
 /// Readable and writable pages, followed by an inaccessible one. Unmapped when dropped.
@@ -93,9 +83,7 @@ impl Mapping {
         let bytes = bytes.next_multiple_of(GPU_PAGE_BYTES);
         let path = format!("/proc/{}/fd/{}", location.pid, location.fd);
         let found = fs::metadata(&path)?;
-        if found.ino() != location.inode
-            || found.len() < location.offset.saturating_add(bytes as u64)
-        {
+        if found.ino() != location.inode || found.len() < location.offset.saturating_add(bytes as u64) {
             return Err(io::ErrorKind::NotFound.into());
         }
         let file = File::options().read(true).write(true).open(path)?;
@@ -118,12 +106,7 @@ impl Mapping {
                 0,
             )
         })?;
-        let mapping = Self {
-            base: reservation.next_multiple_of(GPU_PAGE_BYTES),
-            location,
-            bytes,
-            reservation,
-        };
+        let mapping = Self { base: reservation.next_multiple_of(GPU_PAGE_BYTES), location, bytes, reservation };
         // SAFETY: the range lies within the reservation just made.
         checked(unsafe {
             libc::mmap(

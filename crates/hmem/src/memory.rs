@@ -48,14 +48,7 @@ pub struct Allocation {
 
 impl Allocation {
     fn new(base: usize, bytes: usize, kind: Kind, mapping: Option<Mapping>) -> Arc<Self> {
-        Arc::new(Self {
-            base,
-            bytes,
-            kind,
-            id: new_handle() as u64,
-            sync_memops: AtomicBool::new(false),
-            mapping,
-        })
+        Arc::new(Self { base, bytes, kind, id: new_handle() as u64, sync_memops: AtomicBool::new(false), mapping })
     }
 
     pub fn holds(&self, address: usize, bytes: usize) -> bool {
@@ -80,10 +73,7 @@ impl Allocation {
 
 /// Whether `bytes` at `address` lie inside `outer_bytes` at `outer`, without overflow.
 pub fn within(outer: usize, outer_bytes: usize, address: usize, bytes: usize) -> bool {
-    address
-        .checked_sub(outer)
-        .and_then(|offset| offset.checked_add(bytes))
-        .is_some_and(|end| end <= outer_bytes)
+    address.checked_sub(outer).and_then(|offset| offset.checked_add(bytes)).is_some_and(|end| end <= outer_bytes)
 }
 
 /// `None` when there is no room.
@@ -112,11 +102,7 @@ pub fn register(base: usize, bytes: usize, context: Context) -> bool {
     overlapping(&table, base, base + bytes).is_none() && table.insert(base, new).is_none()
 }
 
-fn overlapping(
-    table: &BTreeMap<usize, Arc<Allocation>>,
-    start: usize,
-    end: usize,
-) -> Option<usize> {
+fn overlapping(table: &BTreeMap<usize, Arc<Allocation>>, start: usize, end: usize) -> Option<usize> {
     let (&base, last) = table.range(..end).next_back()?;
     (base + last.bytes > start).then_some(base)
 }

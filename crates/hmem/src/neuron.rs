@@ -46,11 +46,7 @@ fn release(tensor: &Allocation) {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn nrt_init(
-    _framework: c_int,
-    _version: *const c_char,
-    _fal_version: *const c_char,
-) -> Status {
+extern "C" fn nrt_init(_framework: c_int, _version: *const c_char, _fal_version: *const c_char) -> Status {
     if *NEURON_CORES == 0 {
         return Err(FAILURE);
     }
@@ -74,9 +70,7 @@ extern "C" fn nrt_get_total_nc_count(count: Out<u32>) -> Status {
 
 #[unsafe(no_mangle)]
 extern "C" fn nrt_get_visible_nc_count(count: Out<u32>) -> Status {
-    count
-        .ok_or(INVALID)?
-        .write(visible_neuron_cores().ok_or(INVALID)?);
+    count.ok_or(INVALID)?.write(visible_neuron_cores().ok_or(INVALID)?);
     Ok(())
 }
 
@@ -117,24 +111,14 @@ extern "C" fn nrt_tensor_get_size(handle: usize) -> usize {
 }
 
 /// The address of `bytes` at `offset`, if the tensor is that long and `host` is not null.
-fn part(
-    tensor: &Allocation,
-    offset: usize,
-    bytes: usize,
-    host: *const u8,
-) -> Result<*mut u8, Error> {
+fn part(tensor: &Allocation, offset: usize, bytes: usize, host: *const u8) -> Result<*mut u8, Error> {
     let address = tensor.base.checked_add(offset);
     let address = address.filter(|&address| tensor.holds(address, bytes) && !host.is_null());
     Ok(address.ok_or(INVALID)? as *mut u8)
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn nrt_tensor_read(
-    handle: usize,
-    to: *mut u8,
-    offset: usize,
-    bytes: usize,
-) -> Status {
+unsafe extern "C" fn nrt_tensor_read(handle: usize, to: *mut u8, offset: usize, bytes: usize) -> Status {
     let tensor = tensor(handle)?;
     // SAFETY: the source is in a tensor that is held; the caller vouches for `to`.
     unsafe { ptr::copy(part(&tensor, offset, bytes, to)?, to, bytes) };
@@ -142,12 +126,7 @@ unsafe extern "C" fn nrt_tensor_read(
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn nrt_tensor_write(
-    handle: usize,
-    from: *const u8,
-    offset: usize,
-    bytes: usize,
-) -> Status {
+unsafe extern "C" fn nrt_tensor_write(handle: usize, from: *const u8, offset: usize, bytes: usize) -> Status {
     let tensor = tensor(handle)?;
     // SAFETY: the target is in a tensor that is held; the caller vouches for `from`.
     unsafe { ptr::copy(from, part(&tensor, offset, bytes, from)?, bytes) };
@@ -175,11 +154,6 @@ extern "C" fn nrt_get_dmabuf_fd(_address: u64, _bytes: u64, _fd: Out<c_int>) -> 
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn nrt_get_dmabuf_fd_v2(
-    address: u64,
-    bytes: u64,
-    fd: Out<c_int>,
-    _offset: Out<u64>,
-) -> Status {
+extern "C" fn nrt_get_dmabuf_fd_v2(address: u64, bytes: u64, fd: Out<c_int>, _offset: Out<u64>) -> Status {
     nrt_get_dmabuf_fd(address, bytes, fd)
 }

@@ -109,7 +109,7 @@ impl Site {
             env.extend(self.0.forced.clone());
             self.0.hold(&[name], false, cancel)?;
             let host = self.0.host(name, cancel)?;
-            let line = fabcheck::record::shell_line(&argv);
+            let line = fabcheck::quote::shell_line(&argv);
             let spawn = Spawn { argv, env: host.env(&env, None), keep_bytes: Some(KEEP_BYTES), ..Spawn::default() };
             let ran = host.run(spawn, stdin, timeout, cancel)?;
             let mut evidence = locked(&self.0.evidence);
@@ -138,7 +138,7 @@ impl Site {
         let summary = format!("{} {}  {}\n  {details}", record.verdict, record.name, record.setting());
         let logs = Sides::from_fn(|side| String::from_utf8_lossy(outcome.logs[side].as_deref().unwrap_or_default()));
         let sequence = outcome.trace.as_ref().map(|trace| trace.sequence());
-        let summary = fabcheck::report::printable(summary.trim_end());
+        let summary = fabcheck::quote::printable(summary.trim_end());
         Ok(json!({ "record": record, "summary": summary, "logs": logs, "sequence": sequence }).to_string())
     }
 

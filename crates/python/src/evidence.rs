@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use fabcheck::counters::{Delta, Problem, Snapshot};
-use fabcheck::report::printable;
+use fabcheck::quote::printable;
 
 const MAX_LOGS: usize = 16;
 const MAX_LOG_BYTES: usize = 64 << 10;

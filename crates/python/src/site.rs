@@ -10,7 +10,7 @@ use fabcheck::config::hosts::{self, HostSpec, Hosts};
 use fabcheck::counters::{Delta, Snapshot, known};
 use fabcheck::error::{Error, InputError, Result};
 use fabcheck::host::{self, Host, Ticket};
-use fabcheck::report::terminal::note;
+use fabcheck::print::note;
 use fabcheck::run::settle;
 
 use crate::evidence::{self, Evidence};

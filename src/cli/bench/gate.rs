@@ -15,9 +15,9 @@ use crate::cli::site::SiteArgs;
 use crate::config::env;
 use crate::error::{Error, Result, Status};
 use crate::plan::{self, Case};
+use crate::print::{note, say};
+use crate::quote::printable;
 use crate::record::{Run, Verdict};
-use crate::report::printable;
-use crate::report::terminal::{note, say};
 use crate::run::{self, Pool};
 use crate::site;
 

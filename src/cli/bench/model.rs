@@ -8,11 +8,12 @@ use crate::bench::{self, claims};
 use crate::error::{InputError, Result, Status};
 use crate::model::fit::{self, Fit};
 use crate::model::{Parameters, Path, file};
+use crate::print::say;
+use crate::quote::printable;
 use crate::record::folder::Outcome;
 use crate::record::{CaseRecord, Run, Verdict};
 use crate::report::plot::{Panel, Plot, Scale, Series};
-use crate::report::terminal::say;
-use crate::report::{self, printable};
+use crate::report::{self};
 use crate::units::Bytes;
 
 const SIZES: [u64; 6] = [8, 64, 1 << 10, 64 << 10, 1 << 20, 16 << 20];

@@ -7,10 +7,12 @@ use tabwriter::{Alignment, TabWriter};
 
 use crate::cli::session::{self, ReportArgs, SessionArgs};
 use crate::error::{Result, Status};
+use crate::print::{note, say};
+use crate::quote::printable;
+use crate::quote::shell_line;
+use crate::record::Run;
 use crate::record::folder::{Folder, Outcome};
-use crate::record::{Run, shell_line};
-use crate::report::printable;
-use crate::report::terminal::{Terminal, note, say};
+use crate::report::terminal::Terminal;
 
 /// A run's flags, without those that divide or continue a long list of cases.
 pub struct RunArgs {

@@ -6,13 +6,13 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use super::ShowArgs;
-use crate::counters::check::Assertions;
-use crate::counters::command::Relay;
-use crate::counters::render::{Format, Look, Measure, render};
-use crate::counters::sheet::Sheet;
+use crate::checker::check::Assertions;
+use crate::checker::command::Relay;
+use crate::checker::render::{Format, Look, Measure, render};
+use crate::checker::sheet::Sheet;
 use crate::error::{Error, Result, Status};
-use crate::report::printable;
-use crate::report::terminal::note;
+use crate::print::note;
+use crate::quote::printable;
 
 #[derive(clap::Args)]
 pub struct Args {

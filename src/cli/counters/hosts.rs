@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use crate::cancel::Cancel;
+use crate::checker::source::Readers;
 use crate::cli::site::SiteArgs;
 use crate::config::hostlist;
 use crate::config::hosts::{HostSpec, Hosts, Site};
-use crate::counters::source::Readers;
 use crate::error::{InputError, Result};
 
 #[derive(clap::Args)]

@@ -9,12 +9,12 @@ use std::time::Instant;
 
 use self::hosts::SourceArgs;
 use super::cancel_on_signals;
-use crate::counters::render::{Format, Look, Measure, render};
-use crate::counters::sheet::Sheet;
-use crate::counters::{sample, source};
+use crate::checker::render::{Format, Look, Measure, render};
+use crate::checker::sheet::Sheet;
+use crate::checker::{sample, source};
 use crate::error::{Error, Result, Status};
-use crate::report::printable;
-use crate::report::terminal::note;
+use crate::print::note;
+use crate::quote::printable;
 use crate::units::Time;
 
 #[derive(clap::Args)]

@@ -115,7 +115,7 @@ impl Login {
 
     fn distrusted(&self, fault: KeyFault, fingerprint: Option<&str>) -> String {
         let (address, port) = (&self.address, self.port);
-        let file = crate::record::shell_line([self.known_hosts.to_string_lossy()]);
+        let file = crate::quote::shell_line([self.known_hosts.to_string_lossy()]);
         let fingerprint = fingerprint.map(|hash| format!(" (SHA256:{hash})")).unwrap_or_default();
         let offered = format!("the host key of {address} port {port}{fingerprint}");
         match fault {

@@ -9,7 +9,7 @@ use super::account::home_is_moved;
 use super::{KeyFault, Login, TOKEN_KEYS, USUAL_KEYS, config, existing};
 use crate::config::hosts::HostSpec;
 use crate::host::transport::{self, Pipe};
-use crate::record::shell_line;
+use crate::quote::shell_line;
 
 /// For every hop. An open shared connection is used, but none is left behind.
 const UNATTENDED: [&str; 6] = [

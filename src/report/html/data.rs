@@ -9,9 +9,9 @@ use serde_json::{Value, json};
 
 use super::evidence::{self, Evidence};
 use crate::expr::Check;
+use crate::quote::printable;
 use crate::record::{CaseRecord, Run, Verdict};
 use crate::report::overview::{Grid, Place};
-use crate::report::printable;
 use crate::side::Side;
 
 const MOST_RESULT_ROWS: usize = 200;

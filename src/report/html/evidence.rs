@@ -4,8 +4,9 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
+use crate::quote::printable;
 use crate::record::{Run, folder};
-use crate::report::{printable, went_wrong};
+use crate::report::went_wrong;
 use crate::side::Sides;
 use crate::trace::{Packet, Trace};
 

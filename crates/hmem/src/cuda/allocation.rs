@@ -18,10 +18,7 @@ fn allocate(address: Out<usize>, bytes: usize, kind: fn(Context) -> Kind) -> Sta
 
 fn free(address: usize, expected: fn(Kind) -> bool) -> Status {
     device::initialized()?;
-    require(
-        address == 0 || memory::release(address, expected).is_some(),
-        INVALID_VALUE,
-    )
+    require(address == 0 || memory::release(address, expected).is_some(), INVALID_VALUE)
 }
 
 #[unsafe(no_mangle)]
@@ -55,14 +52,8 @@ pub extern "C" fn cuMemFreeHost(address: usize) -> Status {
 #[unsafe(no_mangle)]
 pub extern "C" fn cuMemHostRegister_v2(address: usize, bytes: usize, _flags: c_uint) -> Status {
     let context = context::current()?;
-    require(
-        address != 0 && bytes != 0 && address.checked_add(bytes).is_some(),
-        INVALID_VALUE,
-    )?;
-    require(
-        memory::register(address, bytes, context),
-        HOST_MEMORY_ALREADY_REGISTERED,
-    )
+    require(address != 0 && bytes != 0 && address.checked_add(bytes).is_some(), INVALID_VALUE)?;
+    require(memory::register(address, bytes, context), HOST_MEMORY_ALREADY_REGISTERED)
 }
 
 #[unsafe(no_mangle)]

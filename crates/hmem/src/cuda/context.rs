@@ -53,13 +53,7 @@ pub fn current() -> Result<Context, Error> {
 
 fn create(contexts: &mut Contexts, device: c_int, primary: bool) -> usize {
     let handle = new_handle();
-    let state = State {
-        device,
-        primary,
-        users: u32::from(!primary),
-        held_by_runtime: false,
-        peers: Vec::new(),
-    };
+    let state = State { device, primary, users: u32::from(!primary), held_by_runtime: false, peers: Vec::new() };
     contexts.insert(handle, state);
     handle
 }
@@ -67,17 +61,12 @@ fn create(contexts: &mut Contexts, device: c_int, primary: bool) -> usize {
 fn with_primary<T>(device: c_int, act: impl FnOnce(usize, &mut State) -> T) -> Result<T, Error> {
     device::exists(device)?;
     let mut contexts = lock(&CONTEXTS);
-    let known = contexts
-        .iter()
-        .find(|(_, state)| state.primary && state.device == device);
+    let known = contexts.iter().find(|(_, state)| state.primary && state.device == device);
     let handle = match known {
         Some((&handle, _)) => handle,
         None => create(&mut contexts, device, true),
     };
-    Ok(act(
-        handle,
-        contexts.get_mut(&handle).ok_or(INVALID_CONTEXT)?,
-    ))
+    Ok(act(handle, contexts.get_mut(&handle).ok_or(INVALID_CONTEXT)?))
 }
 
 /// Makes the device's primary context current, retained once on the runtime's behalf.
@@ -131,10 +120,7 @@ extern "C" fn cuCtxCreate_v2(context: Out<usize>, _flags: c_uint, device: c_int)
 extern "C" fn cuCtxDestroy_v2(handle: usize) -> Status {
     let context = live(handle)?;
     let mut contexts = lock(&CONTEXTS);
-    require(
-        contexts.get(&handle).is_some_and(|state| !state.primary),
-        INVALID_CONTEXT,
-    )?;
+    require(contexts.get(&handle).is_some_and(|state| !state.primary), INVALID_CONTEXT)?;
     contexts.remove(&handle);
     drop(contexts);
     with_stack(|stack| stack.pop_if(|top| *top == handle));

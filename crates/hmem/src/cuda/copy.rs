@@ -53,12 +53,7 @@ macro_rules! export_copy {
         }
 
         #[unsafe(no_mangle)]
-        unsafe extern "C" fn $name_async(
-            to: usize,
-            from: usize,
-            bytes: usize,
-            stream: usize,
-        ) -> Status {
+        unsafe extern "C" fn $name_async(to: usize, from: usize, bytes: usize, stream: usize) -> Status {
             // SAFETY: the caller vouches for its host memory.
             unsafe { copy(Side::$to(to), Side::$from(from), bytes, stream) }
         }
@@ -71,13 +66,7 @@ export_copy!(cuMemcpyDtoH_v2, cuMemcpyDtoHAsync_v2, Any, Device);
 export_copy!(cuMemcpyDtoD_v2, cuMemcpyDtoDAsync_v2, Device, Device);
 
 #[unsafe(no_mangle)]
-extern "C" fn cuMemcpyPeer(
-    to: usize,
-    to_context: usize,
-    from: usize,
-    from_context: usize,
-    bytes: usize,
-) -> Status {
+extern "C" fn cuMemcpyPeer(to: usize, to_context: usize, from: usize, from_context: usize, bytes: usize) -> Status {
     cuMemcpyPeerAsync(to, to_context, from, from_context, bytes, stream::DEFAULT)
 }
 

@@ -91,14 +91,10 @@ const UNRECOGNIZED: &CStr = c"unrecognized error code";
 
 #[unsafe(no_mangle)]
 extern "C" fn cudaGetErrorName(number: c_int) -> *const c_char {
-    words(number)
-        .map_or(UNRECOGNIZED, |words| words.runtime_name)
-        .as_ptr()
+    words(number).map_or(UNRECOGNIZED, |words| words.runtime_name).as_ptr()
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn cudaGetErrorString(number: c_int) -> *const c_char {
-    words(number)
-        .map_or(UNRECOGNIZED, |words| words.description)
-        .as_ptr()
+    words(number).map_or(UNRECOGNIZED, |words| words.description).as_ptr()
 }

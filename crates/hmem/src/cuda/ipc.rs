@@ -18,28 +18,13 @@ pub struct Handle([[u8; 8]; 8]);
 
 impl Handle {
     fn encode(at: Location, bytes: usize) -> Self {
-        let words = [
-            MAGIC,
-            at.pid.into(),
-            at.fd as u64,
-            at.inode,
-            at.offset,
-            bytes as u64,
-            0,
-            0,
-        ];
+        let words = [MAGIC, at.pid.into(), at.fd as u64, at.inode, at.offset, bytes as u64, 0, 0];
         Self(words.map(u64::to_le_bytes))
     }
 
     fn decode(self) -> Option<(Location, usize)> {
-        let [magic, pid, fd, inode, offset, bytes] =
-            array::from_fn(|n| u64::from_le_bytes(self.0[n]));
-        let location = Location {
-            pid: pid.try_into().ok()?,
-            fd: fd.try_into().ok()?,
-            inode,
-            offset,
-        };
+        let [magic, pid, fd, inode, offset, bytes] = array::from_fn(|n| u64::from_le_bytes(self.0[n]));
+        let location = Location { pid: pid.try_into().ok()?, fd: fd.try_into().ok()?, inode, offset };
         let bytes = bytes.try_into().ok()?;
         (magic == MAGIC && bytes <= MAX_ALLOCATION_BYTES).then_some((location, bytes))
     }
@@ -62,10 +47,8 @@ pub fn open(handle: Handle) -> Result<usize, Error> {
     let (location, bytes) = handle.decode().ok_or(INVALID_VALUE)?;
     // As on a GPU, a process cannot open its own handle.
     require(location.pid != process::id(), INVALID_CONTEXT)?;
-    let earlier = lock(&OPENS)
-        .iter()
-        .filter(|(opened, _)| *opened == handle)
-        .find_map(|(_, allocation)| allocation.upgrade());
+    let earlier =
+        lock(&OPENS).iter().filter(|(opened, _)| *opened == handle).find_map(|(_, allocation)| allocation.upgrade());
     let allocation = match earlier {
         Some(allocation) => allocation,
         None => {
@@ -80,8 +63,7 @@ pub fn open(handle: Handle) -> Result<usize, Error> {
 pub fn close(base: usize) -> Result<(), Error> {
     let found = memory::find(base).filter(|found| found.base == base);
     let found = found.ok_or(INVALID_VALUE)?;
-    let of_found =
-        |(_, opened): &(Handle, Weak<Allocation>)| opened.as_ptr() == Arc::as_ptr(&found);
+    let of_found = |(_, opened): &(Handle, Weak<Allocation>)| opened.as_ptr() == Arc::as_ptr(&found);
     let mut opens = lock(&OPENS);
     let index = opens.iter().position(of_found).ok_or(INVALID_VALUE)?;
     opens.swap_remove(index);

@@ -34,12 +34,7 @@ pub fn known(address: usize) -> Option<Arc<Allocation>> {
 ///
 /// # Safety
 /// `out` is null or has room for the attribute's documented type.
-unsafe fn write_attribute(
-    out: *mut c_void,
-    attribute: c_int,
-    address: usize,
-    found: Option<&Allocation>,
-) -> Status {
+unsafe fn write_attribute(out: *mut c_void, attribute: c_int, address: usize, found: Option<&Allocation>) -> Status {
     enum Value {
         Int(c_int),
         Word(usize),
@@ -56,9 +51,7 @@ unsafe fn write_attribute(
         DEVICE_POINTER => Word(found.map_or(0, |_| address)),
         HOST_POINTER if found.is_some_and(Allocation::on_cuda_device) => Word(0),
         HOST_POINTER => Word(address),
-        SYNC_MEMOPS => Int(found
-            .is_some_and(|a| a.sync_memops.load(Ordering::Relaxed))
-            .into()),
+        SYNC_MEMOPS => Int(found.is_some_and(|a| a.sync_memops.load(Ordering::Relaxed)).into()),
         BUFFER_ID => Word(found.map_or(0, |a| a.id as usize)),
         IS_MANAGED => Int(0),
         DEVICE_ORDINAL => Int(context.map_or(INVALID_DEVICE_ORDINAL, |context| context.device)),
@@ -78,17 +71,10 @@ unsafe fn write_attribute(
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn cuPointerGetAttribute(
-    out: *mut c_void,
-    attribute: c_int,
-    address: usize,
-) -> Status {
+unsafe extern "C" fn cuPointerGetAttribute(out: *mut c_void, attribute: c_int, address: usize) -> Status {
     device::initialized()?;
     let found = known(address).ok_or(INVALID_VALUE)?;
-    require(
-        !(attribute == HOST_POINTER && found.on_cuda_device()),
-        INVALID_VALUE,
-    )?;
+    require(!(attribute == HOST_POINTER && found.on_cuda_device()), INVALID_VALUE)?;
     // SAFETY: the caller gives room for the attribute.
     unsafe { write_attribute(out, attribute, address, Some(&found)) }
 }
@@ -116,11 +102,7 @@ unsafe extern "C" fn cuPointerGetAttributes(
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn cuPointerSetAttribute(
-    value: Option<&c_int>,
-    attribute: c_int,
-    address: usize,
-) -> Status {
+extern "C" fn cuPointerSetAttribute(value: Option<&c_int>, attribute: c_int, address: usize) -> Status {
     device::initialized()?;
     require(attribute == SYNC_MEMOPS, INVALID_VALUE)?;
     let on = *value.ok_or(INVALID_VALUE)? != 0;
@@ -131,11 +113,7 @@ extern "C" fn cuPointerSetAttribute(
 
 /// Either out-parameter may be null.
 #[unsafe(no_mangle)]
-extern "C" fn cuMemGetAddressRange_v2(
-    base: Out<usize>,
-    bytes: Out<usize>,
-    address: usize,
-) -> Status {
+extern "C" fn cuMemGetAddressRange_v2(base: Out<usize>, bytes: Out<usize>, address: usize) -> Status {
     device::initialized()?;
     let found = known(address).ok_or(NOT_FOUND)?;
     for (out, value) in [(base, found.base), (bytes, found.bytes)] {

@@ -96,13 +96,7 @@ unsafe extern "C" fn cudaMemcpy(to: usize, from: usize, bytes: usize, direction:
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn cudaMemcpyAsync(
-    to: usize,
-    from: usize,
-    bytes: usize,
-    direction: c_int,
-    stream: usize,
-) -> Status {
+unsafe extern "C" fn cudaMemcpyAsync(to: usize, from: usize, bytes: usize, direction: c_int, stream: usize) -> Status {
     const HOST_TO_HOST: c_int = 0;
     const HOST_TO_DEVICE: c_int = 1;
     const DEVICE_TO_HOST: c_int = 2;
@@ -127,11 +121,7 @@ extern "C" fn cudaIpcGetMemHandle(handle: Out<ipc::Handle>, address: usize) -> S
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn cudaIpcOpenMemHandle(
-    address: Out<usize>,
-    handle: ipc::Handle,
-    _flags: c_uint,
-) -> Status {
+extern "C" fn cudaIpcOpenMemHandle(address: Out<usize>, handle: ipc::Handle, _flags: c_uint) -> Status {
     enter()?;
     require(address.is_some(), INVALID_VALUE)?;
     give(address, ipc::open(handle)?)

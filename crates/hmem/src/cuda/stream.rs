@@ -68,13 +68,7 @@ extern "C" fn cuEventCreate(event: Out<usize>, flags: c_uint) -> Status {
     let handle = new_handle();
     give(event, handle)?;
     let timed = flags & EVENT_DISABLE_TIMING == 0;
-    lock(&EVENTS).insert(
-        handle,
-        Event {
-            timed,
-            recorded: None,
-        },
-    );
+    lock(&EVENTS).insert(handle, Event { timed, recorded: None });
     Ok(())
 }
 
@@ -86,10 +80,7 @@ extern "C" fn cuEventDestroy_v2(event: usize) -> Status {
 #[unsafe(no_mangle)]
 extern "C" fn cuEventRecord(event: usize, stream: usize) -> Status {
     usable(stream)?;
-    lock(&EVENTS)
-        .get_mut(&event)
-        .ok_or(INVALID_HANDLE)?
-        .recorded = Some(Instant::now());
+    lock(&EVENTS).get_mut(&event).ok_or(INVALID_HANDLE)?.recorded = Some(Instant::now());
     Ok(())
 }
 

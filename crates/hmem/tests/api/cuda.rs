@@ -18,10 +18,7 @@ fn text(pointer: *const c_char) -> &'static str {
 fn describe(address: usize) -> [i32; 3] {
     let mut values = [7i32; 3];
     let outs = [values.as_mut_ptr(), values.as_mut_ptr().wrapping_add(1)];
-    gives!(
-        0,
-        cuPointerGetAttributes(2, [2i32, 9].as_ptr(), outs.as_ptr(), address)
-    );
+    gives!(0, cuPointerGetAttributes(2, [2i32, 9].as_ptr(), outs.as_ptr(), address));
     values
 }
 
@@ -55,19 +52,13 @@ fn a_malformed_count_means_no_device() {
 
 #[test]
 fn hidden_devices_are_counted_only_by_nvml() {
-    on_host(
-        &[
-            ("FABCHECK_CUDA_DEVICES", "4"),
-            ("CUDA_VISIBLE_DEVICES", "3,1,9,0"),
-        ],
-        || {
-            let (mut visible, mut all) = (0, 0);
-            gives!(0, cudaGetDeviceCount(&raw mut visible));
-            gives!(0, nvmlDeviceGetCount_v2(&raw mut all));
-            assert_eq!((visible, all), (2, 4));
-            gives!(101, cudaSetDevice(2));
-        },
-    );
+    on_host(&[("FABCHECK_CUDA_DEVICES", "4"), ("CUDA_VISIBLE_DEVICES", "3,1,9,0")], || {
+        let (mut visible, mut all) = (0, 0);
+        gives!(0, cudaGetDeviceCount(&raw mut visible));
+        gives!(0, nvmlDeviceGetCount_v2(&raw mut all));
+        assert_eq!((visible, all), (2, 4));
+        gives!(101, cudaSetDevice(2));
+    });
 }
 
 #[test]
@@ -121,15 +112,9 @@ fn ranges_and_buffer_ids_follow_the_allocation() {
     on_host(TWO_GPUS, || {
         let buffer = cuda_malloc(100);
         let (mut base, mut bytes, mut id, mut next_id) = (0usize, 0usize, 0u64, 0u64);
-        gives!(
-            0,
-            cuMemGetAddressRange_v2(&raw mut base, &raw mut bytes, buffer + 99)
-        );
+        gives!(0, cuMemGetAddressRange_v2(&raw mut base, &raw mut bytes, buffer + 99));
         assert_eq!((base, bytes), (buffer, 100));
-        gives!(
-            500,
-            cuMemGetAddressRange_v2(&raw mut base, &raw mut bytes, buffer + 100)
-        );
+        gives!(500, cuMemGetAddressRange_v2(&raw mut base, &raw mut bytes, buffer + 100));
         gives!(0, cuPointerGetAttribute(&raw mut id, 7, buffer));
 
         gives!(INVALID_VALUE, cudaFree(buffer + 1));
@@ -137,10 +122,7 @@ fn ranges_and_buffer_ids_follow_the_allocation() {
         gives!(0, cudaFree(buffer));
         gives!(INVALID_VALUE, cudaFree(buffer));
         gives!(INVALID_VALUE, cuPointerGetAttribute(&raw mut id, 7, buffer));
-        gives!(
-            0,
-            cuPointerGetAttribute(&raw mut next_id, 7, cuda_malloc(100))
-        );
+        gives!(0, cuPointerGetAttribute(&raw mut next_id, 7, cuda_malloc(100)));
         assert_ne!(id, next_id);
         gives!(2, cudaMalloc(&raw mut base, usize::MAX));
     });
@@ -174,21 +156,12 @@ fn a_bad_copy_is_refused_and_writes_nothing() {
         let device = cuda_malloc(8);
         let mut host = [1u8; 9];
         gives!(INVALID_VALUE, cudaMemcpy(device, host.as_ptr(), 9usize, 4));
-        gives!(
-            INVALID_VALUE,
-            cudaMemcpy(host.as_mut_ptr(), device + 1, 8usize, 2)
-        );
-        gives!(
-            INVALID_VALUE,
-            cudaMemcpy(host.as_mut_ptr(), device, 8usize, 1)
-        );
+        gives!(INVALID_VALUE, cudaMemcpy(host.as_mut_ptr(), device + 1, 8usize, 2));
+        gives!(INVALID_VALUE, cudaMemcpy(host.as_mut_ptr(), device, 8usize, 1));
         gives!(INVALID_VALUE, cudaMemcpy(device, 0usize, 8usize, 1));
         gives!(21, cudaMemcpy(device, host.as_ptr(), 8usize, 5));
         gives!(INVALID_VALUE, cudaMemset(device + 1, 1, usize::MAX));
-        gives!(
-            INVALID_HANDLE,
-            cuMemcpyHtoDAsync_v2(device, host.as_ptr(), 8usize, 99usize)
-        );
+        gives!(INVALID_HANDLE, cuMemcpyHtoDAsync_v2(device, host.as_ptr(), 8usize, 99usize));
         assert_eq!((peek(device, 8), host), (vec![0; 8], [1; 9]));
     });
 }
@@ -199,10 +172,7 @@ fn host_memory_is_registered_once() {
         let host = [0u8; 64];
         let address = host.as_ptr() as usize;
         gives!(0, cudaHostRegister(address + 16, 32usize, 0));
-        assert_eq!(
-            [15, 16, 47, 48].map(|n| describe(address + n)[0]),
-            [0, 1, 1, 0]
-        );
+        assert_eq!([15, 16, 47, 48].map(|n| describe(address + n)[0]), [0, 1, 1, 0]);
         gives!(712, cudaHostRegister(address, 17usize, 0));
         gives!(0, cudaHostRegister(address, 16usize, 0));
         gives!(0, cudaHostUnregister(address + 16));
@@ -220,19 +190,13 @@ fn only_recorded_timing_events_have_a_time() {
             event
         });
         let mut elapsed = 0f32;
-        gives!(
-            INVALID_HANDLE,
-            cuEventElapsedTime(&raw mut elapsed, start, end)
-        );
+        gives!(INVALID_HANDLE, cuEventElapsedTime(&raw mut elapsed, start, end));
         for event in [start, untimed, end] {
             gives!(0, cuEventRecord(event, 0usize));
         }
         gives!(0, cuEventElapsedTime(&raw mut elapsed, start, end));
         assert!(elapsed > 0.0);
-        gives!(
-            INVALID_HANDLE,
-            cuEventElapsedTime(&raw mut elapsed, start, untimed)
-        );
+        gives!(INVALID_HANDLE, cuEventElapsedTime(&raw mut elapsed, start, untimed));
         gives!(0, cuEventDestroy_v2(end));
         gives!(INVALID_HANDLE, cuEventSynchronize(end));
     });
@@ -246,10 +210,7 @@ fn errors_have_names() {
         assert_eq!(text(name), "CUDA_ERROR_INVALID_CONTEXT");
         gives!(INVALID_VALUE, cuGetErrorString(12345, &raw mut name));
         assert!(name.is_null());
-        assert_eq!(
-            text(call!(cudaGetErrorString(2) -> *const c_char)),
-            "out of memory"
-        );
+        assert_eq!(text(call!(cudaGetErrorString(2) -> *const c_char)), "out of memory");
     });
 }
 
@@ -258,12 +219,8 @@ fn buffers_share_a_descriptor_and_freed_pages_go_back() {
     use std::os::unix::fs::MetadataExt;
     on_host(TWO_GPUS, || {
         let buffers = Vec::from_iter((0..100).map(|_| cuda_malloc(4096)));
-        let is_ours = |path: &_| {
-            fs::read_link(path).is_ok_and(|to| to.to_string_lossy().contains("memfd:fabcheck"))
-        };
-        let paths = fs::read_dir("/proc/self/fd")
-            .unwrap()
-            .map(|entry| entry.unwrap().path());
+        let is_ours = |path: &_| fs::read_link(path).is_ok_and(|to| to.to_string_lossy().contains("memfd:fabcheck"));
+        let paths = fs::read_dir("/proc/self/fd").unwrap().map(|entry| entry.unwrap().path());
         let [file] = &Vec::from_iter(paths.filter(is_ours))[..] else {
             panic!("not one memory file");
         };

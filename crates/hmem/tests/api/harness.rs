@@ -27,15 +27,8 @@ pub fn run_again(variables: &[(&str, &str)]) {
         .envs(variables.iter().copied())
         .output()
         .unwrap();
-    let (out, err) = (
-        String::from_utf8_lossy(&output.stdout),
-        String::from_utf8_lossy(&output.stderr),
-    );
-    assert!(
-        output.status.success() && out.contains("1 passed"),
-        "{}\n{out}{err}",
-        output.status
-    );
+    let (out, err) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+    assert!(output.status.success() && out.contains("1 passed"), "{}\n{out}{err}", output.status);
 }
 
 /// The library reads its variables once and keeps process-wide state, so each test needs a process.
@@ -43,9 +36,7 @@ pub fn on_host(variables: &[(&str, &str)], test: impl FnOnce()) {
     if env::var_os(CHILD).is_some() {
         return test();
     }
-    let built = env::current_exe()
-        .unwrap()
-        .with_file_name("libfabcheck_hmem.so");
+    let built = env::current_exe().unwrap().with_file_name("libfabcheck_hmem.so");
     let folder = format!("{}-{}", test_name().replace(':', "_"), process::id());
     let lib = format!("{}/{folder}", env!("CARGO_TARGET_TMPDIR"));
     fs::create_dir_all(&lib).unwrap();
@@ -67,10 +58,7 @@ pub fn on_host(variables: &[(&str, &str)], test: impl FnOnce()) {
 /// Each look-up opens and closes the vendor's library, so every test also shows that the names
 /// share one instance, and that it outlives `dlclose`.
 pub fn symbol(name: &str) -> *mut c_void {
-    let (_, library) = NAMES
-        .iter()
-        .find(|(prefix, _)| name.starts_with(prefix))
-        .unwrap();
+    let (_, library) = NAMES.iter().find(|(prefix, _)| name.starts_with(prefix)).unwrap();
     let (library, name) = (CString::new(*library).unwrap(), CString::new(name).unwrap());
     // SAFETY: both names are C strings, and the handle is checked before use.
     unsafe {

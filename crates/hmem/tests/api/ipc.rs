@@ -11,11 +11,7 @@ struct Handle([u8; 64]);
 #[test]
 fn a_peer_reads_and_writes_exported_memory() {
     on_host(TWO_GPUS, || match env::var("HANDLE") {
-        Ok(bytes) => import(Handle(
-            Vec::from_iter(bytes.split(' ').map(|n| n.parse().unwrap()))
-                .try_into()
-                .unwrap(),
-        )),
+        Ok(bytes) => import(Handle(Vec::from_iter(bytes.split(' ').map(|n| n.parse().unwrap())).try_into().unwrap())),
         Err(_) => export(),
     });
 }

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::{Measure, lines};
+use crate::checker::sheet::Sheet;
 use crate::counters::known;
-use crate::counters::sheet::Sheet;
 
 pub fn render(sheets: &[Sheet], measure: Measure) -> String {
     // The format wants all of a metric's series together.

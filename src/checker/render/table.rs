@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::io::Write;
 
 use super::{Line, Look, Measure, NO_DEVICE, lines};
-use crate::counters::sheet::{self, Sheet};
+use crate::checker::sheet::{self, Sheet};
 use crate::counters::{self, Problem, known};
-use crate::report::printable;
+use crate::quote::printable;
 
 /// How many counters with one problem are named.
 const MOST_NAMED: usize = 4;

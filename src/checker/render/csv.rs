@@ -1,7 +1,7 @@
 //! CSV, with a line for each counter.
 
 use super::{Look, Measure, NO_DEVICE, lines};
-use crate::counters::sheet::Sheet;
+use crate::checker::sheet::Sheet;
 
 const HEADER: [&str; 10] =
     ["time", "host", "device", "port", "counter", "value", "unit", "per_second", "emulated", "problem"];

@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-use super::known;
 use super::render::Measure;
 use super::render::json::{self, Report};
 use super::sheet::{self, Sheet};
+use crate::counters::known;
 use crate::error::{Error, InputError, Result, Status};
 use crate::expr::{Assertion, Check, Type, Value};
 use crate::host::Ending;

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use super::{Reading, Snapshot};
+use crate::counters::{Reading, Snapshot};
 use crate::error::InputError;
 
 const CURE: &str = "Give a file from `fabcheck counters snapshot` or from `rdma statistic show`.";

@@ -5,8 +5,8 @@ pub mod json;
 mod prometheus;
 mod table;
 
-use super::Problem;
 use super::sheet::Sheet;
+use crate::counters::Problem;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -77,7 +77,7 @@ fn lines(sheet: &Sheet, per_device: bool) -> Vec<Line<'_>> {
 
 impl Line<'_> {
     fn unit(&self) -> Option<&'static str> {
-        super::known::find(self.name).map(|known| known.unit)
+        crate::counters::known::find(self.name).map(|known| known.unit)
     }
 
     fn problem(&self) -> Option<String> {

@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use super::sample::{Origin, Sample};
-use super::{Delta, Problem, statistic};
+use super::statistic;
+use crate::counters::{Delta, Problem};
 
 #[derive(Debug, Clone, Default)]
 pub struct Sheet {

@@ -5,8 +5,9 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Device, Reading, Snapshot, statistic};
+use super::statistic;
 use crate::config::text;
+use crate::counters::{Device, Reading, Snapshot};
 use crate::error::InputError;
 
 /// Raised only for a change that an older release would misread. Every earlier format stays readable.

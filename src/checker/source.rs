@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use fabcheck_agent::{lock, sysfs};
 
-use super::Snapshot;
 use super::sample::{Origin, Sample};
 use crate::cancel::{self, Cancel};
 use crate::config::hosts::HostSpec;
+use crate::counters::Snapshot;
 use crate::error::{Error, InputError, Result};
 use crate::host::{self, Host};
 use crate::run::settle::{self, Source};
@@ -131,8 +131,11 @@ impl Readers {
 
     /// The shortest time between two reads that keeps both fresh on every host.
     pub fn cache_time(&self, samples: &[Sample]) -> Duration {
-        let times =
-            self.0.iter().zip(samples).map(|(reader, sample)| super::cache_time(&sample.snapshot, reader.tick()));
+        let times = self
+            .0
+            .iter()
+            .zip(samples)
+            .map(|(reader, sample)| crate::counters::cache_time(&sample.snapshot, reader.tick()));
         times.max().unwrap_or_default()
     }
 

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::{Measure, NO_DEVICE, lines};
+use crate::checker::sheet::{self, About, Sheet};
 use crate::counters;
-use crate::counters::sheet::{self, About, Sheet};
 
 #[derive(Serialize)]
 pub struct Report<'a> {
