@@ -101,7 +101,7 @@ class Bench:
     def many_hosts(self) -> None:
         with self.lab(32) as lab:
             hosts = [f"127.0.0.{number}" for number in range(2, 66)]
-            show = [self.fabcheck, "counters", "show", "--json", "--hosts", lab / "hosts.yaml"]
+            show: list[str | Path] = [self.fabcheck, "counters", "show", "--json", "--hosts", lab / "hosts.yaml"]
             show += [word for host in hosts for word in ("--host", host)]
             first = measure(show).seconds
             ours = median(measure(show).seconds for _ in range(3))
@@ -112,7 +112,7 @@ class Bench:
 
     def many_cases(self) -> None:
         with self.lab(1) as lab:
-            where = ["--hosts", lab / "hosts.yaml"]
+            where: list[str | Path] = ["--hosts", lab / "hosts.yaml"]
             few, many = (self.run({"command": ["true"]}, n, where) for n in (1_000, 10_000))
         print(f"1,000 cases: {few.seconds:.1f} s, {few.peak_mib:.0f} MiB")
         print(f"10,000 cases: {many.seconds:.1f} s, {many.peak_mib:.0f} MiB")
@@ -127,7 +127,7 @@ class Bench:
         cases = [{"name": "flood", **case}, {"name": "other", "command": ["true"]}]
         suite.write_text(json.dumps({"cases": cases}))
         with self.lab(1) as lab:
-            where = ["--hosts", lab / "hosts.yaml", "--out", self.scratch / "flood"]
+            where: list[str | Path] = ["--hosts", lab / "hosts.yaml", "--out", self.scratch / "flood"]
             usage = measure([self.fabcheck, "run", suite, *where])
         agent_mib = int(usage.stdout.split("VmHWM:")[1].split()[0]) / 1024
         print(f"1 GiB of output: fabcheck {usage.peak_mib:.0f} MiB, the agent {agent_mib:.0f} MiB")
