@@ -25,6 +25,8 @@ import fabcheck
 
 FABCHECK = [sys.executable, "-m", "fabcheck"]
 TIMEOUT_S = 20
+#: The tests of connected endpoints, which fabtests cannot run on tcp with -b.
+CONNECTED = "test_msg or test_cm or [msg or -msg"
 
 
 @dataclass
@@ -99,7 +101,8 @@ def measure(arguments: argparse.Namespace, folder: Path, env: dict[str, str]) ->
         lines = {side: host.run(["env", "-0"]).stdout.split("\0")[:-1] for side, host in sides.items()}
     envs = {side: dict(line.split("=", 1) for line in lines[side]) for side in sides}
     words = ["tcp", pair.server.fabric_address, pair.client.fabric_address, "-t", "functional", "-T", str(TIMEOUT_S)]
-    words += ["--expression", arguments.expression] + ([] if arguments.in_band else ["-b"])
+    selected = f"({arguments.expression})" + ("" if arguments.in_band else f" and not ({CONNECTED})")
+    words += ["--expression", selected] + ([] if arguments.in_band else ["-b"])
     ours = [*FABCHECK, "fabtests", *words, "--hosts", hosts]
 
     runner_env = {**env, "PATH": f"{folder / 'bin'}:{env['PATH']}"}
