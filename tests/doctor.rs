@@ -48,7 +48,7 @@ fn faults_come_with_cures_and_a_pair_with_its_differences() {
     }
     let hosts = format!(
         "defaults: {{transport: local}}\nhosts:\n  a: {{sysfs: {0}/a, instance_type: p5, libfabric: {0}}}\n  \
-         b: {{sysfs: {0}/b, env: {{FI_PROVIDER: tcp}}}}\n  c: {{sysfs: {0}/gone}}\n",
+         b: {{sysfs: {0}/b, env: {{FI_PROVIDER: tcp}}}}\n  c: {{sysfs: {0}/gone}}\npairs: {{server: a, client: b}}\n",
         sandbox.dir().display()
     );
     sandbox.write("hosts.yaml", hosts);

@@ -15,7 +15,7 @@ fn every_shipped_protocol_check_is_killed() {
     let said = Said::from(sandbox.command(&["mutate"]).args(suites).args(newest).output().unwrap());
     said.expect(
         0,
-        &["killed   server.rdma_read_bytes == size - 65536  (by no-runt)", "(by corrupt-byte)", "and 0 survived"],
+        &["killed   server.rdma_read_bytes == size - 65536  (by no-runt", "(by corrupt-byte)", "and 0 survived"],
     );
 }
 
