@@ -1,7 +1,7 @@
 //! Turns a shell on the host into the agent. `bootstrap.sh` holds the other half of the dialogue.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use fabcheck_agent::wire::VERSION;
 
@@ -11,13 +11,13 @@ use crate::cancel::Cancel;
 use crate::config::hosts::HostSpec;
 use crate::payload;
 
-fn script() -> String {
+fn script(limit: Duration) -> String {
     let lines = include_str!("bootstrap.sh").lines().map(str::trim).filter(|line| !line.starts_with('#'));
-    lines.collect::<Vec<_>>().join(" ")
+    format!("limit={}; {}", limit.as_secs_f64().ceil(), lines.collect::<Vec<_>>().join(" "))
 }
 
 pub fn start_agent(spec: &HostSpec, cancel: &Cancel) -> Result<Pipe, String> {
-    let mut pipe = transport::open(spec, &script(), cancel)?;
+    let mut pipe = transport::open(spec, &script(transport::connect_timeout(spec)), cancel)?;
     // The process stays on this thread, so that Ctrl-C ends it and with it the dialogue.
     let (carrier, spec) = (pipe.carrier.take(), spec.clone());
     let pipe = transport::abandonable(cancel, move || converse(&spec, pipe))?;
@@ -75,5 +75,5 @@ fn converse(spec: &HostSpec, pipe: Pipe) -> Result<Pipe, String> {
 
 #[test]
 fn the_script_survives_any_login_shell() {
-    assert!(!script().contains(['\'', '\\', '!', '\n']));
+    assert!(!script(Duration::from_secs(1)).contains(['\'', '\\', '!', '\n']));
 }

@@ -13,6 +13,7 @@ mod sockets;
 mod supervise;
 
 use std::process::ExitCode;
+use std::time::Duration;
 
 use fabcheck_agent::wire;
 
@@ -23,9 +24,12 @@ fn main() -> ExitCode {
             println!("{}", wire::VERSION);
             Ok(())
         }
-        Some("start") => std::env::current_exe().and_then(|me| supervise::run(me.as_ref(), &["serve".into()], false)),
+        Some("start") => std::env::current_exe()
+            .and_then(|me| supervise::run(me.as_ref(), &[&["serve".into()], &args[1..]].concat(), false)),
         Some(verb @ ("guard" | "keep")) if args.len() > 1 => supervise::run(&args[1], &args[2..], verb == "guard"),
-        Some("serve") => serve::run(),
+        Some("serve") => serve::run(
+            args.get(1).and_then(|seconds| seconds.to_str()?.parse().ok()).map_or(Duration::MAX, Duration::from_secs),
+        ),
         Some("print-env") => facts::print_env(),
         _ => Err(std::io::Error::other("this program is started by fabcheck, not by hand")),
     };

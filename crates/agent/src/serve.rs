@@ -41,12 +41,20 @@ impl Replier {
 /// What a request holds until it is released. Dropping it lets go.
 type Held = Box<dyn Send>;
 
-pub fn run() -> io::Result<()> {
+/// The heartbeats start with the engine's greeting, so that has a limit of its own.
+pub fn run(greeting_limit: Duration) -> io::Result<()> {
+    let (greeted, ungreeted) = mpsc::channel::<()>();
+    thread::spawn(move || {
+        if ungreeted.recv_timeout(greeting_limit) == Err(RecvTimeoutError::Timeout) {
+            std::process::exit(1);
+        }
+    });
     let out = Arc::new(Mutex::new(File::from(io::stdout().as_fd().try_clone_to_owned()?)));
     let mut input = BufReader::new(io::stdin());
     let Frame { id, message: Request::Hello(hello), .. } = wire::read(&mut input)? else {
         return Err(io::Error::other("the first request was not a greeting"));
     };
+    drop(greeted);
     let greeting = Replier { out: out.clone(), id };
     let facts = facts::gather(&hello).inspect_err(|e| greeting.send(Reply::Failed(e.to_string())))?;
     let env = Arc::new(facts.env.clone());
