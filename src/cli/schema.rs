@@ -45,7 +45,6 @@ pub fn execute(Args { file }: Args) -> Result<Status> {
             for key in ["lab", "slurm"] {
                 allow(&mut schema["properties"][key], json!({"type": "boolean"}));
             }
-            allow(&mut schema["properties"]["hosts"]["additionalProperties"], json!({"type": "null"}));
         }
     }
     say(format_args!("{schema:#}"));
@@ -58,12 +57,16 @@ fn allow(schema: &mut Value, also: Value) {
     description.into_iter().for_each(|description| schema["description"] = description);
 }
 
-/// Accepts what the reader does: one value for a list of one, and a number where text is wanted.
+/// Accepts what the reader does: one value for a list of one, a number where text is wanted, and a
+/// name with nothing after it.
 fn loosen(schema: &mut Value) {
     match schema {
         Value::Array(items) => items.iter_mut().for_each(loosen),
         Value::Object(keys) => {
             keys.values_mut().for_each(loosen);
+            if let Some(entry @ Value::Object(_)) = keys.get_mut("additionalProperties") {
+                allow(entry, json!({"type": "null"}));
+            }
             let is = |kind: &str| {
                 keys.get("type").is_some_and(|found| {
                     found == kind || found.as_array().is_some_and(|kinds| kinds.contains(&kind.into()))
