@@ -10,6 +10,7 @@
 //! - `memory`, `counters`, `trace`, `faults`, `model`, `status`, `os`, `sys`: the parts of those.
 
 mod counters;
+mod crowding;
 mod fabric;
 mod faults;
 mod link;
