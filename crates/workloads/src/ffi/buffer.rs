@@ -6,6 +6,7 @@ use std::alloc::{self, Layout};
 use std::{fmt, slice};
 
 const PAGE_BYTES: usize = 4096;
+const HUGE_PAGE_BYTES: usize = 2 << 20;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Memory {
@@ -53,11 +54,17 @@ impl Buffer {
         let (address, storage) = match memory {
             Memory::Host => {
                 let refused = || Failure::setup(format!("cannot allocate {len} bytes"));
-                let layout = Layout::from_size_align(len, PAGE_BYTES).map_err(|_| refused())?;
+                // The kernel pins a large buffer for every copy between processes, a page at a time.
+                let page = if len >= HUGE_PAGE_BYTES / 2 { HUGE_PAGE_BYTES } else { PAGE_BYTES };
+                let layout = Layout::from_size_align(len, page).map_err(|_| refused())?.pad_to_align();
                 // SAFETY: the size is not zero.
                 let address = unsafe { alloc::alloc(layout) };
                 if address.is_null() {
                     return Err(refused());
+                }
+                if page == HUGE_PAGE_BYTES {
+                    // SAFETY: just allocated with this size. It is only advice, so failing is harmless.
+                    unsafe { libc::madvise(address.cast(), layout.size(), libc::MADV_HUGEPAGE) };
                 }
                 // Writing, unlike asking for zeros, faults the pages in before the clock starts.
                 // SAFETY: just allocated with this length.
