@@ -257,8 +257,7 @@ mod tests {
     #[test]
     fn a_mangled_suite_is_read_or_refused_with_a_line() {
         let (suite, mut random) = (include_str!("../../suites/efa-protocols.yaml"), fastrand::Rng::with_seed(1));
-        let rounds = std::env::var("FABCHECK_FUZZ_ROUNDS").map_or(300, |rounds| rounds.parse().unwrap());
-        for _ in 0..rounds {
+        for _ in 0..300 {
             let mut text: Vec<char> = suite.chars().collect();
             for _ in 0..random.usize(1..4) {
                 let at = random.usize(..text.len());
