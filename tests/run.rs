@@ -264,6 +264,22 @@ fn nothing_but_a_pass_undoes_a_failure() {
 }
 
 #[test]
+fn another_failure_does_not_pass_for_the_expected_one() {
+    let sandbox = Sandbox::new();
+    local_host(&sandbox, 12);
+    let known = "assert: [client.stdout =~ 'good']\nxfail: a known fault\nfails_with: client.stdout";
+    for (script, status, message) in [
+        ("echo bad", 4, "expected to fail: a known fault"),
+        ("kill -SEGV $$", 1, "This is not the expected failure, `client.stdout`: a known fault"),
+    ] {
+        sandbox.write("s.yaml", case(&format!("client_command: [sh, -c, '{script}']\n{known}")));
+        sandbox.run(&["run", "s.yaml"]).expect(status, &[message]);
+    }
+    sandbox.write("s.yaml", case("client_command: ['true']\nfails_with: timed out"));
+    sandbox.run(&["run", "s.yaml"]).expect(2, &["s.yaml:2: `fails_with` needs an `xfail`"]);
+}
+
+#[test]
 fn an_earlier_green_does_not_stand_for_another_run() {
     let sandbox = Sandbox::new();
     local_host(&sandbox, 12);

@@ -61,6 +61,8 @@ pub struct Cells {
     pub memory: Vec<Memory>,
     pub env: Vec<String>,
     pub reason: Option<String>,
+    /// In `expected_failures`, text that the failure's own reason holds. Any other failure then stays one.
+    pub fails_with: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
@@ -109,7 +111,9 @@ fn refuse_blanks(cells: &Node) -> Result<(), InputError> {
             .at(entry.line)
             .cure("Give it one, or remove it."));
     }
-    if cells.text().is_none() && cells.entries().iter().all(|entry| entry.key == "reason") {
+    if cells.text().is_none()
+        && cells.entries().iter().all(|entry| ["reason", "fails_with"].contains(&entry.key.as_str()))
+    {
         return Err(InputError::new("this names no axis and no case")
             .at(cells.line)
             .cure("Write it like {provider: shm}."));

@@ -23,7 +23,7 @@ use crate::config::de::Located;
 use crate::config::matrix::{Cells, MatrixFile};
 use crate::config::suite::MAX_CASES;
 use crate::error::InputError;
-use crate::plan::{self, Case, Overrides};
+use crate::plan::{self, Case, ExpectedFailure, Overrides};
 
 /// A matrix file, with what the command line lays over it.
 #[derive(Debug, Clone, Default)]
@@ -87,8 +87,7 @@ impl Matrix {
                     }
                     let mut case = source.case(&cell, &names, &self.overrides)?;
                     let expected = self.file.expected_failures.iter().find(|rule| covers(&rule.value));
-                    case.xfail =
-                        expected.and_then(|rule| Some(rule.value.reason.as_ref()?.trim().to_owned())).or(case.xfail);
+                    case.xfail = expected.and_then(|rule| expected_failure(&rule.value)).or(case.xfail);
                     cases.push(case);
                 }
             }
@@ -139,4 +138,8 @@ impl Matrix {
         let mut flags = self.include.iter().chain(&self.exclude);
         flags.try_for_each(|cells| cells.check_cases(sources).and_then(|()| cells.check_values(&parts, sources)))
     }
+}
+
+fn expected_failure(rule: &Cells) -> Option<ExpectedFailure> {
+    Some(ExpectedFailure { why: rule.reason.as_ref()?.trim().to_owned(), fails_with: rule.fails_with.clone() })
 }

@@ -91,10 +91,11 @@ fn what_runs_nowhere_is_named() {
 fn an_expected_failure_covers_only_its_cells() {
     let cases = cases(
         "axes: {provider: efa, libfabric: [old, new]}
-expected_failures: [{case: a*y, server_libfabric: old, pairing: mixed, reason: known}]",
+expected_failures: [{case: a*y, server_libfabric: old, pairing: mixed, reason: known, fails_with: timed out}]",
     );
-    let expected: Vec<_> = cases.iter().filter_map(|case| Some((&*case.name, case.xfail.as_deref()?))).collect();
-    assert_eq!(expected, [("any@efa/old<-new", "known")]);
+    let expected: Vec<_> = cases.iter().filter_map(|case| Some((&*case.name, case.xfail.as_ref()?))).collect();
+    let [(name, xfail)] = expected[..] else { panic!("{expected:?}") };
+    assert_eq!((name, &*xfail.why, xfail.fails_with.as_deref()), ("any@efa/old<-new", "known", Some("timed out")));
 }
 
 #[test]

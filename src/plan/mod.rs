@@ -61,8 +61,15 @@ pub struct Case {
     pub timeout: Duration,
     pub same_host: bool,
     pub faults: Faults,
-    pub xfail: Option<String>,
+    pub xfail: Option<ExpectedFailure>,
     pub retries: u8,
+}
+
+#[derive(Debug, Clone)]
+pub struct ExpectedFailure {
+    pub why: String,
+    /// Text that the failure's reason must hold.
+    pub fails_with: Option<String>,
 }
 
 /// What the command line lays over every case.
@@ -160,6 +167,9 @@ impl Case {
         if spec.min_libfabric.is_some() && provider.is_none() {
             return Err(InputError::new("`min_libfabric` needs a `provider`"));
         }
+        if spec.fails_with.is_some() && spec.xfail.is_none() {
+            return Err(InputError::new("`fails_with` needs an `xfail`").cure("Say there why the case fails."));
+        }
         let env = Sides { server: &spec.server_env, client: &spec.client_env };
         let env = Sides::from_fn(|side| {
             let faults = (!spec.faults.is_empty()).then(|| (faults::VARIABLE.to_owned(), spec.faults.to_string()));
@@ -230,7 +240,7 @@ impl Case {
             timeout: overrides.timeout.or(spec.timeout.map(|time| time.0)).unwrap_or(TIMEOUT),
             same_host,
             faults: spec.faults,
-            xfail: spec.xfail,
+            xfail: spec.xfail.map(|why| ExpectedFailure { why, fails_with: spec.fails_with }),
             retries: overrides.retries.or(spec.retries).unwrap_or(0),
         })
     }

@@ -54,7 +54,7 @@ pub fn with_retries(
             Err(e) => unrun(case, Verdict::Error, e.to_string()),
         };
         let record = &mut outcome.record;
-        let as_expected = case.xfail.is_some() && record.verdict != Verdict::Error;
+        let as_expected = case.xfail.as_ref().is_some_and(|xfail| verdict::is_expected(record, xfail));
         if matches!(record.verdict, Verdict::Fail | Verdict::Error)
             && !as_expected
             && retried.len() < case.retries.into()
@@ -62,7 +62,7 @@ pub fn with_retries(
             retried.push(record.reason.take().unwrap_or_default());
             continue;
         }
-        case.xfail.iter().for_each(|why| verdict::expect_failure(record, why));
+        case.xfail.iter().for_each(|xfail| verdict::expect_failure(record, xfail));
         record.follow(&retried);
         return Ok(outcome);
     }

@@ -12,7 +12,7 @@ use crate::counters::Delta;
 use crate::error::InputError;
 use crate::expr::{Assertion, Check, Value};
 use crate::host::Capture;
-use crate::plan::{Case, Name};
+use crate::plan::{Case, ExpectedFailure, Name};
 use crate::protocol::{self, Protocol, Shown};
 use crate::record::{CaseRecord, Verdict};
 use crate::results::{self, Row};
@@ -207,10 +207,19 @@ fn value(name: &str, case: &Case, evidence: &Evidence, row: Option<&Row>) -> Res
     }
 }
 
-/// Applies `xfail`. An error, a skip or a faulty host is not the failure that was expected, and stays.
-pub fn expect_failure(record: &mut CaseRecord, why: &str) {
+/// An error, a skip, a faulty host or a failure for another reason is not the one that was expected.
+pub fn is_expected(record: &CaseRecord, xfail: &ExpectedFailure) -> bool {
+    let reason = record.reason.as_deref().unwrap_or_default();
+    record.verdict == Verdict::Fail
+        && record.has_started()
+        && xfail.fails_with.as_ref().is_none_or(|text| reason.contains(text))
+}
+
+/// Applies `xfail`.
+pub fn expect_failure(record: &mut CaseRecord, xfail: &ExpectedFailure) {
+    let why = &xfail.why;
     match record.verdict {
-        Verdict::Fail if record.has_started() => {
+        Verdict::Fail if is_expected(record, xfail) => {
             let reason = format!("expected to fail: {why} ({})", record.reason.as_deref().unwrap_or_default());
             (record.verdict, record.reason, record.expected_failure) = (Verdict::Skip, Some(reason), true);
         }
@@ -219,6 +228,11 @@ pub fn expect_failure(record: &mut CaseRecord, why: &str) {
                 (Verdict::Fail, Some(format!("it passed, but was expected to fail: {why}")));
             record.hint = Some("If the fault is mended, remove the `xfail`.".into());
         }
-        Verdict::Fail | Verdict::Skip | Verdict::Error => {}
+        Verdict::Fail => {
+            let other =
+                xfail.fails_with.iter().map(|text| format!("This is not the expected failure, `{text}`: {why}"));
+            record.hint = record.hint.take().into_iter().chain(other).reduce(|hint, other| format!("{hint}\n{other}"));
+        }
+        Verdict::Skip | Verdict::Error => {}
     }
 }

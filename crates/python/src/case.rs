@@ -18,8 +18,12 @@ use crate::locked;
 use crate::site::{Site, say_waiting};
 
 /// Keys whose work is pytest's, and its way of doing it.
-const PYTESTS_KEYS: [(&str, &str); 3] =
-    [("matrix", "pytest.mark.parametrize"), ("xfail", "pytest.mark.xfail"), ("retries", "a loop around Pair.attempt")];
+const PYTESTS_KEYS: [(&str, &str); 4] = [
+    ("matrix", "pytest.mark.parametrize"),
+    ("xfail", "pytest.mark.xfail"),
+    ("fails_with", "pytest.raises"),
+    ("retries", "a loop around Pair.attempt"),
+];
 
 fn node(value: serde_json::Value) -> Node {
     use serde_json::Value as Json;
