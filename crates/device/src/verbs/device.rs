@@ -67,17 +67,6 @@ fn devices() -> &'static Result<Vec<Device>, Errno> {
             return Ok(Vec::new());
         };
         let models = model::discover(root.as_ref()).map_err(complain).or(Err(INVALID))?;
-        // The provider gives up unless it can read the verbs ABI version under `SYSFS_PATH`, of
-        // which it takes only so many bytes.
-        let mut root = std::path::PathBuf::from(root);
-        if std::env::var_os("SYSFS_PATH").is_none() {
-            if root.as_os_str().len() >= sys::IBV_SYSFS_PATH_MAX as usize {
-                root = format!("/proc/self/fd/{}", std::fs::File::open(&root)?.into_raw_fd()).into();
-            }
-            // SAFETY: not against a thread that reads the environment at this moment. It happens
-            // once, while libfabric initialises, which sets variables of its own in the same way.
-            unsafe { std::env::set_var("SYSFS_PATH", root) };
-        }
         Ok(models.into_iter().map(describe).collect())
     })
 }
