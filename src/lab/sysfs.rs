@@ -9,15 +9,15 @@ use std::path::Path;
 
 const MAX_DEVICES: u32 = 32;
 
-/// The names and their split between device and port are those of the kernel's `efa_verbs.c`.
+/// The names and their split between device and port are those of the kernel's `efa_verbs.c`,
+/// which lists them all whatever the device can do.
 const DEVICE_COUNTERS: &str = "submitted_cmds completed_cmds cmds_err no_completion_cmds \
     keep_alive_rcvd alloc_pd_err create_qp_err create_cq_err reg_mr_err alloc_ucontext_err \
     create_ah_err mmap_err";
 const PORT_COUNTERS: &str = "tx_bytes tx_pkts rx_bytes rx_pkts rx_drops send_bytes send_wrs \
     recv_bytes recv_wrs rdma_read_wrs rdma_read_bytes rdma_read_wr_err rdma_read_resp_bytes \
     retrans_bytes retrans_pkts retrans_timeout_events unresponsive_remote_events \
-    impaired_remote_conn_events";
-const WRITE_COUNTERS: &str = "rdma_write_wrs rdma_write_bytes rdma_write_wr_err rdma_write_recv_bytes";
+    impaired_remote_conn_events rdma_write_wrs rdma_write_bytes rdma_write_wr_err rdma_write_recv_bytes";
 
 /// The EFA devices of one lab host.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -32,7 +32,7 @@ pub struct DeviceModel {
     pub rdma_write: bool,
 }
 
-/// Writes the tree under `root`, with no traffic counted, in place of any earlier one's devices.
+/// Writes the tree under `root`, with no traffic counted.
 ///
 /// Hosts of one lab need different values of `host_index`, from which the GIDs are made.
 pub fn write_tree(root: &Path, host_index: u16, model: &DeviceModel) -> io::Result<()> {
@@ -41,43 +41,18 @@ pub fn write_tree(root: &Path, host_index: u16, model: &DeviceModel) -> io::Resu
         let message = format!("a lab host has at most {MAX_DEVICES} devices, not {asked}");
         return Err(io::Error::new(io::ErrorKind::InvalidInput, message));
     }
-    remove_emulated_devices(root)?;
     fs::create_dir_all(root.join("class/infiniband"))?;
     fs::create_dir_all(root.join("bus/pci/drivers/efa"))?;
     put(&root.join("class/infiniband_verbs"), "abi_version", "6")?;
     (0..model.devices).try_for_each(|index| write_device(root, host_index, index, model))
 }
 
-/// Removes only what carries the marker, so a wrong `root` loses nothing.
-fn remove_emulated_devices(root: &Path) -> io::Result<()> {
-    for index in 0..MAX_DEVICES {
-        let place = Place::of(index);
-        let link = root.join("class/infiniband").join(&place.name);
-        if link.join("emulated").exists() {
-            fs::remove_file(link)?;
-            fs::remove_dir_all(root.join(place.pci_dir))?;
-        }
-    }
-    Ok(())
-}
-
-/// Where a device sits, and the name that udev gives a device there.
-struct Place {
-    name: String,
-    pci_dir: String,
-    pci_address: String,
-}
-
-impl Place {
-    fn of(index: u32) -> Self {
-        let bus = 0x10 + index;
-        let pci_address = format!("0000:{bus:02x}:00.0");
-        Self { name: format!("rdmap{bus}s0"), pci_dir: format!("devices/pci0000:{bus:02x}/{pci_address}"), pci_address }
-    }
-}
-
 fn write_device(root: &Path, host: u16, index: u32, model: &DeviceModel) -> io::Result<()> {
-    let Place { name, pci_dir, pci_address } = Place::of(index);
+    let bus = 0x10 + index;
+    let pci_address = format!("0000:{bus:02x}:00.0");
+    let pci_dir = format!("devices/pci0000:{bus:02x}/{pci_address}");
+    // As udev names a device that sits there.
+    let name = format!("rdmap{bus}s0");
     let pci = root.join(&pci_dir);
     put(&pci, "vendor", "0x1d0f")?;
     put(&pci, "device", &format!("{:#06x}", model.pci_device))?;
@@ -105,9 +80,6 @@ fn write_device(root: &Path, host: u16, index: u32, model: &DeviceModel) -> io::
     put(&port.join("gids"), "0", &format!("fe80:0000:0000:0000:{guid}"))?;
     put(&port.join("pkeys"), "0", "0xffff")?;
     put_counters(&port, PORT_COUNTERS)?;
-    if model.rdma_write {
-        put_counters(&port, WRITE_COUNTERS)?;
-    }
     let target = format!("../../{pci_dir}/infiniband/{name}");
     symlink(target, root.join("class/infiniband").join(name))
 }

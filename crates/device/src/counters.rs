@@ -31,8 +31,8 @@ counts! {
         rdma_read_wrs rdma_read_bytes rdma_read_wr_err rdma_read_resp_bytes
         rdma_write_wrs rdma_write_bytes rdma_write_wr_err rdma_write_recv_bytes
         unresponsive_remote_events;
-    DEVICE: submitted_cmds completed_cmds cmds_err create_qp_err create_cq_err reg_mr_err
-        create_ah_err;
+    DEVICE: submitted_cmds completed_cmds cmds_err alloc_pd_err create_qp_err create_cq_err
+        reg_mr_err create_ah_err;
 }
 
 impl Counts {
@@ -96,8 +96,8 @@ pub fn reset(dir: &Path) -> io::Result<()> {
     let witness = dir.join(DEVICE).join("keep_alive_rcvd");
     store(dir, &witness, load(&witness)?.saturating_sub(1))?;
     let zero = Counts::default();
-    let paths = zero.files().filter(|file| file.0 == PORT).map(|file| dir.join(PORT).join(file.1));
-    paths.filter(|path| path.exists()).try_for_each(|path| store(dir, &path, 0))
+    let mut paths = zero.files().filter(|file| file.0 == PORT).map(|file| dir.join(PORT).join(file.1));
+    paths.try_for_each(|path| store(dir, &path, 0))
 }
 
 /// Counts another job's messages on the device for `duration`, or until the tree is removed.

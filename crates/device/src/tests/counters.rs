@@ -1,9 +1,11 @@
 //! The sysfs tree, its counters and the trace.
 
-use super::endpoint::{Options, pair};
+use super::endpoint::{Options, open, pair};
 use super::{MODEL, counter, eventually, fork, in_lab, in_lab_then, kill, root, sysfs, wait};
 use crate::model::discover;
 use crate::status::Status;
+use crate::verbs::domain::ibv_alloc_pd;
+use crate::verbs::qp::{efadv_create_driver_qp, efadv_create_qp_ex, ibv_create_qp};
 use crate::wire::Op;
 use std::fs;
 
@@ -47,6 +49,28 @@ fn counts_lag_and_are_complete_on_close() {
         ];
         let found = expected.map(|(name, ..)| (name, counter(&root(), 0, name), counter(&root(), 1, name)));
         assert_eq!(found, expected);
+    });
+}
+
+#[test]
+fn each_refused_queue_pair_is_a_failed_command() {
+    let body = || {
+        let context = open(0);
+        // SAFETY: the context is open, and the attributes are valid, though they name no queue.
+        let made = unsafe {
+            let pd = ibv_alloc_pd(context);
+            [
+                ibv_create_qp(pd, &mut Default::default()),
+                efadv_create_driver_qp(pd, &mut Default::default(), 9),
+                efadv_create_qp_ex(context, &mut Default::default(), &mut Default::default(), 1),
+                efadv_create_qp_ex(context, &mut Default::default(), &mut Default::default(), 16),
+            ]
+        };
+        assert!(made.iter().all(|qp| qp.is_null()));
+    };
+    in_lab_then("", body, |root, _| {
+        let read = |name| fs::read_to_string(root.join("class/infiniband/rdmap16s0/hw_counters").join(name)).unwrap();
+        assert_eq!(["submitted_cmds", "cmds_err", "create_qp_err"].map(read), ["5\n", "4\n", "4\n"]);
     });
 }
 
@@ -102,13 +126,14 @@ fn the_trace_is_cut_once_at_its_limit() {
 }
 
 #[test]
-fn trees_give_each_device_its_own_gid_and_can_be_rewritten() {
+fn trees_give_each_device_its_own_gid() {
     let dir = tempfile::tempdir().unwrap();
     let root = dir.path();
     let mut gids = std::collections::BTreeSet::new();
     for host in [0, 1, u16::MAX] {
-        sysfs::write_tree(root, host, &sysfs::DeviceModel { devices: 32, ..MODEL }).unwrap();
-        gids.extend(discover(root).unwrap().iter().map(|model| model.gid));
+        let root = root.join(host.to_string());
+        sysfs::write_tree(&root, host, &sysfs::DeviceModel { devices: 32, ..MODEL }).unwrap();
+        gids.extend(discover(&root).unwrap().iter().map(|model| model.gid));
     }
     assert_eq!(gids.len(), 96);
     assert!(sysfs::write_tree(root, 0, &sysfs::DeviceModel { devices: 33, ..MODEL }).is_err());
@@ -116,6 +141,6 @@ fn trees_give_each_device_its_own_gid_and_can_be_rewritten() {
     sysfs::write_tree(root, 0, &sysfs::DeviceModel { devices: 1, rdma_write: false, ..MODEL }).unwrap();
     let [model] = &discover(root).unwrap()[..] else { panic!("expected one device") };
     assert_eq!((model.pci_device, model.rdma_read, model.rdma_write), (0xefa2, true, false));
-    assert!(!model.dir.join("ports/1/hw_counters/rdma_write_wrs").exists());
+    assert_eq!(counter(root, 0, "rdma_write_wrs"), 0);
     assert!(model.dir.join("device/driver").canonicalize().unwrap().ends_with("drivers/efa"));
 }

@@ -1,6 +1,6 @@
 //! Completion queues, in their plain and extended forms, and completion channels.
 
-use super::domain::{command, created, destroy};
+use super::admin::{create, destroy};
 use super::{Turn, code, object, set_errno};
 use crate::model::{Gid, MAX_CQES};
 use crate::nic::{Channel, Completion, UNKNOWN_AHN};
@@ -203,15 +203,17 @@ pub unsafe extern "C" fn ibv_create_cq(
     unsafe {
         let events = channel.cast::<CompChannel>().as_ref();
         let events = events.map(|events| (events.channel.clone(), &raw mut *cq as usize));
-        let result = command(context, |nic| {
-            if !(1..=MAX_CQES as c_int).contains(&cqe) {
-                return Err(INVALID);
-            }
-            cq.verbs.handle = nic.number();
-            nic.create_cq(cq.verbs.handle, events);
-            Ok(cq)
-        });
-        created(context, result, |counts| &mut counts.create_cq_err)
+        let make = || {
+            runtime::with(|nic| {
+                if !(1..=MAX_CQES as c_int).contains(&cqe) {
+                    return Err(INVALID);
+                }
+                cq.verbs.handle = nic.number();
+                nic.create_cq(cq.verbs.handle, events);
+                Ok(cq)
+            })
+        };
+        create(context, |counts| &mut counts.create_cq_err, make)
     }
 }
 

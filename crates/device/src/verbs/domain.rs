@@ -1,8 +1,8 @@
 //! Protection domains and what lives in them: memory regions and address handles.
 
+use super::admin::{create, destroy};
 use super::device::model_of;
-use super::{code, object, write_sized};
-use crate::counters::Counts;
+use super::write_sized;
 use crate::memory::{Pd, Region};
 use crate::model::Gid;
 use crate::nic::Nic;
@@ -21,50 +21,11 @@ pub(super) struct Ah {
     pub pd: Pd,
 }
 
-/// Runs `body` as a command on the admin queue of the context's device.
-pub(super) unsafe fn command<T>(
-    context: *mut ibv_context,
-    body: impl FnOnce(&mut Nic) -> Result<T, Errno>,
-) -> Result<T, Errno> {
-    // SAFETY: the context is open.
-    let gid = unsafe { model_of(context).gid };
-    runtime::with(|nic| {
-        nic.count(gid, Counts::command);
-        body(nic).inspect_err(|_| nic.count(gid, |counts| counts.cmds_err += 1))
-    })
-}
-
-/// Like `object`, and counts a failure in `errors`.
-pub(super) unsafe fn created<T, C>(
-    context: *mut ibv_context,
-    result: Result<Box<T>, Errno>,
-    errors: fn(&mut Counts) -> &mut u64,
-) -> *mut C {
-    if result.is_err() {
-        // SAFETY: the context is open.
-        let gid = unsafe { model_of(context).gid };
-        let _ = runtime::with(|nic| {
-            nic.count(gid, |counts| *errors(counts) += 1);
-            Ok(())
-        });
-    }
-    object(result)
-}
-
-/// Runs `undo` as a command and, if that works, frees the caller's object.
-pub(super) unsafe fn destroy<T>(
-    context: *mut ibv_context,
-    object: *mut T,
-    undo: impl FnOnce(&mut Nic) -> Result<(), Errno>,
-) -> c_int {
-    // SAFETY: the context is open, and the object is a box that the caller is done with.
-    code(unsafe { command(context, undo).map(|()| drop(Box::from_raw(object))) })
-}
-
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ibv_alloc_pd(context: *mut ibv_context) -> *mut ibv_pd {
+    let make = || runtime::with(|nic| Ok(Box::new(ibv_pd { context, handle: nic.number() })));
     // SAFETY: the context is open.
-    object(unsafe { command(context, |nic| Ok(Box::new(ibv_pd { context, handle: nic.number() }))) })
+    unsafe { create(context, |counts| &mut counts.alloc_pd_err, make) }
 }
 
 #[unsafe(no_mangle)]
@@ -109,20 +70,21 @@ pub unsafe extern "C" fn ibv_reg_mr_iova2(
         | if model.rdma_read { sys::IBV_ACCESS_REMOTE_READ } else { 0 }
         | if model.rdma_write { sys::IBV_ACCESS_REMOTE_WRITE } else { 0 };
     let writers = access & (sys::IBV_ACCESS_LOCAL_WRITE | sys::IBV_ACCESS_REMOTE_WRITE);
-    let key = if length == 0 || writers == sys::IBV_ACCESS_REMOTE_WRITE {
-        Err(INVALID)
-    } else if access & !offered != 0 {
-        Err(UNSUPPORTED)
-    } else if !os::is_pinnable(addr as usize, length, writers != 0) {
-        Err(Errno(libc::EFAULT))
-    } else {
+    let make = || {
+        if length == 0 || writers == sys::IBV_ACCESS_REMOTE_WRITE {
+            return Err(INVALID);
+        } else if access & !offered != 0 {
+            return Err(UNSUPPORTED);
+        } else if !os::is_pinnable(addr as usize, length, writers != 0) {
+            return Err(Errno(libc::EFAULT));
+        }
         let region = Region { pd: domain, address: addr as usize, iova, bytes: length as u64, access };
         // SAFETY: the range is mapped, and the caller keeps it so while work requests name it.
-        unsafe { command(context, |nic| nic.regions.register(region)) }
+        let key = runtime::with(|nic| unsafe { nic.regions.register(region) })?;
+        Ok(Box::new(ibv_mr { context, pd, addr, length, handle: key, lkey: key, rkey: key }))
     };
-    let mr = key.map(|key| Box::new(ibv_mr { context, pd, addr, length, handle: key, lkey: key, rkey: key }));
     // SAFETY: the context is open.
-    unsafe { created(context, mr, |counts| &mut counts.reg_mr_err) }
+    unsafe { create(context, |counts| &mut counts.reg_mr_err, make) }
 }
 
 #[unsafe(no_mangle)]
@@ -148,10 +110,11 @@ pub unsafe extern "C" fn ibv_create_ah(pd: *mut ibv_pd, attr: *mut sys::ibv_ah_a
     // SAFETY: the domain is live, `attr` is valid, and any bytes are a GID.
     unsafe {
         let (context, gid) = ((*pd).context, (*attr).grh.dgid.raw);
-        let ahn = command(context, |nic| nic.create_ah((*pd).handle, gid));
-        let ah =
-            ahn.map(|ahn| Box::new(Ah { verbs: ibv_ah { context, pd, handle: ahn.into() }, gid, pd: (*pd).handle }));
-        created(context, ah, |counts| &mut counts.create_ah_err)
+        let make = || {
+            let ahn = runtime::with(|nic| nic.create_ah((*pd).handle, gid))?;
+            Ok(Box::new(Ah { verbs: ibv_ah { context, pd, handle: ahn.into() }, gid, pd: (*pd).handle }))
+        };
+        create(context, |counts| &mut counts.create_ah_err, make)
     }
 }
 

@@ -8,6 +8,7 @@
 //! All functions here have the contract of their manual page: pointers are valid, and objects
 //! came from this library and have not been destroyed.
 
+mod admin;
 pub mod cq;
 pub mod device;
 pub mod domain;

@@ -1,9 +1,9 @@
 //! Creating, modifying and destroying queue pairs: SRD, and UD for the datagram endpoint.
 
+use super::Turn;
+use super::admin::{self, command, destroy};
 use super::device::model_of;
-use super::domain::{command, created, destroy};
 use super::post::{self, Batch};
-use super::{Turn, code, object};
 use crate::model::{self, Address, Model};
 use crate::nic::QpConfig;
 use crate::runtime;
@@ -92,8 +92,6 @@ unsafe fn build(
         datagram,
         unsolicited_write_recv: flags & sys::EFADV_QP_UNSOLICITED_WRITE_RECV != 0,
     };
-    // SAFETY: the context is open.
-    unsafe { command(context, |_| Ok(()))? };
     let address = runtime::create_qp(model, config)?;
     let base = ibv_qp {
         context,
@@ -121,37 +119,32 @@ unsafe fn build(
     }))
 }
 
-unsafe fn create(
-    pd: *mut ibv_pd,
-    attr: *mut ibv_qp_init_attr,
-    send_ops: Option<u64>,
-    efa_flags: Option<u16>,
-) -> *mut ibv_qp {
-    // SAFETY: the domain is live and `attr` is valid.
-    unsafe { created((*pd).context, build(pd, &mut *attr, send_ops, efa_flags), |counts| &mut counts.create_qp_err) }
-}
-
-unsafe fn create_extended(attr: *mut ibv_qp_init_attr_ex, efa_flags: Option<u16>) -> *mut ibv_qp {
+unsafe fn build_extended(attr: *mut ibv_qp_init_attr_ex, efa_flags: Option<u16>) -> Result<Box<Qp>, Errno> {
     // SAFETY: `attr` is valid, has the fields that its mask names, and starts as the plain form.
     unsafe {
         let send_ops = match (*attr).comp_mask ^ sys::IBV_QP_INIT_ATTR_PD {
             0 => None,
             sys::IBV_QP_INIT_ATTR_SEND_OPS_FLAGS => Some((*attr).send_ops_flags),
-            _ => return object::<Qp, _>(Err(UNSUPPORTED)),
+            _ => return Err(UNSUPPORTED),
         };
-        create((*attr).pd, attr.cast(), send_ops, efa_flags)
+        build((*attr).pd, &mut *attr.cast(), send_ops, efa_flags)
     }
+}
+
+unsafe fn create(context: *mut ibv_context, make: impl FnOnce() -> Result<Box<Qp>, Errno>) -> *mut ibv_qp {
+    // SAFETY: the context is open.
+    unsafe { admin::create(context, |counts| &mut counts.create_qp_err, make) }
 }
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ibv_create_qp(pd: *mut ibv_pd, attr: *mut ibv_qp_init_attr) -> *mut ibv_qp {
-    // SAFETY: the contracts are the same.
-    unsafe { create(pd, attr, None, None) }
+    // SAFETY: the domain is live and `attr` is valid.
+    unsafe { create((*pd).context, || build(pd, &mut *attr, None, None)) }
 }
 
-pub(super) unsafe extern "C" fn create_qp_ex(_: *mut ibv_context, attr: *mut ibv_qp_init_attr_ex) -> *mut ibv_qp {
-    // SAFETY: the contracts are the same.
-    unsafe { create_extended(attr, None) }
+pub(super) unsafe extern "C" fn create_qp_ex(context: *mut ibv_context, attr: *mut ibv_qp_init_attr_ex) -> *mut ibv_qp {
+    // SAFETY: the context is open and `attr` is valid.
+    unsafe { create(context, || build_extended(attr, None)) }
 }
 
 #[unsafe(no_mangle)]
@@ -160,29 +153,33 @@ pub unsafe extern "C" fn efadv_create_driver_qp(
     attr: *mut ibv_qp_init_attr,
     driver_qp_type: u32,
 ) -> *mut ibv_qp {
-    if driver_qp_type != SRD {
-        return object::<Qp, _>(Err(UNSUPPORTED));
+    // SAFETY: the domain is live and `attr` is valid.
+    unsafe {
+        create((*pd).context, || match driver_qp_type {
+            SRD => build(pd, &mut *attr, None, Some(0)),
+            _ => Err(UNSUPPORTED),
+        })
     }
-    // SAFETY: the contracts are the same.
-    unsafe { create(pd, attr, None, Some(0)) }
 }
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn efadv_create_qp_ex(
-    _: *mut ibv_context,
+    context: *mut ibv_context,
     attr: *mut ibv_qp_init_attr_ex,
     efa_attr: *mut sys::efadv_qp_init_attr,
     inlen: u32,
 ) -> *mut ibv_qp {
-    if (inlen as usize) < size_of::<sys::efadv_qp_init_attr>() {
-        return object::<Qp, _>(Err(INVALID));
-    }
-    // SAFETY: `attr` is valid, and `efa_attr` has at least the part that is declared.
+    // SAFETY: the context is open, `attr` is valid, and `efa_attr` has `inlen` bytes.
     unsafe {
-        match (*efa_attr).driver_qp_type {
-            SRD => create_extended(attr, Some((*efa_attr).flags)),
-            _ => object::<Qp, _>(Err(UNSUPPORTED)),
-        }
+        create(context, || {
+            if (inlen as usize) < size_of::<sys::efadv_qp_init_attr>() {
+                return Err(INVALID);
+            }
+            match (*efa_attr).driver_qp_type {
+                SRD => build_extended(attr, Some((*efa_attr).flags)),
+                _ => Err(UNSUPPORTED),
+            }
+        })
     }
 }
 
@@ -218,7 +215,7 @@ pub unsafe extern "C" fn ibv_modify_qp(qp: *mut ibv_qp, attr: *mut sys::ibv_qp_a
     use sys::{IBV_QPS_ERR, IBV_QPS_INIT, IBV_QPS_RESET, IBV_QPS_RTR, IBV_QPS_RTS};
     let given = |field: u32| mask as u32 & field != 0;
     // SAFETY: the queue pair is live and `attr` is valid.
-    code(unsafe {
+    unsafe {
         command((*qp).context, |nic| {
             let state = nic.qp((*qp.cast::<Qp>()).address)?;
             let next = if given(sys::IBV_QP_STATE) { (*attr).qp_state } else { state.state };
@@ -241,7 +238,7 @@ pub unsafe extern "C" fn ibv_modify_qp(qp: *mut ibv_qp, attr: *mut sys::ibv_qp_a
             (state.state, (*qp).state) = (next, next);
             Ok(())
         })
-    })
+    }
 }
 
 #[unsafe(no_mangle)]
@@ -252,7 +249,7 @@ pub unsafe extern "C" fn ibv_query_qp(
     init: *mut ibv_qp_init_attr,
 ) -> c_int {
     // SAFETY: the queue pair is live, and both results are valid places.
-    code(unsafe {
+    unsafe {
         command((*qp).context, |nic| {
             let (address, rules) = ((*qp.cast::<Qp>()).address, (*qp.cast::<Qp>()).rules);
             let state = nic.qp(address)?;
@@ -270,7 +267,7 @@ pub unsafe extern "C" fn ibv_query_qp(
             init.write(ibv_qp_init_attr { qp_context, send_cq, recv_cq, srq, cap, qp_type, sq_sig_all });
             Ok(())
         })
-    })
+    }
 }
 
 #[unsafe(no_mangle)]
