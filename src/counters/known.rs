@@ -53,7 +53,7 @@ const EFA: &[Known] = &[
     known("completed_cmds", "commands", Administrative, 64, "Admin commands completed"),
     known("keep_alive_rcvd", "events", Administrative, 64, "Signs of life from the device"),
     known("cmds_err", "commands", Error, 64, "Admin commands that failed"),
-    known("no_completion_cmds", "commands", Error, 64, "Admin commands that were never answered"),
+    known("no_completion_cmds", "commands", Error, 64, "Admin commands that timed out"),
     known("alloc_pd_err", "events", Error, 64, "Failures to allocate a protection domain"),
     known("alloc_ucontext_err", "events", Error, 64, "Failures to open the device"),
     known("alloc_mr_err", "events", Error, 64, "Failures to allocate a memory region in the kernel"),
