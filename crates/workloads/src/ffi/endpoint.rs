@@ -7,13 +7,12 @@ use super::buffer::{Buffer, Memory, Span};
 use super::info::{Attributes, Completion, Info, Operations};
 use super::libfabric::Padded;
 use super::objects::{Objects, operation};
-use super::{string, sys};
+use super::{alone, string, sys};
 use crate::failure::{Failure, Result};
 use serde::{Deserialize, Serialize};
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
 use std::ptr::null_mut;
-use std::sync::Mutex;
 
 const ANY_SOURCE: sys::fi_addr_t = u64::MAX;
 const ENTRIES_PER_POLL: usize = 64;
@@ -66,10 +65,7 @@ impl Endpoint {
         buffer: Buffer,
         depth: usize,
     ) -> Result<Self> {
-        // Providers number their endpoints, and set up shared state, without locks of their own.
-        static OPENING: Mutex<()> = Mutex::new(());
-        let _alone = OPENING.lock();
-
+        let _alone = alone();
         let attributes = info.attributes();
         let mut contexts: Vec<_> = (0..depth).map(|_| Context { scratch: [0; 8], receive_bytes: None }).collect();
         let on_host = buffer.memory() == Memory::Host;

@@ -1,7 +1,7 @@
 //! `fi_getinfo`: which reliable-datagram endpoints a host offers for a need.
 
 use super::libfabric::Libfabric;
-use super::{string, sys};
+use super::{alone, string, sys};
 use crate::failure::{Failure, Result};
 use std::ffi::{CString, c_char};
 use std::ptr::{NonNull, null, null_mut};
@@ -69,6 +69,7 @@ fn duplicate(text: Option<&str>) -> Result<*mut c_char> {
 impl Query<'_> {
     /// The matches, best first.
     pub fn run(&self, library: &'static Libfabric) -> Result<Vec<Info>> {
+        let _alone = alone();
         let hints = self.hints(library)?;
         let source = c_string(self.source)?;
         let (node, flags) = source.as_ref().map_or((null(), 0), |node| (node.as_ptr(), sys::FI_SOURCE));

@@ -18,6 +18,14 @@ mod sys {
 }
 
 use std::ffi::{CStr, c_char};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// Held while a thread queries providers or opens an endpoint. They number their endpoints and set
+/// up shared state, as EFA 1.17 does in its first `fi_getinfo`, without locks of their own.
+fn alone() -> MutexGuard<'static, ()> {
+    static SETTING_UP: Mutex<()> = Mutex::new(());
+    SETTING_UP.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 /// # Safety
 /// `text` is null or a C string.
