@@ -5,7 +5,7 @@
 
 use crate::cli::MAX_MESSAGE_BYTES;
 use crate::failure::Result;
-use crate::ffi::cuda::{self, DeviceMemory, Gpu, Transfer};
+use crate::ffi::cuda::{self, DeviceMemory, Gpu, PinnedMemory, Transfer};
 use crate::pattern;
 use crate::report::{self, Row, Spread, microseconds};
 use clap::value_parser;
@@ -43,49 +43,22 @@ pub struct Options {
 
 pub fn run(options: &Options) -> Result<()> {
     let len = options.pages as usize * PAGE_BYTES;
-    let copies = (options.warmup + options.iterations) as usize;
     let gpu = Gpu::open(0)?;
     let gpus = if options.direction == Direction::Peer { cuda::gpu_count()?.min(2) } else { 1 };
     if options.direction == Direction::Peer && gpus == 1 {
         eprintln!("there is one GPU, so these copies stay within it");
     }
 
-    // Each stream has its own source and target, so neither can hide the other's fault.
-    let mut lanes = Vec::new();
-    for message in 0..copies.min(2) as u64 {
-        let (mut host, device) = (gpu.allocate_pinned(len)?, gpu.allocate(len)?);
-        // The target starts as zeros, lest it hold the pattern from an earlier run.
-        upload(&device, host.bytes())?;
-        pattern::fill(host.bytes(), message, 0);
-        let mut peer = None;
-        match options.direction {
-            Direction::To => {}
-            Direction::From => {
-                upload(&device, host.bytes())?;
-                host.bytes().fill(0);
-            }
-            Direction::Peer => upload(peer.insert(Gpu::open(gpus as i32 - 1)?.allocate(len)?), host.bytes())?,
-        }
-        lanes.push((host, device, peer));
-    }
-
-    let streams = lanes.iter_mut().map(|(host, device, peer)| {
-        gpu.stream(match peer {
-            Some(peer) => Transfer::Peer(peer, device),
-            None if options.direction == Direction::To => Transfer::ToDevice(host, device),
-            None => Transfer::FromDevice(device, host),
-        })
-    });
-    let mut times = time_copies(&streams.collect::<Result<Vec<_>>>()?, copies)?;
-    times.drain(..options.warmup as usize);
+    let lane = |message| Lane::new(options.direction, gpu, gpus, len, message);
+    let mut lanes = (0..options.iterations.min(2).into()).map(lane).collect::<Result<Vec<_>>>()?;
+    time_copies(gpu, &mut lanes, options.warmup as usize)?;
+    // Neither the warm-up nor an earlier run may leave the pattern there.
+    lanes.iter_mut().try_for_each(Lane::clear_target)?;
+    let times = time_copies(gpu, &mut lanes, options.iterations as usize)?;
 
     let mut verified_bytes = 0;
-    for (message, (host, device, _)) in (0..).zip(&mut lanes).filter(|_| !options.no_verify) {
-        if options.direction != Direction::From {
-            host.bytes().fill(0);
-            device.read(0, host.bytes())?;
-        }
-        pattern::check(host.bytes(), message)?;
+    for lane in lanes.iter_mut().filter(|_| !options.no_verify) {
+        lane.check_target()?;
         verified_bytes += len as u64;
     }
 
@@ -110,21 +83,78 @@ pub fn run(options: &Options) -> Result<()> {
     row.print(more)
 }
 
+/// A stream's own source and target, so that neither stream can hide the other's fault.
+struct Lane {
+    message: u64,
+    host: PinnedMemory,
+    device: DeviceMemory,
+    /// The source of a copy between GPUs.
+    peer: Option<DeviceMemory>,
+    to_host: bool,
+}
+
+impl Lane {
+    /// Its source holds `message`.
+    fn new(direction: Direction, gpu: Gpu, gpus: usize, len: usize, message: u64) -> Result<Self> {
+        let (mut host, device, mut peer) = (gpu.allocate_pinned(len)?, gpu.allocate(len)?, None);
+        pattern::fill(host.bytes(), message, 0);
+        match direction {
+            Direction::To => {}
+            Direction::From => upload(&device, host.bytes())?,
+            Direction::Peer => upload(peer.insert(Gpu::open(gpus as i32 - 1)?.allocate(len)?), host.bytes())?,
+        }
+        Ok(Self { message, host, device, peer, to_host: direction == Direction::From })
+    }
+
+    fn transfer(&mut self) -> Transfer<'_> {
+        match &self.peer {
+            Some(peer) => Transfer::Peer(peer, &self.device),
+            None if self.to_host => Transfer::FromDevice(&self.device, &mut self.host),
+            None => Transfer::ToDevice(&self.host, &self.device),
+        }
+    }
+
+    fn clear_target(&mut self) -> Result<()> {
+        if self.to_host {
+            self.host.bytes().fill(0);
+            return Ok(());
+        }
+        self.device.clear()?;
+        self.device.synchronize()
+    }
+
+    fn check_target(&mut self) -> Result<()> {
+        if !self.to_host {
+            self.host.bytes().fill(0);
+            self.device.read(0, self.host.bytes())?;
+        }
+        Ok(pattern::check(self.host.bytes(), self.message)?)
+    }
+}
+
 fn upload(device: &DeviceMemory, bytes: &[u8]) -> Result<()> {
     device.write(0, bytes)?;
     device.synchronize()
 }
 
-fn time_copies(streams: &[cuda::Stream], copies: usize) -> Result<Vec<Duration>> {
+fn time_copies(gpu: Gpu, lanes: &mut [Lane], copies: usize) -> Result<Vec<Duration>> {
+    let streams = lanes.iter_mut().map(|lane| gpu.stream(lane.transfer())).collect::<Result<Vec<_>>>()?;
+    let stream = |copy: usize| &streams[copy % streams.len()];
     let mut times = Vec::with_capacity(copies);
     let mut last_end = Instant::now();
-    streams[0].start_copy()?;
+    if copies > 0 {
+        stream(0).start_copy()?;
+    }
     for copy in 0..copies {
+        // A driver may copy within the call that starts it, and the next copy's time is not this one's.
+        let ended = stream(copy).is_idle()?.then(Instant::now);
         if copy + 1 < copies {
-            streams[(copy + 1) % 2].start_copy()?;
+            stream(copy + 1).start_copy()?;
         }
-        streams[copy % 2].synchronize()?;
-        let end = Instant::now();
+        let end = match ended {
+            Some(end) => end,
+            None => stream(copy).synchronize().map(|()| Instant::now())?,
+        };
         times.push(end - last_end);
         last_end = end;
     }

@@ -10,6 +10,7 @@ use std::sync::OnceLock;
 type Handle = *mut c_void;
 type DevicePointer = u64;
 
+const ERROR_NOT_READY: c_int = 600;
 const POINTER_ATTRIBUTE_SYNC_MEMOPS: c_int = 6;
 const STREAM_NON_BLOCKING: c_uint = 1;
 
@@ -169,6 +170,12 @@ impl DeviceMemory {
         }
     }
 
+    pub fn clear(&self) -> Result<()> {
+        let driver = self.gpu.enter()?;
+        // SAFETY: the range is the allocation.
+        unsafe { driver!(driver, Transfer, "cuMemsetD8_v2"(self.pointer => DevicePointer, 0 => u8, self.len => usize)) }
+    }
+
     /// Waits for earlier writes, which from pageable memory may outlast their call.
     pub fn synchronize(&self) -> Result<()> {
         let driver = self.gpu.enter()?;
@@ -241,6 +248,15 @@ impl Stream<'_> {
                     from.len.min(to.len) => usize, self.handle => Handle,
                 )),
             }
+        }
+    }
+
+    /// Whether all its copies have ended.
+    pub fn is_idle(&self) -> Result<bool> {
+        // SAFETY: the stream exists.
+        match unsafe { call!(self.driver, "cuStreamQuery"(self.handle => Handle) -> c_int)? } {
+            ERROR_NOT_READY => Ok(false),
+            code => check(self.driver, Status::Transfer, "cuStreamQuery", code).map(|()| true),
         }
     }
 

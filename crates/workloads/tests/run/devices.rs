@@ -29,6 +29,8 @@ fn copies_are_timed_and_verified() {
         assert_eq!(copy.stdout.lines().filter(|line| line.starts_with(direction)).count(), 5);
         run(&arguments, &[path, gpus, ("FABCHECK_CORRUPT", "1:12287")]).assert_failed(3, "message 1, offset 12287");
     }
+    let once = run("copy --pages 3 --iterations 1", &[path, ("FABCHECK_CUDA_DEVICES", "1")]);
+    assert_eq!(once.results()[0]["verified_bytes"], 12288);
     run("copy", &[path, ("FABCHECK_CUDA_DEVICES", "0")]).assert_failed(61, "GPU");
 }
 
