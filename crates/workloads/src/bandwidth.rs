@@ -7,10 +7,10 @@ use crate::cli::BandwidthOptions;
 use crate::failure::{Failure, Result};
 use crate::ffi::buffer::Span;
 use crate::ffi::info::{Completion, Operations};
-use crate::pattern;
 use crate::report::Row;
 use crate::session::{DATA_OFFSET, Idle, Needs, Session, data_tag};
 use crate::slowdown::Brake;
+use crate::{pattern, remote_data};
 use serde_json::json;
 use std::ops::Range;
 use std::time::{Duration, Instant};
@@ -275,19 +275,17 @@ impl Stream {
             (Kind::WriteData, _) => {
                 session.wait(|endpoint| endpoint.remote_data.len() >= count(window))?;
                 if self.verify {
-                    check_remote_data(&mut session.endpoint.remote_data, window)?;
+                    remote_data::check(&mut session.endpoint.remote_data, window.clone(), 1)?;
                 }
                 session.endpoint.remote_data.drain(..count(window));
             }
-            (Kind::Write, _) => {
-                session.hear::<()>("moved")?;
-                if !self.delivery_complete {
-                    self.await_landing(session, window)?;
-                }
-            }
-            (Kind::Read, _) => session.hear("moved")?,
+            (Kind::Write | Kind::Read, _) => session.hear("moved")?,
         }
-        let verified_bytes = if self.kind == Kind::Read { 0 } else { self.check(session, window)? };
+        let verified_bytes = match self.kind {
+            Kind::Read => 0,
+            Kind::Write if !self.delivery_complete => self.await_landing(session, window)?,
+            _ => self.check(session, window)?,
+        };
         if self.pacing == Pacing::Fabric {
             self.prepare(session, &self.window_at(next.end, all))?;
             session.send_ack()?;
@@ -300,10 +298,11 @@ impl Stream {
 
     /// Only delivery-complete promises that a write is at its target, and asking for it unbidden
     /// would change the protocol under test. So wrong bytes get time to become right.
-    fn await_landing(&self, session: &mut Session, window: &Range<u64>) -> Result<()> {
+    /// Returns the bytes verified.
+    fn await_landing(&self, session: &mut Session, window: &Range<u64>) -> Result<u64> {
         for (message, span) in self.slots(window) {
             let (mut last, mut since) = (None, Instant::now());
-            while let Err(mismatch) = pattern::check(session.endpoint.buffer().read(span)?, message) {
+            while let Err(mismatch) = pattern::check(session.endpoint.buffer().snapshot(span)?, message) {
                 if last.replace(mismatch) != Some(mismatch) {
                     since = Instant::now();
                 } else if since.elapsed() > LANDING_TIME {
@@ -312,7 +311,7 @@ impl Stream {
                 session.progress_for(Duration::ZERO)?;
             }
         }
-        Ok(())
+        Ok((window.end - window.start) * self.size as u64)
     }
 
     fn post_receives(&self, session: &mut Session, window: &Range<u64>) -> Result<()> {
@@ -335,30 +334,5 @@ impl Stream {
             session.check(span, message)?;
             Ok(bytes + span.len as u64)
         })
-    }
-}
-
-/// Each write carries its message's number; they may arrive in any order.
-fn check_remote_data(arrived: &mut [u32], window: &Range<u64>) -> Result<()> {
-    arrived.sort_unstable_by_key(|data| data.wrapping_sub(window.start as u32));
-    match window.clone().zip(arrived).find(|(message, data)| *message as u32 != **data) {
-        None => Ok(()),
-        Some((message, data)) => Err(Failure::corrupt(format!(
-            "data corrupted: message {message}: expected remote completion data {}, found {data}",
-            message as u32
-        ))),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn remote_data_may_be_reordered_but_not_repeated() {
-        assert!(check_remote_data(&mut [7, 5, 6], &(5..8)).is_ok());
-        assert!(check_remote_data(&mut [0, u32::MAX], &((1 << 32) - 1..(1 << 32) + 1)).is_ok());
-        let failure = check_remote_data(&mut [5, 5, 7], &(5..8)).unwrap_err();
-        assert!(failure.cause.contains("expected remote completion data 6, found 5"));
     }
 }

@@ -80,6 +80,13 @@ pub struct FabricOptions {
     pub memory: Memory,
 }
 
+impl FabricOptions {
+    /// The one of these that the two sides must agree on.
+    pub fn term(&self) -> (&'static str, String) {
+        ("--completion", format!("{:?}", self.completion).to_lowercase())
+    }
+}
+
 #[derive(Args)]
 pub struct PeerOptions {
     /// Be the server, on this out-of-band port
@@ -142,14 +149,29 @@ impl SweepOptions {
 
     /// What the two sides must agree on.
     pub fn terms(&self, workload: &str, fabric: &FabricOptions) -> Vec<(&'static str, String)> {
-        let given = |count: Option<u64>| count.map_or("the default".into(), |count| count.to_string());
+        self.terms_with(workload, fabric, &self.sizes(), |_| (self.warmup(), self.iterations()))
+    }
+
+    /// The same for a workload with defaults of its own. `rounds` gives a size's warm-up and iterations.
+    pub fn terms_with(
+        &self,
+        workload: &str,
+        fabric: &FabricOptions,
+        sizes: &[usize],
+        rounds: impl Fn(usize) -> (u64, u64),
+    ) -> Vec<(&'static str, String)> {
+        let (warmups, iterations): (Vec<_>, Vec<_>) = sizes.iter().map(|&size| rounds(size)).unzip();
+        let in_turn = |mut counts: Vec<u64>| {
+            counts.dedup();
+            counts.iter().map(u64::to_string).collect::<Vec<_>>().join(" then ")
+        };
         vec![
             ("the workload", workload.into()),
-            ("--sizes", format!("{:?}", self.sizes)),
-            ("--iterations", given(self.iterations)),
-            ("--warmup", given(self.warmup)),
+            ("--sizes", format!("{sizes:?}")),
+            ("--iterations", in_turn(iterations)),
+            ("--warmup", in_turn(warmups)),
             ("--no-verify", self.no_verify.to_string()),
-            ("--completion", format!("{:?}", fabric.completion).to_lowercase()),
+            fabric.term(),
         ]
     }
 }

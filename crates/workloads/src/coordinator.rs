@@ -7,9 +7,10 @@ use crate::cli::parse_listen;
 use crate::failure::{Failure, Result};
 use crate::link::{Link, Listen, Listener};
 use serde::{Serialize, de::DeserializeOwned};
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-/// Clients start in any order, so the leader may not be listening yet.
+/// Clients start in any order, so the leader and the others wait this long for each other.
 const JOIN_TIME: Duration = Duration::from_secs(60);
 
 #[derive(clap::Args)]
@@ -51,10 +52,19 @@ impl Coordinator {
         let (Some(listen), Some(clients)) = (options.coordinate, options.clients) else {
             return Ok(Self::Leader(Vec::new()));
         };
-        let listener = Listener::open(listen)?;
-        let mut others = std::collections::BTreeMap::new();
-        for _ in 1..clients {
-            let mut link = listener.accept("other client")?;
+        Self::lead(&Listener::open(listen)?, clients, terms, JOIN_TIME)
+    }
+
+    fn lead(listener: &Listener, clients: u16, terms: &[(&str, String)], limit: Duration) -> Result<Self> {
+        let (start, mut others) = (Instant::now(), BTreeMap::new());
+        let outcome = (1..clients).try_for_each(|_| {
+            let left = limit.saturating_sub(start.elapsed());
+            let Some(mut link) = listener.accept_within("other client", left)? else {
+                let missing = (1..clients).filter(|rank| !others.contains_key(rank));
+                let missing = missing.map(|rank| rank.to_string()).collect::<Vec<_>>().join(", ");
+                return Err(Failure::setup(format!("no client joined within {limit:?} as --rank {missing}")));
+            };
+            link.patience = Some(JOIN_TIME);
             let rank = link.run(|link| {
                 link.agree(terms)?;
                 match link.receive::<u16>("rank")? {
@@ -62,9 +72,13 @@ impl Coordinator {
                     rank => Err(Failure::setup(format!("--rank {rank} is taken, or not below --clients {clients}"))),
                 }
             })?;
+            link.patience = None;
             others.insert(rank, link);
-        }
-        Ok(Self::Leader(others.into_values().collect()))
+            Ok(())
+        });
+        let mut leader = Self::Leader(others.into_values().collect());
+        outcome.inspect_err(|failure| leader.fail(failure))?;
+        Ok(leader)
     }
 
     /// Returns when every client has called it, with their lists in order of rank.
@@ -92,5 +106,22 @@ impl Coordinator {
             Self::Follower(leader) => std::slice::from_mut(&mut **leader),
         };
         links.iter_mut().for_each(|link| link.tell(failure));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ranks_that_never_join_are_named_to_those_that_did() {
+        let listener = Listener::open(parse_listen("127.0.0.1:0").unwrap()).unwrap();
+        let mut joined = Link::connect(listener.address().unwrap(), "", None, "leading client").unwrap();
+        joined.send("options", &[(); 0]).unwrap();
+        joined.send("rank", &2).unwrap();
+        let failure = Coordinator::lead(&listener, 4, &[], Duration::from_millis(200)).err().unwrap();
+        assert_eq!(failure.cause, "no client joined within 200ms as --rank 1, 3");
+        joined.receive::<Vec<()>>("options").unwrap();
+        assert!(joined.receive::<()>("gather").unwrap_err().cause.ends_with(&failure.cause));
     }
 }

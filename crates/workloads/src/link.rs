@@ -15,6 +15,8 @@ const MAX_LINE_BYTES: usize = 1 << 20;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a peer's explanation may trail the error that its exit causes here.
 const EXPLANATION_DELAY: Duration = Duration::from_millis(100);
+/// A wait this long is reported, so that whoever ends a hung run learns where it hung.
+pub const STALL_TIME: Duration = Duration::from_secs(5);
 
 #[derive(Serialize, Deserialize)]
 enum Frame {
@@ -42,9 +44,9 @@ impl Listener {
             socket.set_reuse_address(true)?;
             socket.bind(&address.into())?;
             socket.listen(1024)?;
-            let listener = TcpListener::from(socket);
-            eprintln!("listening on {}", listener.local_addr()?);
-            io::Result::Ok(Self(listener))
+            let listener = Self(socket.into());
+            eprintln!("listening on {}", listener.address()?);
+            io::Result::Ok(listener)
         };
         match address {
             Some(address) => bind(address),
@@ -56,6 +58,10 @@ impl Listener {
         .map_err(|error| Failure::setup(format!("cannot listen on port {port}: {error}")))
     }
 
+    pub fn address(&self) -> io::Result<SocketAddr> {
+        self.0.local_addr()
+    }
+
     /// `peer` is what messages will call the other side.
     pub fn accept(&self, peer: &'static str) -> Result<Link> {
         self.0
@@ -65,7 +71,14 @@ impl Listener {
     }
 
     pub fn accept_within(&self, peer: &'static str, limit: Duration) -> Result<Option<Link>> {
-        os::wait_readable(&self.0, limit).then(|| self.accept(peer)).transpose()
+        // A signal ends a wait early.
+        let start = Instant::now();
+        while !os::wait_readable(&self.0, limit.saturating_sub(start.elapsed())) {
+            if start.elapsed() >= limit {
+                return Ok(None);
+            }
+        }
+        self.accept(peer).map(Some)
     }
 
     /// Like `accept`, but gives up when `other` fails or closes.
@@ -88,6 +101,17 @@ pub struct Link {
     end: Option<Failure>,
     /// Whether a failure ends the process. It does not in a server of many clients.
     pub fatal: bool,
+    /// How long the peer may leave a wait unanswered; for ever if `None`.
+    pub patience: Option<Duration>,
+    /// Whether a long wait goes unreported, because another link reports it.
+    pub quiet: bool,
+}
+
+/// How long one wait for a message has lasted.
+#[derive(Default)]
+pub struct Silence {
+    since: Option<Instant>,
+    reported: bool,
 }
 
 impl Link {
@@ -110,7 +134,16 @@ impl Link {
     fn new(stream: TcpStream, peer: &'static str) -> io::Result<Self> {
         stream.set_nodelay(true)?;
         stream.set_nonblocking(true)?;
-        Ok(Self { stream, peer, partial_line: Vec::new(), inbox: VecDeque::new(), end: None, fatal: true })
+        Ok(Self {
+            stream,
+            peer,
+            partial_line: Vec::new(),
+            inbox: VecDeque::new(),
+            end: None,
+            fatal: true,
+            patience: None,
+            quiet: false,
+        })
     }
 
     /// Our address on the network that is known to reach the peer.
@@ -153,11 +186,29 @@ impl Link {
 
     /// Sleeps until the message comes; the fabric makes no progress meanwhile.
     pub fn receive<T: DeserializeOwned>(&mut self, topic: &str) -> Result<T> {
+        let mut silence = Silence::default();
         loop {
             if let Some(body) = self.try_receive(topic)? {
                 return Ok(body);
             }
-            os::wait_readable(&self.stream, Duration::from_secs(60));
+            self.endure(&mut silence, topic)?;
+            os::wait_readable(&self.stream, Duration::from_secs(1));
+        }
+    }
+
+    /// One step of a wait for `topic`: reports a stall, and fails when patience has run out.
+    pub fn endure(&self, silence: &mut Silence, topic: &str) -> Result<()> {
+        let waited = silence.since.get_or_insert_with(Instant::now).elapsed();
+        if waited > STALL_TIME && !self.quiet && !std::mem::replace(&mut silence.reported, true) {
+            eprintln!("nothing has completed for {STALL_TIME:?}; pending: the {}'s out-of-band `{topic}`", self.peer);
+        }
+        self.check_patience(waited)
+    }
+
+    pub fn check_patience(&self, waited: Duration) -> Result<()> {
+        match self.patience {
+            Some(patience) if waited >= patience => Err(self.lost(format_args!("it was silent for {patience:?}"))),
+            _ => Ok(()),
         }
     }
 

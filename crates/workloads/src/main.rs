@@ -19,6 +19,7 @@ mod multi_lat;
 mod pattern;
 mod pingpong;
 mod probe;
+mod remote_data;
 mod report;
 mod session;
 mod slowdown;

@@ -44,7 +44,7 @@ impl Options {
     }
 
     fn terms(&self) -> Vec<(&'static str, String)> {
-        self.sweep.terms("multi-lat", &self.peer.fabric)
+        self.sweep.terms_with("multi-lat", &self.peer.fabric, &self.sizes(), |size| self.rounds(size))
     }
 }
 
@@ -67,6 +67,8 @@ pub fn run(options: &Options) -> Result<()> {
             let (start, started) = mpsc::channel();
             let (lap, laps) = mpsc::channel();
             reins.push(Reins { start, laps });
+            // The pairs all wait for the slowest, and one line says so.
+            link.quiet = pair > 0;
             let cause = &cause;
             scope.spawn(move || {
                 if let Err(failure) = run_pair(options, pair, &mut link, &started, &lap) {

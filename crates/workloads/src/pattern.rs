@@ -52,24 +52,37 @@ pub fn fill(bytes: &mut [u8], message: u64, start: usize) {
     }
 }
 
-/// The first wrong byte of a message, and how many there are.
+/// How a message differs from its pattern.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Mismatch {
-    pub message: u64,
-    pub offset: usize,
-    pub expected: u8,
-    pub found: u8,
-    pub bad_bytes: usize,
-    pub message_bytes: usize,
+pub enum Mismatch {
+    /// The first wrong byte, and how many there are.
+    Wrong { message: u64, offset: usize, expected: u8, found: u8, bad_bytes: usize, message_bytes: usize },
+    /// Wrong when compared and right when looked at again: the completion came before the data.
+    Late { message: u64 },
+}
+
+impl Mismatch {
+    /// Of a late message, only that there was one is known.
+    pub fn bad_bytes(self) -> usize {
+        match self {
+            Self::Wrong { bad_bytes, .. } => bad_bytes,
+            Self::Late { .. } => 1,
+        }
+    }
 }
 
 impl fmt::Display for Mismatch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "data corrupted: message {}, offset {}: expected {:#04x}, found {:#04x} ({} of {} bytes differ)",
-            self.message, self.offset, self.expected, self.found, self.bad_bytes, self.message_bytes
-        )
+        match self {
+            Self::Wrong { message, offset, expected, found, bad_bytes, message_bytes } => write!(
+                f,
+                "data corrupted: message {message}, offset {offset}: expected {expected:#04x}, found {found:#04x} \
+                 ({bad_bytes} of {message_bytes} bytes differ)"
+            ),
+            Self::Late { message } => {
+                write!(f, "data corrupted: message {message}: the bytes changed after their completion")
+            }
+        }
     }
 }
 
@@ -92,16 +105,19 @@ pub fn check(bytes: &[u8], message: u64) -> std::result::Result<(), Mismatch> {
     if difference == 0 && tail == &word.to_le_bytes()[..tail.len()] {
         return Ok(());
     }
-    locate(bytes, message).map_or(Ok(()), Err)
+    Err(locate(bytes, message))
 }
 
+/// Looks again at `bytes`, which were found to differ.
 #[cold]
-fn locate(bytes: &[u8], message: u64) -> Option<Mismatch> {
+fn locate(bytes: &[u8], message: u64) -> Mismatch {
     let first_word = word_at(message, 0);
     let expected = (0..).flat_map(|n| first_word.wrapping_add(STEP.wrapping_mul(n)).to_le_bytes());
     let mut wrong = bytes.iter().zip(expected).enumerate().filter(|(_, (found, expected))| *found != expected);
-    let (offset, (&found, expected)) = wrong.next()?;
-    Some(Mismatch { message, offset, expected, found, bad_bytes: 1 + wrong.count(), message_bytes: bytes.len() })
+    let Some((offset, (&found, expected))) = wrong.next() else {
+        return Mismatch::Late { message };
+    };
+    Mismatch::Wrong { message, offset, expected, found, bad_bytes: 1 + wrong.count(), message_bytes: bytes.len() }
 }
 
 #[cfg(test)]
@@ -122,13 +138,17 @@ mod tests {
             for (offset, bit) in (0..len).flat_map(|at| (0..8).map(move |bit| (at, bit))) {
                 let mut bad = good.clone();
                 bad[offset] ^= 1 << bit;
-                let seen = check(&bad, 5).unwrap_err();
-                assert_eq!(
-                    (seen.offset, seen.expected, seen.found, seen.bad_bytes),
-                    (offset, good[offset], bad[offset], 1)
-                );
+                let (expected, found) = (good[offset], bad[offset]);
+                let wrong = Mismatch::Wrong { message: 5, offset, expected, found, bad_bytes: 1, message_bytes: len };
+                assert_eq!(check(&bad, 5), Err(wrong));
             }
         }
+    }
+
+    #[test]
+    fn bytes_that_become_right_are_still_a_mismatch() {
+        let late = locate(&message(5, 64), 5).to_string();
+        assert_eq!(late, "data corrupted: message 5: the bytes changed after their completion");
     }
 
     #[test]

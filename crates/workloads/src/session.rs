@@ -9,8 +9,8 @@ use crate::failure::{Failure, Result};
 use crate::ffi::buffer::{Buffer, Span};
 use crate::ffi::endpoint::Endpoint;
 use crate::ffi::info::Operations;
-use crate::link::Link;
-use crate::{pattern, probe};
+use crate::link::{Link, STALL_TIME, Silence};
+use crate::{pattern, probe, remote_data};
 use serde::{Serialize, de::DeserializeOwned};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -26,8 +26,6 @@ const CONTROL_TAG: u64 = 1 << 24;
 const POLLS_PER_YIELD: u32 = 256;
 const YIELDS_PER_PEER_CHECK: u32 = 4;
 const GREETING_TIMEOUT: Duration = Duration::from_secs(10);
-/// A wait this long is reported, so that whoever ends a hung run learns where it hung.
-const STALL_TIME: Duration = Duration::from_secs(5);
 /// EFA answers a peer's first packet with a handshake, whose arrival no call reports.
 const HANDSHAKE_TIME: Duration = Duration::from_millis(20);
 
@@ -111,6 +109,7 @@ impl<'a> Session<'a> {
         self.send_control(4)?;
         self.finish_receives()?;
         self.finish_transmits()?;
+        remote_data::check_none_left(&self.endpoint.remote_data)?;
         self.barrier()
     }
 
@@ -164,7 +163,7 @@ impl<'a> Session<'a> {
             Some((deadline, words)) if Instant::now() > deadline => {
                 Err(Failure::transfer(format!("{words} in time ({})", self.description)))
             }
-            _ => self.link.check(),
+            _ => self.link.check().and_then(|()| self.link.check_patience(waited)),
         }
     }
 
@@ -207,13 +206,17 @@ impl<'a> Session<'a> {
 
     /// Waits for an out-of-band message while driving the provider, which the peer may depend on.
     pub fn hear<T: DeserializeOwned>(&mut self, topic: &str) -> Result<T> {
+        let mut silence = Silence::default();
         loop {
             if let Some(body) = self.link.try_receive(topic)? {
                 return Ok(body);
             }
             for _ in 0..POLLS_PER_YIELD / 4 {
-                self.endpoint.poll()?;
+                if self.endpoint.poll()? {
+                    silence = Silence::default();
+                }
             }
+            self.link.endure(&mut silence, topic)?;
             thread::yield_now();
         }
     }

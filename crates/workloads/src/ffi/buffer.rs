@@ -43,7 +43,7 @@ pub struct Buffer {
     storage: Storage,
     address: *mut u8,
     len: usize,
-    /// Where device memory is copied to be looked at.
+    /// Where device memory, and memory that is changing, is copied to be looked at.
     staging: Vec<u8>,
 }
 
@@ -123,7 +123,7 @@ impl Buffer {
         }
     }
 
-    /// The bytes now in `span`.
+    /// The bytes in `span`, which no transfer may be writing.
     pub fn read(&mut self, span: Span) -> Result<&[u8]> {
         let address = self.locate(span);
         if let Storage::Host(_) = self.storage {
@@ -137,6 +137,21 @@ impl Buffer {
             _ => {}
         }
         Ok(&self.staging)
+    }
+
+    /// A copy of `span`, which a transfer may be writing. It must begin at a multiple of 8.
+    pub fn snapshot(&mut self, span: Span) -> Result<&[u8]> {
+        if self.memory() != Memory::Host {
+            return self.read(span);
+        }
+        let first = self.locate(span).cast::<u64>();
+        assert!(first.is_aligned());
+        self.staging.resize(span.len.next_multiple_of(8), 0);
+        for (index, word) in self.staging.as_chunks_mut::<8>().0.iter_mut().enumerate() {
+            // SAFETY: our initialised allocation is whole pages, so it holds all of the last word.
+            *word = unsafe { first.add(index).read_volatile() }.to_ne_bytes();
+        }
+        Ok(&self.staging[..span.len])
     }
 }
 

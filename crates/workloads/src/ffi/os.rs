@@ -19,7 +19,7 @@ pub fn wait_writable(socket: &impl AsFd, limit: Duration) -> bool {
 
 fn wait(socket: &impl AsFd, events: i16, limit: Duration) -> bool {
     let mut entry = libc::pollfd { fd: socket.as_fd().as_raw_fd(), events, revents: 0 };
-    let milliseconds = limit.as_millis().try_into().unwrap_or(i32::MAX);
+    let milliseconds = limit.as_micros().div_ceil(1000).try_into().unwrap_or(i32::MAX);
     // SAFETY: one valid entry.
     unsafe { libc::poll(&mut entry, 1, milliseconds) > 0 }
 }

@@ -13,7 +13,7 @@ pub(super) trait Transport {
     fn describe(&self) -> String;
     fn fill_request(&mut self, message: u64) -> Result<()>;
     /// Sends the request and waits for all of the response. Returns the server's time.
-    fn call(&mut self, deadline: Option<Instant>) -> Result<Duration>;
+    fn call(&mut self, call: u64, deadline: Option<Instant>) -> Result<Duration>;
     fn response(&mut self) -> Result<&[u8]>;
     /// Ends the calls, and trades findings with the server.
     fn finish(&mut self, ours: &Damage) -> Result<Damage>;
@@ -36,7 +36,7 @@ pub(super) fn run(
     timeout: Option<Duration>,
 ) -> Result<Outcome> {
     link.run(|link| {
-        link.agree(&terms())?;
+        link.agree(&terms(fabric))?;
         calls.backend.require(fabric)?;
         link.send("calls", calls)?;
         link.receive::<()>("admitted")
@@ -61,7 +61,7 @@ fn measure(transport: &mut dyn Transport, calls: &Calls, timeout: Option<Duratio
         }
         let sent = Instant::now();
         let served = transport
-            .call(timeout.map(|timeout| sent + timeout))
+            .call(call, timeout.map(|timeout| sent + timeout))
             .map_err(|failure| failure.at(format_args!("call {call} failed")))?;
         Brake::since(sent).hold();
         if call >= calls.warmup {
@@ -74,7 +74,6 @@ fn measure(transport: &mut dyn Transport, calls: &Calls, timeout: Option<Duratio
     }
     let elapsed = start.elapsed();
     damage.add(transport.finish(&damage)?);
-    let bytes_per_call = if calls.verify { calls.request_bytes + calls.response_bytes } else { 0 };
     Ok(Outcome {
         description: transport.describe(),
         row: Row {
@@ -82,7 +81,7 @@ fn measure(transport: &mut dyn Transport, calls: &Calls, timeout: Option<Duratio
             iterations: calls.iterations,
             transfers_per_iteration: 1,
             elapsed,
-            verified_bytes: bytes_per_call as u64 * calls.iterations,
+            verified_bytes: calls.verified_bytes_per_call() as u64 * calls.iterations,
         },
         latency: Spread::of(times),
         server_time: server_time / calls.iterations as u32,

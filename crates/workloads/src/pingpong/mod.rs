@@ -127,6 +127,14 @@ impl Calls {
             .filter(|part| !part.is_empty())
     }
 
+    fn verified_bytes_per_call(&self) -> usize {
+        match (self.verify, self.is_echo()) {
+            (false, _) => 0,
+            (true, true) => self.response_bytes,
+            (true, false) => self.request_bytes + self.response_bytes,
+        }
+    }
+
     /// The server's check. An echo needs none: the client sees the request again.
     fn check_request(&self, request: &[u8], call: u64, damage: &mut Damage) {
         if self.verify && !self.is_echo() {
@@ -145,7 +153,7 @@ struct Damage {
 impl Damage {
     fn note(&mut self, checked: std::result::Result<(), Mismatch>) {
         if let Err(mismatch) = checked {
-            self.bad_bytes += mismatch.bad_bytes as u64;
+            self.bad_bytes += mismatch.bad_bytes() as u64;
             self.first.get_or_insert_with(|| mismatch.to_string());
         }
     }
@@ -175,13 +183,13 @@ struct Service {
 
 const DEFAULT_SPIN: Duration = Duration::from_secs(2);
 
-fn terms() -> [(&'static str, String); 1] {
-    [("the workload", "pingpong".into())]
+fn terms(fabric: &FabricOptions) -> [(&'static str, String); 2] {
+    [("the workload", "pingpong".into()), fabric.term()]
 }
 
 impl Service {
     fn admit(&self, link: &mut Link) -> Result<Calls> {
-        link.agree(&terms())?;
+        link.agree(&terms(&self.fabric))?;
         let calls: Calls = link.receive("calls")?;
         let refuse = |what: String| Err(Failure::setup(what));
         if !self.backends.contains(&calls.backend) {

@@ -1,7 +1,7 @@
 //! Calls on a libfabric provider.
 //!
 //! A request is a message. A small response comes back in one message with its trailer. A large one
-//! is written into the client's segments with remote completion data, which the client counts, and
+//! is written into the client's segments with the call's number as remote completion data, and
 //! the trailer follows as a message.
 
 use super::client::Transport;
@@ -11,8 +11,8 @@ use crate::failure::Result;
 use crate::ffi::buffer::Span;
 use crate::ffi::info::Operations;
 use crate::link::Link;
-use crate::pattern;
 use crate::session::{DATA_OFFSET, Needs, Session};
+use crate::{pattern, remote_data};
 use std::time::{Duration, Instant};
 
 const LARGEST_INLINE_BYTES: usize = 8192;
@@ -113,7 +113,7 @@ impl Transport for Client<'_, '_> {
         self.session.fill(self.layout.request, message)
     }
 
-    fn call(&mut self, deadline: Option<Instant>) -> Result<Duration> {
+    fn call(&mut self, call: u64, deadline: Option<Instant>) -> Result<Duration> {
         let Self { session, layout } = self;
         session.deadline = deadline.map(|deadline| (deadline, "no response came"));
         session.post(|endpoint| endpoint.send(layout.request, 0))?;
@@ -122,6 +122,7 @@ impl Transport for Client<'_, '_> {
             endpoint.receives_pending + endpoint.transmits_pending == 0 && endpoint.remote_data.len() >= layout.writes
         })?;
         session.deadline = None;
+        remote_data::check(&mut session.endpoint.remote_data, call..call + 1, layout.writes)?;
         session.endpoint.remote_data.clear();
         let mut nanoseconds = [0; TRAILER_BYTES];
         nanoseconds.copy_from_slice(session.endpoint.buffer().read(layout.trailer)?);

@@ -15,6 +15,8 @@ use std::time::{Duration, Instant};
 use std::{env, process, thread};
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(2);
+/// For each wait before and after the calls, when the server may be starting libfabric.
+const PATIENCE: Duration = Duration::from_secs(10);
 const GID_VARIABLE: &str = "FI_VERBS_GID_IDX";
 
 #[derive(clap::Subcommand)]
@@ -169,6 +171,7 @@ fn call(options: &ClientOptions) -> Result<()> {
     let fabric = options.common.fabric()?;
     let (host, port) = (options.server.as_str(), options.common.port);
     let mut link = Link::connect((host, port), &format!("{host} port {port}"), options.local, "server")?;
+    link.patience = Some(PATIENCE);
     let calls = options.calls.calls(options.check);
     let outcome = client::run(&mut link, &calls, &fabric, Some(CALL_TIMEOUT))?;
     report::line(json!({

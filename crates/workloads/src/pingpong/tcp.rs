@@ -7,7 +7,7 @@ use super::client::Transport;
 use super::{Calls, DEFAULT_SPIN, Damage, TRAILER_BYTES};
 use crate::failure::{Failure, Result};
 use crate::ffi::os;
-use crate::link::Link;
+use crate::link::{Link, STALL_TIME};
 use crate::pattern;
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::TcpStream;
@@ -38,6 +38,7 @@ impl Pipe<'_> {
         mut attempt: impl FnMut(&TcpStream, usize) -> io::Result<usize>,
     ) -> Result<()> {
         let (mut done, mut refusals, mut idle_since) = (0, 0u32, None);
+        let mut reported = false;
         while done < len {
             match attempt(self.link.stream(), done) {
                 Ok(0) => return Err(self.link.lost("it closed the connection")),
@@ -51,7 +52,14 @@ impl Pipe<'_> {
                     if self.deadline.is_some_and(|deadline| now > deadline) {
                         return Err(Failure::transfer("no response came in time"));
                     }
-                    if now - *idle_since.get_or_insert(now) >= self.spin {
+                    let waited = now - *idle_since.get_or_insert(now);
+                    if waited > STALL_TIME && !std::mem::replace(&mut reported, true) {
+                        eprintln!(
+                            "nothing has completed for {STALL_TIME:?}; pending: {} bytes (plain TCP)",
+                            len - done
+                        );
+                    }
+                    if waited >= self.spin {
                         sleep(self.link.stream(), Duration::from_millis(100));
                     } else {
                         std::thread::yield_now();
@@ -123,7 +131,7 @@ impl Transport for Client<'_> {
         Ok(())
     }
 
-    fn call(&mut self, deadline: Option<Instant>) -> Result<Duration> {
+    fn call(&mut self, _call: u64, deadline: Option<Instant>) -> Result<Duration> {
         self.pipe.deadline = deadline;
         self.pipe.write(&self.request)?;
         self.pipe.read(&mut self.response)?;

@@ -50,6 +50,16 @@ fn unlike_options_are_named() {
 }
 
 #[test]
+fn a_default_agrees_with_its_value() {
+    for (terse, rest) in [
+        ("msg-bw --provider shm", "--sizes 65536 --iterations 100 --warmup 10"),
+        ("multi-lat --provider shm --sizes 8 --iterations 1", "--warmup 100"),
+    ] {
+        assert_eq!(run_unlike((terse, &[]), (&format!("{terse} {rest}"), &[]))[1].results().len(), 1);
+    }
+}
+
+#[test]
 fn a_killed_peer_is_noticed() {
     let arguments = "tagged-bw --provider tcp --iterations 1000000000";
     for victim in [0, 1] {

@@ -1,20 +1,22 @@
 //! Requests and responses, under the engine's contract and by themselves.
 
-use crate::harness::{Running, run, run_pair, start};
+use crate::harness::{Running, run, run_pair, run_unlike, start};
 
 const BACKENDS: [&str; 2] = ["--backend tcp", "--backend rdma --provider tcp"];
 
 #[test]
 fn echoes_and_patterns_of_any_size() {
     for backend in BACKENDS {
-        for (req, resp, segs) in [(0, 0, 1), (20_000, 0, 2), (100, 7, 1), (64, 2_200_001, 3)] {
+        for (req, resp, segs, verified) in
+            [(0, 0, 1, 0), (20_000, 0, 2, 20_000), (100, 7, 1, 107), (64, 2_200_001, 3, 2_200_065)]
+        {
             let arguments =
                 format!("pingpong {backend} --req {req} --resp {resp} --segs {segs} --iterations 3 --warmup 1");
             let [server, client] = run_pair(&arguments, &[]);
             assert_eq!(server.status, Some(0), "{server:#?}");
             let (result, resp) = (&client.results()[0], if resp == 0 { req } else { resp });
             assert_eq!(result["bytes"], resp);
-            assert_eq!(result["verified_bytes"], 3 * (req + resp));
+            assert_eq!(result["verified_bytes"], 3 * verified);
             assert!(result["min_us"].as_f64().unwrap() > 0.0);
         }
     }
@@ -70,4 +72,20 @@ fn an_unanswered_call_is_status_2() {
     client.said("connected: ");
     server.signal("STOP");
     client.end().assert_failed(2, "no response came in time");
+}
+
+#[test]
+fn a_server_that_is_stopped_from_the_start_is_status_2() {
+    let (server, client) = serve("");
+    server.signal("STOP");
+    let client = run(&client, &[]);
+    client.assert_failed(2, "lost the server: it was silent for 10s");
+    assert!(client.stderr.contains("pending: the server's out-of-band `options`"), "{client:#?}");
+}
+
+#[test]
+fn unlike_completions_are_named() {
+    for side in run_unlike(("pingpong", &[]), ("pingpong --completion delivery", &[])) {
+        side.assert_failed(1, "disagree on --completion");
+    }
 }
