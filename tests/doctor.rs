@@ -2,6 +2,8 @@
 
 mod common;
 
+use std::os::unix::fs::PermissionsExt;
+
 use common::Sandbox;
 use serde_json::{Value, json};
 
@@ -30,6 +32,29 @@ fn without_a_hosts_file_it_examines_this_machine() {
     sandbox.write("sys/class/dmi/id/product_name", "c5n.18xlarge\n");
     sandbox.run(&["doctor", "--sysfs", "sys"]).expect(0, &["c5n.18xlarge", "tcp", "WARNING No RDMA device"]);
     sandbox.run(&["doctor", "--sysfs", "sys", "--provider", "nonesuch"]).expect(1, &["no usable nonesuch provider"]);
+    sandbox
+        .run(&["doctor", "--sysfs", "sys", "--provider", "tcp;nonsense", "--provider", "tcp;ofi_rxm"])
+        .expect(1, &["no usable tcp;nonsense provider", "1 fault,"]);
+}
+
+#[test]
+fn a_vendor_s_tool_that_fails_is_not_taken_for_no_accelerator() {
+    let sandbox = Sandbox::new();
+    sandbox.write("sys/class/dmi/id/product_name", "p5.48xlarge\n");
+    let dir = sandbox.dir().display();
+    let host = format!("transport: local, sysfs: {dir}/sys, env: {{PATH: '{dir}/bin:/usr/bin:/bin'}}");
+    sandbox.write("hosts.yaml", format!("hosts: {{a: {{{host}}}}}"));
+    let doctor = |nvidia: &str, neuron: &str| {
+        for (tool, body) in [("bin/nvidia-smi", nvidia), ("bin/neuron-ls", neuron)] {
+            let file = sandbox.write(tool, format!("#!/bin/sh\n{body}\n"));
+            std::fs::set_permissions(file, std::fs::Permissions::from_mode(0o755)).unwrap();
+        }
+        sandbox.run(&["doctor"])
+    };
+    doctor("echo 'No devices were found'; exit 6", "echo 'no neuron device found' >&2; exit 1")
+        .expect(0, &["accelerators   none", "1 warning"]);
+    doctor("echo 'GPU 0: H100 (UUID: 1)'; echo 'fell off the bus' >&2; exit 15", "exit 124")
+        .expect(0, &["1 x H100", "nvidia-smi exited with 15 (fell off the bus)", "neuron-ls did not answer"]);
 }
 
 #[test]
@@ -66,7 +91,8 @@ fn faults_come_with_cures_and_a_pair_with_its_differences() {
             "a and b differ",
         ],
     );
-    let report: Value = serde_json::from_str(&sandbox.run(&["doctor", "--json"]).expect(3, &[]).stdout).unwrap();
+    sandbox.run(&["doctor", "--host", "c"]).expect(3, &["1 not examined"]);
+    let report: Value = serde_json::from_str(&sandbox.run(&["doctor", "--json"]).expect(1, &[]).stdout).unwrap();
     assert_eq!(report["hosts"][1]["devices"]["mlx5_0"]["firmware"], "28.39.1002");
     assert_eq!(report["hosts"][1]["providers"], json!(["tcp"]));
     assert!(report["hosts"][2]["problem"].is_string());

@@ -83,7 +83,8 @@ impl Findings<'_> {
         let has_efa = devices.values().any(|device| device.driver.as_deref() == Some("efa"));
         let needed: BTreeSet<_> =
             wanted.iter().map(|name| name.split(';').next().unwrap_or(name)).chain(has_efa.then_some("efa")).collect();
-        for name in needed.into_iter().filter(|name| !providers.iter().any(|found| found.eq_ignore_ascii_case(name))) {
+        let lacking = needed.into_iter().filter(|name| !providers.iter().any(|found| found.eq_ignore_ascii_case(name)));
+        for name in lacking.chain(symptoms.lacking_stacks.iter().map(String::as_str)) {
             let cure = if name == "efa" && !has_efa { "Give the host an EFA device first.".into() } else { cure(name) };
             self.add(Level::Fault, format!("libfabric {} has no usable {name} provider", libfabric.version), cure);
         }
@@ -185,6 +186,10 @@ impl Findings<'_> {
 
     fn accelerators(&mut self) {
         let host = self.host;
+        for how in &host.symptoms.broken_tools {
+            let cure = "If the host has such devices, load or reload their driver; `dmesg` says what ails it.";
+            self.add(Level::Warning, format!("{how}, so accelerators may be missing from the list"), cure);
+        }
         let has = |neuron: bool| host.accelerators.keys().any(|model| model.starts_with("Neuron") == neuron);
         if let Some(why) = host.lacks("cuda").filter(|_| has(false)) {
             self.add(

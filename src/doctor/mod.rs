@@ -26,7 +26,7 @@ pub struct Checkup {
 
 /// Lacking one of `providers` is a fault.
 pub fn examine(spec: &HostSpec, providers: &[String], cancel: &Cancel) -> Checkup {
-    let survey = Survey::take(spec, cancel);
+    let survey = Survey::take(spec, providers, cancel);
     let problem = survey.as_ref().err().map(|e| match e {
         Error::Host { cause, .. } => cause.clone(),
         e => e.to_string(),

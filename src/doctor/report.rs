@@ -58,7 +58,7 @@ impl Report {
     pub fn status(&self) -> Status {
         match (self.unreached(), self.count(Level::Fault)) {
             (0, 0) => Status::Held,
-            (0, _) => Status::Failed,
+            (_, 1..) => Status::Failed,
             _ => Status::CouldNotTell,
         }
     }

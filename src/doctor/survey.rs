@@ -14,6 +14,8 @@ use crate::host::{Ending, Host, KEEP_BYTES, Libfabric, Presence, Probe, Spawn};
 
 const SCRIPT: &str = include_str!("survey.sh");
 const LIMIT: Duration = Duration::from_secs(60);
+/// The exit status of timeout(1).
+const TIMED_OUT: &str = "124";
 
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct Survey {
@@ -52,6 +54,10 @@ pub struct Symptoms {
     pub unbound: Vec<String>,
     /// Device files that the user cannot open.
     pub closed: Vec<String>,
+    /// Those of the wanted providers, such as `tcp;ofi_rxm`, whose core is there but not the whole.
+    pub lacking_stacks: Vec<String>,
+    /// How each vendor's tool failed, if it did.
+    pub broken_tools: Vec<String>,
 }
 
 #[derive(Debug, Clone, Default, Serialize)]
@@ -70,7 +76,7 @@ pub struct Port {
 }
 
 impl Survey {
-    pub fn take(spec: &HostSpec, cancel: &Cancel) -> Result<Self> {
+    pub fn take(spec: &HostSpec, wanted: &[String], cancel: &Cancel) -> Result<Self> {
         let host = Host::connect(spec, cancel)?;
         let env = host.env(&Env::new(), None);
         // A libfabric that crashes the probe is a finding, and the rest is still worth telling.
@@ -81,6 +87,14 @@ impl Survey {
             (Some(found), Some(prefix)) => !host.is_of_build(&found.path, prefix, cancel)?,
             _ => false,
         };
+        // The probe lists only core providers.
+        let has_core = |name: &&String| {
+            name.split_once(';')
+                .is_some_and(|(core, _)| probe.providers.iter().any(|found| found.eq_ignore_ascii_case(core)))
+        };
+        let is_lacking =
+            |name: &&String| !host.probe(&env, Some(name), cancel).is_ok_and(|probe| !probe.providers.is_empty());
+        let lacking_stacks = wanted.iter().filter(has_core).filter(is_lacking).cloned().collect();
         let facts = host.facts.clone();
         let provider_filter = env.get("FI_PROVIDER").or(facts.env.get("FI_PROVIDER")).cloned();
         let mut survey = Self {
@@ -93,7 +107,13 @@ impl Survey {
             providers: probe.providers,
             capabilities: probe.capabilities,
             memlock_bytes: facts.memlock_bytes,
-            symptoms: Symptoms { probe: probe.problem, wrong_build, provider_filter, ..Symptoms::default() },
+            symptoms: Symptoms {
+                probe: probe.problem,
+                wrong_build,
+                provider_filter,
+                lacking_stacks,
+                ..Symptoms::default()
+            },
             ..Self::default()
         };
         survey.absorb_counters(&host.snapshot(cancel)?);
@@ -137,6 +157,11 @@ impl Survey {
             }
             ["closed", _, node] => self.symptoms.closed.push(node.to_owned()),
             ["unbound", address] => self.symptoms.unbound.push(address.to_owned()),
+            ["broken", tool, TIMED_OUT, _] => self.symptoms.broken_tools.push(format!("{tool} did not answer")),
+            ["broken", tool, status, said] => {
+                let said = given(said).map(|said| format!(" ({said})")).unwrap_or_default();
+                self.symptoms.broken_tools.push(format!("{tool} exited with {status}{said}"));
+            }
             ["accelerator", model] => *self.accelerators.entry(model.to_owned()).or_default() += 1,
             _ => {}
         }

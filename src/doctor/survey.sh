@@ -3,7 +3,18 @@
 value() { { read -r line <"$1"; } 2>/dev/null && printf '%s' "$line"; }
 fact() { (IFS=$(printf '\t') && printf '%s\n' "$*"); }
 # A wedged driver hangs its vendor's tool.
-briefly() { if command -v timeout >/dev/null; then timeout 15 "$@"; else "$@"; fi 2>/dev/null; }
+briefly() { if command -v timeout >/dev/null; then timeout 15 "$@"; else "$@"; fi 2>&1; }
+# Leaves a vendor's tool's output in $said. Both tools also fail where there is just no device.
+ask() {
+    said=
+    command -v "$1" >/dev/null || return
+    said=$(briefly "$@") && return
+    status=$?
+    case $said in
+    *[Nn]'o devices were found'* | *[Nn]'o '[Nn]'euron device'*) ;;
+    *) fact broken "$1" "$status" "$(printf '%s\n' "$said" | tr '\t' ' ' | grep -v '^GPU [0-9]' | grep . | head -n 1)" ;;
+    esac
+}
 
 fact uid "$(id -u)"
 for device in "$1"/class/infiniband/*; do
@@ -23,7 +34,9 @@ for function in "$1"/bus/pci/devices/*; do
     0x1d0f:0xefa?) [ -d "$function/infiniband" ] || fact unbound "${function##*/}" ;;
     esac
 done
-briefly nvidia-smi -L | sed -n 's/^GPU [0-9]*: \(.*\) (UUID.*/accelerator\t\1/p'
+ask nvidia-smi -L
+printf '%s\n' "$said" | sed -n 's/^GPU [0-9]*: \(.*\) (UUID.*/accelerator\t\1/p'
 PATH=$PATH:/opt/aws/neuron/bin
-briefly neuron-ls -j | grep -o '"neuron_device"' | sed 's/.*/accelerator\tNeuron device/'
+ask neuron-ls -j
+printf '%s\n' "$said" | grep -o '"neuron_device"' | sed 's/.*/accelerator\tNeuron device/'
 exit 0
