@@ -6,7 +6,7 @@ use std::collections::{HashMap, VecDeque};
 use serde::Serialize;
 
 use crate::record::{CaseRecord, Verdict};
-use crate::results::Row;
+use crate::results::{Row, bytes};
 use crate::side::Side;
 
 /// The larger of two figures must be this many times the smaller.
@@ -86,7 +86,6 @@ fn matters(counter: &str, old: u128, new: u128) -> bool {
 
 /// The largest change first. Only cases that passed both times on the same kind of device count.
 pub fn results(pairs: &[(&CaseRecord, &CaseRecord)]) -> Vec<ResultChange> {
-    let bytes = |row: &Row| row.get("bytes").and_then(serde_json::Number::as_u64);
     let mut changes = Vec::new();
     for (old, new) in pairs {
         if old.emulated != new.emulated || old.verdict != Verdict::Pass || new.verdict != Verdict::Pass {

@@ -11,7 +11,8 @@ use serde::Serialize;
 use self::measures::{CounterChange, ProtocolChange, ResultChange};
 use self::setting::SettingChange;
 use crate::error::Status;
-use crate::record::{CaseRecord, Run, Verdict};
+use crate::record::{CaseRecord, Run};
+use crate::report::state::State;
 
 /// This is also the JSON that `--json` prints.
 #[derive(Debug, Default, Serialize)]
@@ -45,18 +46,6 @@ struct Summary {
     emulated: bool,
     complete: bool,
     counts: String,
-}
-
-/// A verdict, with the two marks that change its meaning.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-enum State {
-    Pass,
-    Flaky,
-    Fail,
-    ExpectedFailure,
-    Skip,
-    Error,
 }
 
 /// In the order in which they are shown.
@@ -152,24 +141,6 @@ impl Summary {
     fn of(run: &Run) -> Self {
         let counts = run.tally().to_string();
         Self { started: run.started.clone(), emulated: run.emulated, complete: run.complete, counts }
-    }
-}
-
-impl State {
-    fn of(case: &CaseRecord) -> Self {
-        match case.verdict {
-            Verdict::Pass if case.flaky => Self::Flaky,
-            Verdict::Pass => Self::Pass,
-            Verdict::Skip if case.expected_failure => Self::ExpectedFailure,
-            Verdict::Skip => Self::Skip,
-            Verdict::Fail => Self::Fail,
-            Verdict::Error => Self::Error,
-        }
-    }
-
-    /// Whether the case told anything about libfabric.
-    fn ran(self) -> bool {
-        !matches!(self, Self::Skip | Self::Error)
     }
 }
 

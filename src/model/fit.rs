@@ -4,7 +4,6 @@
 //! to the largest sizes alone. Here each point's error counts relative to the line's value: a gamma
 //! regression with an identity link, solved by reweighting.
 
-use serde::Serialize;
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
 use super::Line;
@@ -18,9 +17,8 @@ pub struct Point {
     pub time_us: f64,
 }
 
-#[derive(Debug, Clone, Copy, Serialize)]
+#[derive(Debug, Clone, Copy)]
 pub struct Fit {
-    #[serde(flatten)]
     pub line: Line,
     /// Half the width of each cost's 95% confidence interval.
     pub margin: Line,

@@ -3,7 +3,7 @@
 pub mod file;
 pub mod fit;
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 /// What assertions can write after `model.`.
 pub const NAMES: [&str; 4] = ["latency_us", "round_trip_us", "mb_per_sec", "line_mb_per_sec"];
@@ -71,7 +71,7 @@ impl TryFrom<f64> for Positive {
 }
 
 /// The way that a message takes.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, Serialize, clap::ValueEnum)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum Path {
     Rdma,
@@ -79,7 +79,7 @@ pub enum Path {
 }
 
 /// A fixed cost, and a cost for each byte.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Line {
     pub fixed_us: f64,
     pub ns_per_byte: f64,

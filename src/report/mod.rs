@@ -5,6 +5,7 @@ pub mod junit;
 pub mod markdown;
 mod overview;
 pub mod plot;
+pub mod state;
 pub mod terminal;
 
 use std::fs;
@@ -19,11 +20,15 @@ use crate::record::{CaseRecord, ProgramRecord, Verdict, folder};
 pub fn details(case: &CaseRecord, dir: &Path) -> Vec<String> {
     let mut lines = Vec::new();
     let unheld: Vec<_> = case.assertions.iter().filter(|check| check.held != Some(true)).collect();
+    let reason = case.reason.iter().flat_map(|reason| reason.lines()).map(str::to_owned);
     if case.verdict == Verdict::Pass {
         lines.extend(case.assertions.iter().map(held));
-    } else if unheld.is_empty() || case.verdict == Verdict::Skip {
-        lines.extend(case.reason.iter().flat_map(|reason| reason.lines()).map(str::to_owned));
+    } else if case.verdict == Verdict::Skip {
+        lines.extend(reason);
     } else {
+        // Most reasons only repeat an assertion.
+        let repeats = |check: &&Check| case.reason.as_ref().is_some_and(|reason| reason.starts_with(&check.expr));
+        lines.extend(reason.filter(|_| !unheld.iter().any(repeats)));
         lines.extend(unheld.iter().flat_map(|check| [check.expr.clone(), format!("  {}", check.sides())]));
     }
     lines.extend(case.retried.iter().zip(1..).map(|(reason, number)| format!("try {number} did not pass: {reason}")));
@@ -42,7 +47,7 @@ pub fn details(case: &CaseRecord, dir: &Path) -> Vec<String> {
     lines
 }
 
-fn went_wrong(case: &CaseRecord) -> bool {
+pub fn went_wrong(case: &CaseRecord) -> bool {
     matches!(case.verdict, Verdict::Fail | Verdict::Error)
 }
 

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use console::{Style, style};
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::details;
+use super::{details, went_wrong};
 use crate::error::Status;
 use crate::print::{note, say};
 use crate::quote::printable;
@@ -53,14 +53,18 @@ impl Terminal {
     }
 
     pub fn waiting(&self, name: &str, host: &str) {
-        self.bar.suspend(|| note(printable(&format!("{name} is waiting for {host}, which another case or run holds"))));
+        self.note(&format!("{name} is waiting for {host}, which another case or run holds"));
+    }
+
+    pub fn note(&self, text: &str) {
+        self.bar.suspend(|| note(printable(text)));
     }
 
     pub fn finished(&mut self, case: &CaseRecord, dir: &Path) {
         self.running.retain(|name| *name != case.name);
         self.show_running();
         self.bar.inc(1);
-        if !self.quiet || case.flaky || matches!(case.verdict, Verdict::Fail | Verdict::Error) {
+        if !self.quiet || case.flaky || went_wrong(case) {
             let details: String = details(case, dir).iter().map(|line| format!("\n  {}", printable(line))).collect();
             self.bar.suspend(|| say(format_args!("{}{details}", headline(case))));
         }
@@ -68,8 +72,7 @@ impl Terminal {
 
     pub fn summary(&self, run: &Run, dir: &Path) {
         self.bar.finish_and_clear();
-        let wrong: Vec<_> =
-            run.cases.iter().filter(|case| matches!(case.verdict, Verdict::Fail | Verdict::Error)).collect();
+        let wrong: Vec<_> = run.cases.iter().filter(|case| went_wrong(case)).collect();
         say("");
         // In a short run they are still on the screen.
         if run.cases.len() > MOST_REPEATED {

@@ -160,6 +160,24 @@ def test_plots_keep_emulated_speeds_apart_and_leave_out_failures(open_cases):
     assert page.text("h3 a") == "a"
 
 
+def test_each_kind_of_time_has_its_own_plot(open_cases):
+    def measured(name, row, **keys):
+        return case(name, results=[{"bytes": 64, "mb_per_sec": 9, **row}], **keys)
+
+    client = {"argv": ["/bin/fi_pingpong"], "env": {}, "command": "fi_pingpong"}
+    page = open_cases(
+        [
+            measured("osu", {"latency_us": 2}),
+            measured("fabtests", {"usec_per_xfer": 4}, programs={"server": None, "client": client}),
+            measured("call", {"req": 64, "p50_us": 50}),
+            measured("copy", {"p50_us": 7}),
+        ]
+    )
+    assert page.texts("figcaption") == ["Latency, µs ", "Round trip, µs ", "Copy time, µs "]
+    marks = ["3 µs, 2 results", "50 µs, 1 result", "7 µs, 1 result"]
+    assert page.texts(".plot title") == [f"efa, 64 B: {mark}" for mark in marks]
+
+
 def test_light_and_dark(open_cases):
     page = open_cases(MATRIX)
     before = page.find("body").value_of_css_property("background-color")

@@ -10,8 +10,9 @@ use serde_json::{Value, json};
 use super::evidence::{self, Evidence};
 use crate::expr::Check;
 use crate::quote::printable;
-use crate::record::{CaseRecord, Run, Verdict};
+use crate::record::{CaseRecord, Run};
 use crate::report::overview::{Grid, Place};
+use crate::report::state::State;
 use crate::side::Side;
 
 const MOST_RESULT_ROWS: usize = 200;
@@ -65,6 +66,7 @@ fn case(case: &CaseRecord, run: &Run, evidence: &Evidence, cell: Option<(usize, 
         "still_counters": names.len() - moved.len(),
         "protocol": case.protocol,
         "results": case.results[..case.results.len().min(MOST_RESULT_ROWS)],
+        "fabtests_pingpong": is_fabtests_pingpong(case),
         "later_results": case.results.len().saturating_sub(MOST_RESULT_ROWS),
         "programs": Side::BOTH.into_iter().filter_map(program).collect::<Vec<_>>(),
         "again": case.again,
@@ -72,15 +74,18 @@ fn case(case: &CaseRecord, run: &Run, evidence: &Evidence, cell: Option<(usize, 
     })
 }
 
-fn state(case: &CaseRecord) -> &'static str {
-    match case.verdict {
-        Verdict::Pass if case.flaky => "flaky",
-        Verdict::Pass => "pass",
-        Verdict::Skip if case.expected_failure => "xfail",
-        Verdict::Skip => "skip",
-        Verdict::Fail => "fail",
-        Verdict::Error => "error",
+fn state(case: &CaseRecord) -> Value {
+    match State::of(case) {
+        State::ExpectedFailure => json!("xfail"),
+        state => json!(state),
     }
+}
+
+/// fabtests prints one table for latency and for bandwidth, so only the program's name tells which it is.
+fn is_fabtests_pingpong(case: &CaseRecord) -> bool {
+    let mut names =
+        case.programs.client.iter().flat_map(|client| &client.argv).filter_map(|word| word.rsplit('/').next());
+    names.any(|name| name.starts_with("fi_") && name.contains("pingpong"))
 }
 
 fn assertion(check: &Check) -> Value {

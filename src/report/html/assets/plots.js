@@ -13,10 +13,21 @@ const SHAPES = [
   "M-2-5h4v3h3v4h-3v3h-4v-3h-3v-4h3z",
 ];
 const MEASURES = [
-  // A latency test prints a rate too, but with one message in flight that is no bandwidth.
-  { name: "Bandwidth", unit: "MB/s", of: (row) => ((row.latency_us ?? row.p50_us) ? undefined : row.mb_per_sec) },
-  { name: "Latency", unit: "µs", of: (row) => row.latency_us ?? row.p50_us },
+  { name: "Bandwidth", unit: "MB/s" },
+  { name: "Latency", unit: "µs" },
+  { name: "Round trip", unit: "µs" },
+  { name: "Copy time", unit: "µs" },
 ];
+
+/** The one measure that a row is of, and its value. */
+function measured(row, c) {
+  // A latency test prints a rate too, but with one message in flight that is no bandwidth.
+  if ("latency_us" in row) return { name: "Latency", value: row.latency_us };
+  if (c.fabtests_pingpong) return { name: "Latency", value: row.usec_per_xfer };
+  if ("req" in row) return { name: "Round trip", value: row.p50_us ?? row.mean_us };
+  if ("p50_us" in row) return { name: "Copy time", value: row.p50_us };
+  return { name: "Bandwidth", value: row.mb_per_sec };
+}
 
 const ascending = (a, b) => a - b;
 
@@ -60,8 +71,8 @@ function plotCard(title, emulated, drawing, ...below) {
 function speedPlot(measure, cases, emulated, lineOf) {
   const points = cases
     .filter((c) => c.state === "pass" || c.state === "flaky")
-    .flatMap((c) => c.results.map((row) => ({ line: lineOf(c) || "other", bytes: row.bytes, value: measure.of(row) })))
-    .filter((point) => point.bytes >= 0 && point.value > 0);
+    .flatMap((c) => c.results.map((row) => ({ line: lineOf(c) || "other", bytes: row.bytes, ...measured(row, c) })))
+    .filter((point) => point.name === measure.name && point.bytes >= 0 && point.value > 0);
   if (points.length === 0) return null;
   const lines = [...groupBy(points, (point) => point.line)];
   const drawn = lines.slice(0, SHAPES.length);
