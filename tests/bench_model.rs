@@ -3,6 +3,7 @@
 mod common;
 
 use common::Sandbox;
+use serde_json::json;
 
 #[test]
 fn the_table_and_the_claims_are_the_reference_program_s() {
@@ -77,4 +78,22 @@ fn a_fit_recovers_known_costs_from_a_noisy_file() {
     assert!(plot.descendants().any(|node| node.text() == Some("a <b> & c.csv")));
     // A dot and a residual for each size, and the legend's.
     assert_eq!(plot.descendants().filter(|node| node.has_tag_name("circle")).count(), 2 * 24 + 1);
+}
+
+#[test]
+fn a_fit_of_calls_gives_one_message_s_cost_and_names_what_it_leaves_out() {
+    let sandbox = Sandbox::new();
+    let message_us = |bytes: u32| 10.0 + 1e-3 * f64::from(bytes);
+    let call = |resp: u32| {
+        let row = json!({"bytes": resp, "req": 2000, "mean_us": message_us(2000) + message_us(resp)});
+        json!({"name": format!("pp[resp={resp}]"), "verdict": "pass", "results": [row]})
+    };
+    let cases =
+        json!([call(64), call(4096), call(65536), {"name": "pp[resp=1M]", "verdict": "fail", "reason": "it crashed"}]);
+    let run = json!({"format": 1, "fabcheck": "0.1.0", "started": "", "emulated": false, "complete": true,
+                     "planned": 4, "hosts": {}, "cases": cases});
+    sandbox.write("out/run.json", run.to_string());
+    sandbox
+        .run(&["bench", "model", "--fit", "out", "--out", "out"])
+        .expect(0, &["model: {fixed_us: 10.0", "ns_per_byte: 1.000", "leaves out pp[resp=1M]: it crashed"]);
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 use crate::config::text;
 use crate::error::InputError;
 use crate::model::fit::Point;
-use crate::record::{CaseRecord, Verdict, folder};
+use crate::record::{CaseRecord, Run, Verdict, folder};
 use crate::results::{self, Row};
 use crate::units::Bytes;
 
@@ -20,22 +20,24 @@ pub struct Sweep {
     /// What was measured, and where.
     pub title: String,
     pub emulated: bool,
-    /// In order of size.
+    /// The times of single messages, in order of size.
     pub points: Vec<Point>,
+    /// What was left out, and how anything doubtful was read.
+    pub notes: Vec<String>,
 }
 
 /// `case` picks the cases of a run: its whole name, or a part of their names.
 pub fn load(path: &Path, case: Option<&str>) -> Result<Sweep, InputError> {
     let read = || {
         let mut sweep = if path.is_dir() || path.extension().is_some_and(|end| end == "json") {
-            from_run(&folder::load(path)?.cases, case)?
+            from_run(&folder::load(path)?, case)?
         } else if case.is_some() {
             return Err(InputError::new("it is not a run, so it has no cases").cure("Remove --case."));
         } else {
             let text = text::read(path, text::MAX_BYTES)?;
             let title = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
             // What `fabcheck bench` printed on the lab says so.
-            Sweep { title, emulated: text.contains("emulated device"), points: from_text(&text)? }
+            Sweep { title, emulated: text.contains("emulated device"), ..from_text(&text)? }
         };
         if sweep.points.len() > MAX_POINTS {
             return Err(InputError::new(format!("it is over the limit of {MAX_POINTS} measurements")));
@@ -50,16 +52,26 @@ fn point(bytes: u64, time_us: f64) -> Option<Point> {
     (1e-6..1e12).contains(&time_us).then_some(Point { bytes, time_us })
 }
 
-fn from_rows<'a>(rows: impl IntoIterator<Item = &'a Row>) -> Result<Vec<Point>, InputError> {
+fn from_rows<'a>(rows: impl IntoIterator<Item = &'a Row>) -> Result<Sweep, InputError> {
+    let mut has_calls = false;
     let read = |row: &Row| {
         let lacking = || InputError::new(format!("a result has no size or no usable time: {}", serde_json::json!(row)));
-        results::bytes(row).and_then(|bytes| point(bytes, results::time_us(row)?)).ok_or_else(lacking)
+        let (bytes, time_us) = results::bytes(row).zip(results::time_us(row)).ok_or_else(lacking)?;
+        let request_bytes = row.get("req").and_then(serde_json::Number::as_u64);
+        has_calls |= request_bytes.is_some();
+        // On a line, a request and a response take as long as two messages of their mean size.
+        request_bytes
+            .map_or(point(bytes, time_us), |request_bytes| point(bytes.midpoint(request_bytes), time_us / 2.0))
+            .ok_or_else(lacking)
     };
-    rows.into_iter().map(read).collect()
+    let points = rows.into_iter().map(read).collect::<Result<_, _>>()?;
+    let halved =
+        "A call is two messages, so each point is half a call, at the mean of the request's and the response's size.";
+    Ok(Sweep { points, notes: Vec::from_iter(has_calls.then(|| halved.into())), ..Sweep::default() })
 }
 
-fn from_run(cases: &[CaseRecord], wanted: Option<&str>) -> Result<Sweep, InputError> {
-    let mut cases: Vec<_> = cases.iter().filter(|case| !case.results.is_empty()).collect();
+fn from_run(run: &Run, wanted: Option<&str>) -> Result<Sweep, InputError> {
+    let mut cases = Vec::from_iter(&run.cases);
     if let Some(wanted) = wanted {
         let exact = cases.iter().any(|case| case.name == wanted);
         if !cases.iter().any(|case| case.name.contains(wanted)) {
@@ -68,18 +80,27 @@ fn from_run(cases: &[CaseRecord], wanted: Option<&str>) -> Result<Sweep, InputEr
         cases.retain(|case| if exact { case.name == wanted } else { case.name.contains(wanted) });
     }
     // A case that missed an assertion measured well enough. One whose program failed did not.
-    cases.retain(|case| case.verdict == Verdict::Pass || !case.assertions.is_empty());
+    let (cases, unmeasured): (Vec<_>, Vec<_>) = cases
+        .into_iter()
+        .partition(|case| !case.results.is_empty() && (case.verdict == Verdict::Pass || !case.assertions.is_empty()));
     let sweep_of = |case: &&CaseRecord| {
         let axes = case.axes.iter().filter(|(axis, _)| !SWEPT_AXES.contains(&axis.as_str()));
         let axes: String = axes.map(|(axis, value)| format!(" {axis}={value}")).collect();
         format!("{}{axes}", case.name.split('[').next().unwrap_or_default())
     };
     match (&Vec::from_iter(cases.iter().map(sweep_of).collect::<BTreeSet<_>>())[..], cases.first()) {
-        ([name], Some(first)) => Ok(Sweep {
-            title: format!("{name}  {}", first.setting()),
-            emulated: cases.iter().any(|case| case.emulated),
-            points: from_rows(cases.iter().flat_map(|case| &case.results))?,
-        }),
+        ([name], Some(first)) => {
+            let mut sweep = from_rows(cases.iter().flat_map(|case| &case.results))?;
+            sweep.notes.extend(unmeasured.iter().filter(|case| sweep_of(case) == *name).map(|case| {
+                let reason = case.reason.iter().flat_map(|reason| reason.lines()).next().unwrap_or("it has no results");
+                format!("warning: the fit leaves out {}: {reason}", case.name)
+            }));
+            sweep
+                .notes
+                .extend((!run.complete).then(|| "warning: the run did not finish, so sizes may be missing".into()));
+            let emulated = cases.iter().any(|case| case.emulated);
+            Ok(Sweep { title: format!("{name}  {}", first.setting()), emulated, ..sweep })
+        }
         ([], _) => Err(InputError::new("no case of the run ended with results")),
         (names, _) => {
             Err(InputError::new(format!("the run has several sweeps: {}", names[..names.len().min(12)].join(", ")))
@@ -88,7 +109,7 @@ fn from_run(cases: &[CaseRecord], wanted: Option<&str>) -> Result<Sweep, InputEr
     }
 }
 
-fn from_text(text: &str) -> Result<Vec<Point>, InputError> {
+fn from_text(text: &str) -> Result<Sweep, InputError> {
     let rows = results::parse(text);
     if rows.is_empty() { from_csv(text) } else { from_rows(&rows) }
 }
@@ -123,6 +144,68 @@ impl Unit {
             _ => return None,
         })
     }
+}
+
+/// The column to fit: a time before a rate, and among several the one that says it is typical.
+fn value_column(headings: &[String], notes: &mut Vec<String>) -> Result<(usize, Unit), InputError> {
+    const SPREAD: [&str; 8] = ["stddev", "stdev", "std", "sd", "deviation", "error", "jitter", "margin"];
+    const EXTREME: [&str; 3] = ["min", "max", "tail"];
+    const TYPICAL: [&[&str]; 3] = [&["mean", "avg", "average", "xfer"], &["median", "p50"], &["latency"]];
+    let says = |at: usize, any: &[&str]| words(&headings[at]).iter().any(|word| any.contains(&word.as_str()));
+    let is_percentile = |at: usize| {
+        let is_one =
+            |word: &String| word.strip_prefix('p').is_some_and(|rank| rank.parse().is_ok_and(|n: u32| n != 50));
+        words(&headings[at]).iter().any(is_one)
+    };
+    let mut columns: Vec<_> = (0..headings.len()).filter_map(|at| Some((at, Unit::of(&headings[at])?))).collect();
+    let several = columns.len() > 1;
+    columns.retain(|(at, _)| !says(*at, &SPREAD));
+    if columns.iter().any(|(_, unit)| matches!(unit, Unit::Time(_))) {
+        columns.retain(|(_, unit)| matches!(unit, Unit::Time(_)));
+    }
+    let saying = |any: &&[&str]| {
+        let found = columns.iter().filter(|(at, _)| says(*at, any) && !says(*at, &EXTREME) && !is_percentile(*at));
+        Some(Vec::from_iter(found.copied())).filter(|found| !found.is_empty())
+    };
+    match &TYPICAL.iter().find_map(saying).unwrap_or(columns)[..] {
+        [] => Err(InputError::new("no column is a time or a rate with its unit").cure(COLUMNS)),
+        &[(at, unit)] => {
+            notes.extend(several.then(|| format!("The times are from the column `{}`.", headings[at])));
+            Ok((at, unit))
+        }
+        [(first, _), (second, _), ..] => {
+            let cause = format!("both `{}` and `{}` could be the column to fit", headings[*first], headings[*second]);
+            Err(InputError::new(cause).cure("Keep one, or begin the heading of just one with `mean`."))
+        }
+    }
+}
+
+/// `1,234` is ambiguous by itself, so the decimal mark is settled for the whole column.
+fn decimal_mark(values: &[(usize, &str)], delimiter: u8, notes: &mut Vec<String>) -> Result<char, InputError> {
+    let shown = |cell: &str| {
+        let marks = Vec::from_iter(cell.chars().filter(|c| [',', '.'].contains(c)));
+        match marks[..] {
+            [.., before, last] if before == last => Some(if last == ',' { '.' } else { ',' }),
+            [_] if is_grouped(cell) => None,
+            _ => marks.last().copied(),
+        }
+    };
+    if let Some(mark) = ['.', ','].into_iter().find(|mark| values.iter().any(|(_, cell)| shown(cell) == Some(*mark))) {
+        return Ok(mark);
+    }
+    let with = |mark: char| values.iter().find(|(_, cell)| cell.contains(mark));
+    // Spreadsheets part cells with semicolons where the comma is the decimal mark.
+    let (mark, (_, cell)) = match (delimiter, with(','), with('.')) {
+        (b';', Some(doubtful), _) => (',', doubtful),
+        (b';', None, Some(doubtful)) | (b',', Some(doubtful), _) => ('.', doubtful),
+        (_, Some((line, cell)), _) => {
+            let error = InputError::new(format!("the comma in `{cell}` may mark decimals or thousands")).at(*line);
+            return Err(error.cure("Write decimals with a point, and thousands without a mark."));
+        }
+        _ => return Ok('.'),
+    };
+    notes.extend(number(cell, mark).map(|value| format!("`{cell}` is read as {value}.")));
+    Ok(mark)
 }
 
 /// Whether marks part the digits in threes, as in `1,048,576`.
@@ -172,7 +255,8 @@ fn records(text: &str) -> Result<(u8, Vec<Record>), InputError> {
     Ok((delimiter, records))
 }
 
-fn from_csv(text: &str) -> Result<Vec<Point>, InputError> {
+fn from_csv(text: &str) -> Result<Sweep, InputError> {
+    let mut notes = Vec::new();
     let (delimiter, records) = records(text)?;
     let is_size = |heading: &String| {
         let words = words(heading);
@@ -183,10 +267,7 @@ fn from_csv(text: &str) -> Result<Vec<Point>, InputError> {
     {
         Some(at) => {
             let (line, headings) = &records[at];
-            let units = || headings.iter().enumerate().filter_map(|(at, heading)| Some((at, Unit::of(heading)?)));
-            let (value_at, unit) = units().min_by_key(|(_, unit)| matches!(unit, Unit::Rate(_))).ok_or_else(|| {
-                InputError::new("no column is a time or a rate with its unit").at(*line).cure(COLUMNS)
-            })?;
+            let (value_at, unit) = value_column(headings, &mut notes).map_err(|e| e.at(*line))?;
             (headings.len(), headings.iter().position(is_size).unwrap_or(0), value_at, unit, &records[at + 1..])
         }
         None => match records.first() {
@@ -197,13 +278,8 @@ fn from_csv(text: &str) -> Result<Vec<Point>, InputError> {
             }
         },
     };
-    // `1,234` is ambiguous by itself, so the decimal mark is settled for the whole column.
-    let values = || rows.iter().filter_map(|(_, cells)| cells.get(value_at));
-    let shows = |mark| {
-        values().any(|cell| cell.rfind([',', '.']).is_some_and(|at| cell[at..].starts_with(mark)) && !is_grouped(cell))
-    };
-    let has_comma = values().any(|cell| cell.contains(','));
-    let decimal = if !shows('.') && (shows(',') || delimiter != b',' && has_comma) { ',' } else { '.' };
+    let values = Vec::from_iter(rows.iter().filter_map(|(line, cells)| Some((*line, cells.get(value_at)?.as_str()))));
+    let decimal = decimal_mark(&values, delimiter, &mut notes)?;
     let read = |(line, cells): &Record| {
         let wrong = |cause: String| InputError::new(cause).at(*line);
         let cell = |at: usize| cells.get(at).map_or("", String::as_str);
@@ -221,7 +297,7 @@ fn from_csv(text: &str) -> Result<Vec<Point>, InputError> {
             .and_then(|time_us| point(bytes, time_us))
             .ok_or_else(|| wrong(format!("`{shown}` does not give a time above zero")))
     };
-    rows.iter().map(read).collect()
+    Ok(Sweep { points: rows.iter().map(read).collect::<Result<_, _>>()?, notes, ..Sweep::default() })
 }
 
 #[cfg(test)]
@@ -238,13 +314,29 @@ mod tests {
             "A title\n# A comment\nhost\tMessage size\tTime (ms)\na\t8\t0.0025\na\t64 KiB\t1.024",
             "\"size\",\"MB/s\",\"usec/xfer\",\n\"8\",\"9\",\"2.5\",\n\"65,536\",\"9\",\"1,024\",",
             "size,latency_us\n8,\"2,5\"\n65536,1024\n",
+            "bytes,stddev_us,mean_us\n8,0.1,2.5\n65536,9,1024",
+            "size,min_latency_us,p99_latency_us,latency_us\n8,1,9,2.5\n65536,1,2000,1024",
+            "bytes,stddev_us,mb_per_sec\n8,1,3.2\n65536,1,64",
+            "bytes\tns\n8\t2,500\n65536\t1,024,000",
             "bytes,mb_per_sec\n8,3.2\n65536,64",
             "bytes,Gb/s\n8,0.0256\n65536,0.512",
             "# OSU MPI Latency Test\n# Size Latency (us)\n8 2.50\n65536 1024.00\n",
         ] {
-            let points = from_text(text).unwrap_or_else(|e| panic!("{text}: {e}"));
+            let points = from_text(text).unwrap_or_else(|e| panic!("{text}: {e}")).points;
             let found: Vec<_> = points.iter().map(|point| format!("{} {:.6}", point.bytes, point.time_us)).collect();
             assert_eq!(found, ["8 2.500000", "65536 1024.000000"], "{text}");
+        }
+    }
+
+    #[test]
+    fn a_choice_is_told() {
+        for (text, notes) in [
+            ("bytes,us\n8,1.024", ""),
+            ("bytes;us\n8;1,024", "`1,024` is read as 1.024."),
+            ("bytes,us\n8,\"1,024\"", "`1,024` is read as 1024."),
+            ("bytes,max_us,mean_us\n8,2,1", "The times are from the column `mean_us`."),
+        ] {
+            assert_eq!(from_text(text).unwrap().notes.concat(), notes);
         }
     }
 
@@ -254,6 +346,8 @@ mod tests {
             ("", 1, "nor a table"),
             ("bytes,latency\n8,1", 1, "with its unit"),
             ("# c\nbytes,us\n\n8,1\n16,n/a", 5, "`n/a`"),
+            ("bytes,old_us,new_us\n8,1,2", 1, "both `old_us` and `new_us`"),
+            ("bytes\tus\n8\t512\n16\t1,024\n32\t9,100", 3, "the comma in `1,024`"),
             ("bytes,us\n8,0", 2, "above zero"),
             ("bytes,us\n8,NaN", 2, "above zero"),
             ("bytes,us\n8,1\n16,2,5", 3, "more cells"),
