@@ -96,8 +96,27 @@ fn subcommands_print_tables_and_store_runs() {
     bench("bandwidth -p tcp --iterations 4 --sizes 8,1K,64K,1M").expect(0, &["Bandwidth [MB/s]"]);
     sandbox.run(&words("bench model --fit out")).expect(0, &["tagged-bw", "(emulated device)", "1048576"]);
     bench("pingpong --shard 1/2").expect(2, &["a benchmark is one case"]);
+    bench("pingpong --assert server.sned_bytes>1").expect(2, &["error: unknown counter"]);
     bench("pingpong --segs 0").expect(2, &["error: the workload's `segs` is 0"]);
     sandbox.assert_nothing_left();
+}
+
+#[test]
+fn an_earlier_result_does_not_outlive_a_command_that_never_starts() {
+    let sandbox = Sandbox::new();
+    for line in [
+        "bench pingpong --segs 0 --junit j.xml",
+        "bench multi-lat --all-hosts --hosts nope.yaml --junit j.xml",
+        "bench bandwidth --hosts nope.yaml --junit j.xml",
+        "bench copy --hosts nope.yaml --junit j.xml",
+        "bench gate nope.yaml --junit j.xml",
+        "bench model --fit nope.csv",
+        "merge nope --junit j.xml",
+    ] {
+        let (run, _) = (sandbox.write("out/run.json", "green"), sandbox.write("j.xml", "green"));
+        sandbox.run(&words(&format!("{line} --out out"))).expect(2, &[]);
+        assert!(!run.exists() && sandbox.read("j.xml").is_empty() == line.ends_with("j.xml"), "{line}");
+    }
 }
 
 #[test]

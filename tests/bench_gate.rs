@@ -2,6 +2,8 @@
 
 mod common;
 
+use std::process::Stdio;
+
 use common::{Said, Sandbox};
 
 /// Its time at 8 bytes wavers by NOISE percent around 100, and at 64 bytes around TIME.
@@ -52,8 +54,15 @@ fn a_build_that_does_not_run_is_no_pass() {
     gate(&sandbox, "--new-env STATUS=1").expect(1, &["the new build did not pass"]);
     gate(&sandbox, "--base-env STATUS=1").expect(3, &["the base build did not pass"]);
     gate(&sandbox, "--new-env STATUS=61").expect(3, &["the new build did not pass"]);
+    gate(&sandbox, "-e STATUS=1 --retries 1").expect(3, &["neither build passed", "--retries has no effect"]);
     gate(&sandbox, "-e STATUS=61").expect(4, &["SKIP"]);
     gate(&sandbox, "-e STATUS=0").expect(3, &["no results to compare"]);
+    sandbox.write(
+        "suite.yaml",
+        sandbox.read("suite.yaml").replace("name: c,", "name: c, assert: result.latency_us < 150,"),
+    );
+    gate(&sandbox, "--base-env TIME=200").expect(3, &["the base build did not pass"]);
+    gate(&sandbox, "--new-env TIME=200").expect(1, &["the new build did not pass"]);
 }
 
 #[test]
@@ -72,6 +81,7 @@ fn a_baseline_stands_for_the_base_build_only_where_it_applies() {
         ("\"baseline_format\": 1", "\"baseline_format\": 2", 2, "newer fabcheck"),
         ("\"command\": \"sh", "\"command\": \"bash", 2, "and is now `sh"),
         ("\"c\":", "\"d\":", 3, "no such case"),
+        ("\"c\":", "\"d\":", 3, "the baseline has `d`, which did not run"),
         ("\"64\":", "\"65\":", 3, "different sizes"),
         ("\"64\": [", "\"64\": [0,", 2, "positive times"),
         ("{", "", 2, "it is not a baseline"),
@@ -79,6 +89,45 @@ fn a_baseline_stands_for_the_base_build_only_where_it_applies() {
         sandbox.write("other.json", saved.replacen(from, to, 1));
         gate(&sandbox, "--baseline other.json").expect(status, &[said]);
     }
+
+    let mut without_keys = sandbox.json("base.json");
+    without_keys["cases"]["c"]
+        .as_object_mut()
+        .unwrap()
+        .retain(|key, _| ["command", "libfabric", "times_us"].contains(&&**key));
+    sandbox.write("other.json", without_keys.to_string());
+    gate(&sandbox, "--baseline other.json").expect(0, &["no regression"]);
+    gate(&sandbox, "--baseline base.json --junit base.json").expect(2, &["another use"]);
+    let suite = sandbox.read("suite.yaml");
+    for (key, said) in [
+        ("server_command: [sleep, '0']", "the server's command was absent, and is now `sleep 0`"),
+        ("client_env: {TIME: 50}", "the client's TIME was unset, and is now `50`"),
+        ("same_host: true", "same_host was false"),
+    ] {
+        sandbox.write("suite.yaml", suite.replace("name: c,", &format!("name: c, {key},")));
+        gate(&sandbox, "--baseline base.json").expect(2, &[said]);
+    }
+}
+
+#[test]
+fn a_gate_that_is_cut_short_keeps_what_was_settled() {
+    let sandbox = scripted();
+    let suite = sandbox.read("suite.yaml").replace("cases: [", "cases: [{name: bad, client_command: ['false']}, ");
+    sandbox.write("suite.yaml", suite);
+    gate(&sandbox, "--save base.json").expect(1, &["1 failed, 1 not run", "was not saved"]);
+    assert_eq!(sandbox.read("order"), "b");
+
+    // The third run of `c` is the first after the warm-up.
+    sandbox.write("order", "");
+    sandbox.write("program", format!("{PROGRAM}[ $(wc -c < \"$1/order\") -lt 3 ] || sleep 100"));
+    let mut command = sandbox.command(&["bench", "gate", "suite.yaml", "--out", "out", "--junit", "j.xml"]);
+    let child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    common::wait_until("the first round", || sandbox.read("order").len() >= 3);
+    rustix::process::kill_process(rustix::process::Pid::from_child(&child), rustix::process::Signal::INT).unwrap();
+    Said::from(child.wait_with_output().unwrap()).expect(130, &["Round 1: 1 of 2 cases are still open", "1 not run"]);
+    assert_eq!(sandbox.json("out/run.json")["cases"][0]["name"], "bad");
+    assert!(sandbox.read("j.xml").contains("cut short"));
+    sandbox.assert_nothing_left();
 }
 
 /// Whether 20% is flagged depends on the machine, so `benches/workloads_gate.py` shows that.
@@ -88,7 +137,8 @@ fn real_workloads_go_through_the_gate_with_the_slowdown() {
     sandbox
         .write("suite.yaml", "cases: [{name: c, workload: {kind: pingpong, backend: tcp, iterations: 3, warmup: 0}}]");
     gate(&sandbox, "--new-env FABCHECK_SLOWDOWN=20 --rounds 5");
-    assert!(sandbox.json("out/run.json")["cases"][0]["results"][0]["ratio"].is_f64());
+    let row = &sandbox.json("out/run.json")["cases"][0]["results"][0];
+    assert!(row["ratio"].is_f64() && row["mean_us"].is_f64() && row["req"] == 64, "{row}");
     gate(&sandbox, "--new-env FABCHECK_SLOWDOWN=much").expect(1, &["it takes a percentage"]);
     gate(&sandbox, "--tolerance NaN").expect(2, &["percentage"]);
     sandbox.assert_nothing_left();

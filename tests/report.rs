@@ -186,3 +186,24 @@ fn bad_usage_is_refused_and_costs_nothing() {
     sandbox.run(&["report", "out", "--html", "out"]).expect(3, &["cannot write out"]);
     assert_eq!((sandbox.read("out/run.json"), sandbox.path("r.html").exists()), (before, false));
 }
+
+#[test]
+fn no_output_replaces_a_run_or_an_input() {
+    let sandbox = stored(vec![case("a", "pass")], 1, true);
+    let before = sandbox.read("out/run.json");
+    sandbox.write("input", "kept");
+    for (line, said) in [
+        ("run input --out new --junit ./new/x/../run.json", "the run itself"),
+        ("run input --resume out --html out/run.json", "the run itself"),
+        ("run input --html r --markdown ./r", "two reports"),
+        ("run input --junit input", "another use"),
+        ("merge out --junit out/run.json", "the run itself"),
+        ("merge out --out out", "not a shard"),
+        ("bench gate input --out new --save new/run.json", "the run itself"),
+        ("bench model --fit input --plot input", "another use"),
+        ("bench model --fit out --plot out/run.json", "the run itself"),
+    ] {
+        sandbox.run(&Vec::from_iter(line.split(' '))).expect(2, &[said]);
+        assert_eq!([sandbox.read("out/run.json"), sandbox.read("input")], [&before, "kept"], "{line}");
+    }
+}

@@ -1,6 +1,7 @@
 //! A build's times, stored for later gates.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 use std::io::Write;
 use std::path::Path;
 
@@ -8,6 +9,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::ratio::MIN_ROUNDS;
+use crate::config::env::Env;
 use crate::config::text;
 use crate::error::{Error, InputError, Result};
 use crate::plan::{Case, Wiring};
@@ -26,22 +28,49 @@ pub type Times = BTreeMap<u64, Vec<f64>>;
 pub struct Baseline {
     baseline_format: u32,
     fabcheck: String,
-    pub started: String,
+    started: String,
     hosts: IndexMap<String, HostRecord>,
     pub cases: IndexMap<String, Entry>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Entry {
-    /// The client's, to tell when the case has become another.
+    /// The client's. It and the next three tell when the case has become another.
     command: String,
-    pub libfabric: Sides<Option<String>>,
+    /// Empty if the case has no server. A baseline may lack this and the next two.
+    server_command: Option<String>,
+    env: Option<Sides<Env>>,
+    same_host: Option<bool>,
+    libfabric: Sides<Option<String>>,
     pub times_us: Times,
 }
 
+impl Entry {
+    /// What has changed in the case since it was measured.
+    fn change(&self, case: &Case) -> Option<String> {
+        let of_command = |side: Side, then: &String| {
+            let [then, now] = [then, &command(case, side)]
+                .map(|line| if line.is_empty() { "absent".into() } else { format!("`{line}`") });
+            (then != now).then(|| format!("the {side}'s command was {then}, and is now {now}"))
+        };
+        let of_env = |(side, then): (Side, &Env)| {
+            let now = &case.env[side];
+            let name = then.keys().chain(now.keys()).find(|name| then.get(*name) != now.get(*name))?;
+            let [then, now] = [then, now].map(|env| env.get(name).map_or("unset".into(), |value| format!("`{value}`")));
+            Some(format!("the {side}'s {name} was {then}, and is now {now}"))
+        };
+        let of_hosts =
+            |then: bool| (then != case.same_host).then(|| format!("same_host was {then}, and is now {}", !then));
+        of_command(Side::Client, &self.command)
+            .or_else(|| of_command(Side::Server, self.server_command.as_ref()?))
+            .or_else(|| self.env.as_ref()?.iter().find_map(of_env))
+            .or_else(|| of_hosts(self.same_host?))
+    }
+}
+
 /// The folder of a program is left out, since it may be what differs between builds.
-fn command(case: &Case) -> String {
-    let mut argv = case.program.argv(Side::Client, case.provider.as_deref(), &Wiring::UNKNOWN).unwrap_or_default();
+fn command(case: &Case, side: Side) -> String {
+    let mut argv = case.program.argv(side, case.provider.as_deref(), &Wiring::UNKNOWN).unwrap_or_default();
     if let Some(program) = argv.first_mut() {
         *program = program.rsplit('/').next().unwrap_or_default().to_owned();
     }
@@ -54,8 +83,17 @@ impl Baseline {
         Self { baseline_format: FORMAT, fabcheck, started, hosts, cases: IndexMap::new() }
     }
 
+    /// `case` is as the suite has it, without the command line's variables.
     pub fn add(&mut self, case: &Case, libfabric: Sides<Option<String>>, times_us: Times) {
-        self.cases.insert(case.name.clone(), Entry { command: command(case), libfabric, times_us });
+        let entry = Entry {
+            command: command(case, Side::Client),
+            server_command: Some(command(case, Side::Server)),
+            env: Some(case.env.clone()),
+            same_host: Some(case.same_host),
+            libfabric,
+            times_us,
+        };
+        self.cases.insert(case.name.clone(), entry);
     }
 
     pub fn load(path: &Path) -> Result<Self, InputError> {
@@ -89,8 +127,8 @@ impl Baseline {
     /// Refuses a case that has changed since it was measured.
     pub fn check_cases(&self, cases: &[Case]) -> Result<(), InputError> {
         for case in cases {
-            if let Some(entry) = self.cases.get(&case.name).filter(|entry| entry.command != command(case)) {
-                let cause = format!("`{}` was `{}`, and is now `{}`", case.name, entry.command, command(case));
+            if let Some(change) = self.cases.get(&case.name).and_then(|entry| entry.change(case)) {
+                let cause = format!("`{}` has changed: {change}", case.name);
                 return Err(InputError::new(cause).cure(SAVE_AGAIN));
             }
         }
@@ -132,6 +170,15 @@ impl Baseline {
                 .into());
         }
         partial(path).map(drop).map_err(Error::writing(path))
+    }
+}
+
+impl fmt::Display for Baseline {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let sides = self.cases.values().flat_map(|entry| entry.libfabric.iter());
+        let versions = Vec::from_iter(sides.filter_map(|(_, version)| version.as_deref()).collect::<BTreeSet<_>>());
+        write!(f, "the baseline of {}", self.started)?;
+        if versions.is_empty() { Ok(()) } else { write!(f, " (libfabric {})", versions.join(", ")) }
     }
 }
 

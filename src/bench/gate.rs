@@ -9,6 +9,7 @@ use crate::cancel::Interrupted;
 use crate::plan::Case;
 use crate::record::Verdict;
 use crate::record::folder::Outcome;
+use crate::report::went_wrong;
 use crate::results;
 
 /// What the new build is held against.
@@ -45,20 +46,39 @@ pub struct Comparison {
 
 pub type RunCase<'a> = &'a mut dyn FnMut(&Case) -> Result<Outcome, Interrupted>;
 
-/// `run` runs a case once.
+/// `run` runs a case once, and `progress` is told of each round's start, with the number of open
+/// trials. A gate that is cut short gives the trials that were settled.
 pub fn run<'a>(
     cases: &'a [Case],
     base: Base<'a>,
     rule: Rule,
     seed: u64,
     run: RunCase<'_>,
-) -> Result<Vec<Trial<'a>>, Interrupted> {
-    let mut random = fastrand::Rng::with_seed(seed);
+    progress: &mut dyn FnMut(usize, usize),
+) -> (Vec<Trial<'a>>, Result<(), Interrupted>) {
     let mut trials: Vec<_> = cases.iter().enumerate().map(|(index, case)| Trial::new(case, index, base)).collect();
+    let ran = rounds(&mut trials, base, rule, seed, run, progress);
+    trials.retain(|trial| trial.settled);
+    trials.iter_mut().for_each(|trial| trial.conclude(rule));
+    (trials, ran)
+}
+
+fn rounds(
+    trials: &mut [Trial<'_>],
+    base: Base<'_>,
+    rule: Rule,
+    seed: u64,
+    run: RunCase<'_>,
+    progress: &mut dyn FnMut(usize, usize),
+) -> Result<(), Interrupted> {
+    let mut random = fastrand::Rng::with_seed(seed);
     let mut order: Vec<_> = (0..trials.len()).collect();
     let mut risk = 0.0;
     // Round 0 warms the hosts' caches, and shows how many comparisons there will be.
     for round in 0..=rule.most_rounds {
+        if round > 0 {
+            progress(round, trials.iter().filter(|trial| !trial.settled).count());
+        }
         random.shuffle(&mut order);
         for &index in &order {
             trials[index].round(random.bool(), run)?;
@@ -69,12 +89,14 @@ pub fn run<'a>(
         } else if rule.looks().contains(&round) && !matches!(base, Base::Nothing) {
             trials.iter_mut().filter(|trial| !trial.settled).for_each(|trial| trial.look(rule, risk));
         }
-        if trials.iter().all(|trial| trial.settled) {
-            break;
+        // A baseline that lacks a case is not saved, so more rounds would be wasted.
+        let spoilt = matches!(base, Base::Nothing) && trials.iter().any(|trial| went_wrong(&trial.outcome.record));
+        if spoilt || trials.iter().all(|trial| trial.settled) {
+            return Ok(());
         }
     }
-    trials.iter_mut().for_each(|trial| trial.conclude(rule));
-    Ok(trials)
+    trials.iter_mut().for_each(|trial| trial.settled = true);
+    Ok(())
 }
 
 /// Adds a run's times to those of the earlier rounds.
@@ -135,6 +157,11 @@ impl<'a> Trial<'a> {
                 self.outcome = base.unwrap_or_default();
                 self.end(Verdict::Error, format!("the base build did not pass: {}", reason(&self.outcome)));
             }
+            // Then the fault is no regression, and may be the case's or the hosts'.
+            (Some(Verdict::Fail | Verdict::Error), _) => {
+                let (new, base) = (reason(&self.outcome), reason(&base.unwrap_or_default()));
+                self.end(Verdict::Error, format!("neither build passed\nbase: {base}\nnew: {new}"));
+            }
             (_, verdict) => {
                 let verdict = if verdict == Verdict::Fail { verdict } else { Verdict::Error };
                 self.end(verdict, format!("the new build did not pass: {}", reason(&self.outcome)));
@@ -181,19 +208,23 @@ impl<'a> Trial<'a> {
         if self.outcome.record.verdict != Verdict::Pass {
             return;
         }
-        let is_latency =
-            self.outcome.record.results.iter().any(|row| row.contains_key("latency_us") || row.contains_key("req"));
+        let find = |column: &str| self.outcome.record.results.iter().find_map(|row| row.get(column)).cloned();
+        // A call takes a whole round trip, so its time must not pass for a latency.
+        let request = find("req");
+        let column = match (&request, find("latency_us")) {
+            (_, Some(_)) => "latency_us",
+            (Some(_), None) => "mean_us",
+            (None, None) => "usec_per_xfer",
+        };
         let row = |(&bytes, times): (&u64, &Vec<f64>)| {
             let time_us = ratio::typical(times);
             let compared = self.comparisons.iter().find(|comparison| comparison.bytes == bytes);
             let compared = compared.into_iter().flat_map(|Comparison { base_us, ratio, .. }| {
                 [("base_us", *base_us), ("ratio", ratio.estimate), ("ratio_low", ratio.low), ("ratio_high", ratio.high)]
             });
-            let own = [
-                (if is_latency { "latency_us" } else { "usec_per_xfer" }, time_us),
-                ("mb_per_sec", bytes as f64 / time_us),
-            ];
+            let own = [(column, time_us), ("mb_per_sec", bytes as f64 / time_us)];
             let mut row = super::row(bytes, own.into_iter().chain(compared));
+            row.extend(request.clone().map(|bytes| ("req".to_owned(), bytes)));
             row.insert("rounds".into(), times.len().into());
             row
         };

@@ -3,8 +3,9 @@
 use super::cancel_on_signals;
 use super::counters::hosts::{HostArgs, there_is_a_hosts_file};
 use super::counters::print;
+use super::session::this_machine;
 use super::site::SiteArgs;
-use crate::config::hosts::{HostSpec, Hosts, Site, Transport};
+use crate::config::hosts::{Hosts, Site};
 use crate::doctor::{self, Report};
 use crate::error::{Result, Status};
 use crate::{host, site};
@@ -36,8 +37,7 @@ impl Args {
         if there_is_a_hosts_file() && self.host.sysfs.is_none() {
             return self.site.load();
         }
-        let here = HostSpec { name: "local".into(), transport: Some(Transport::Local), ..HostSpec::default() };
-        Ok(Site::Hosts(Hosts::new([(here.name.clone(), here)].into(), Vec::new())))
+        Ok(this_machine("local"))
     }
 }
 

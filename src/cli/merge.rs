@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-use super::session::{ReportArgs, new_run_dir};
+use super::report::ReportArgs;
+use super::session::new_run_dir;
 use crate::error::{Result, Status};
 use crate::matrix::merge::Merge;
 use crate::print::note;
@@ -22,7 +23,7 @@ pub struct Args {
 }
 
 pub fn execute(args: Args) -> Result<Status> {
-    args.reports.clear()?;
+    args.reports.retire_earlier(args.out.as_ref(), &Vec::from_iter(&args.shards))?;
     let merge = Merge::read(&args.shards)?;
     merge.gaps.iter().for_each(|gap| note(format_args!("warning: {gap}")));
     let dir = args.out.map_or_else(new_run_dir, Ok)?;

@@ -1,15 +1,11 @@
 //! `fabcheck mutate`.
 
-use std::path::PathBuf;
-
 use indexmap::IndexMap;
 use indicatif::ProgressBar;
 use serde_json::json;
 
 use super::cancel_on_signals;
-use super::list::ChoiceArgs;
-use super::run::OverrideArgs;
-use super::site::SiteArgs;
+use super::run::SuiteArgs;
 use crate::cancel::Cancel;
 use crate::error::{Result, Status};
 use crate::mutate::{self, MUTATIONS, Trial};
@@ -22,15 +18,8 @@ use crate::site;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Suite files, or folders of them
-    #[arg(value_name = "SUITE", required = true)]
-    suites: Vec<PathBuf>,
     #[command(flatten)]
-    site: SiteArgs,
-    #[command(flatten)]
-    choice: ChoiceArgs,
-    #[command(flatten)]
-    overrides: OverrideArgs,
+    suites: SuiteArgs,
     /// Try every mutation, even on a check that one has killed
     #[arg(long)]
     all: bool,
@@ -40,9 +29,9 @@ pub struct Args {
 }
 
 pub fn execute(args: Args) -> Result<Status> {
-    let cases = args.choice.apply(plan::load(&args.suites, &args.overrides.overrides())?)?;
+    let cases = args.suites.cases()?;
     let cancel = cancel_on_signals()?;
-    let site = site::open(args.site.load()?, &cancel)?;
+    let site = site::open(args.suites.site.load()?, &cancel)?;
     let pool = Pool::connect(&site.hosts, &cancel)?;
     plan::check_counters(&cases, &pool.counter_names(&cancel)?)?;
 

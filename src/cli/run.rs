@@ -1,6 +1,6 @@
 //! `fabcheck run`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::list::ChoiceArgs;
 use super::session::{self, SessionArgs};
@@ -8,22 +8,30 @@ use super::site::SiteArgs;
 use crate::config::env;
 use crate::error::{Result, Status};
 use crate::plan::{self, Case, Overrides};
+use crate::print::note;
 use crate::quote::shell_line;
 use crate::units::Time;
 
 #[derive(clap::Args)]
 pub struct Args {
+    #[command(flatten)]
+    suites: SuiteArgs,
+    #[command(flatten)]
+    session: SessionArgs,
+}
+
+/// Which cases to run, where, and under what conditions.
+#[derive(clap::Args)]
+pub struct SuiteArgs {
     /// Suite files, or folders of them
     #[arg(value_name = "SUITE", required = true)]
     suites: Vec<PathBuf>,
     #[command(flatten)]
-    site: SiteArgs,
+    pub site: SiteArgs,
     #[command(flatten)]
     choice: ChoiceArgs,
     #[command(flatten)]
-    overrides: OverrideArgs,
-    #[command(flatten)]
-    session: SessionArgs,
+    pub overrides: OverrideArgs,
 }
 
 #[derive(clap::Args, Clone, Default)]
@@ -49,12 +57,36 @@ pub struct ConditionArgs {
     retries: Option<u8>,
 }
 
+impl SuiteArgs {
+    pub fn cases(&self) -> Result<Vec<Case>> {
+        self.cases_under(&self.overrides.overrides())
+    }
+
+    pub fn cases_under(&self, overrides: &Overrides) -> Result<Vec<Case>> {
+        self.choice.apply(plan::load(&self.suites, overrides)?)
+    }
+
+    /// The files that these flags name. A folder of suites may also be the run's.
+    pub fn files(&self) -> Vec<&PathBuf> {
+        self.suites.iter().chain(&self.site.hosts).filter(|path| path.is_file()).collect()
+    }
+}
+
+/// Programs start in the host's home folder, where a relative path means something else.
+pub fn absolute_prefix(prefix: &Path) -> String {
+    std::path::absolute(prefix).unwrap_or_else(|_| prefix.to_owned()).display().to_string()
+}
+
 impl OverrideArgs {
     pub fn overrides(&self) -> Overrides {
-        // Programs start in the host's home folder, where a relative path means something else.
-        let absolute = |prefix: &PathBuf| std::path::absolute(prefix).unwrap_or_else(|_| prefix.clone());
-        let libfabric = self.libfabric.as_ref().map(|prefix| absolute(prefix).display().to_string());
-        Overrides { libfabric, ..self.conditions.overrides() }
+        Overrides { libfabric: self.libfabric.as_deref().map(absolute_prefix), ..self.conditions.overrides() }
+    }
+
+    /// For a `command` that tries each case once.
+    pub fn warn_of_retries(&self, command: &str) {
+        if self.conditions.retries.is_some_and(|retries| retries > 0) {
+            note(format_args!("warning: {command} tries nothing again, so --retries has no effect"));
+        }
     }
 
     /// The flags that bear on a verdict, for a command to print.
@@ -83,9 +115,10 @@ impl ConditionArgs {
 }
 
 pub fn execute(args: Args) -> Result<Status> {
-    args.session.retire_earlier()?;
-    let cases = args.choice.apply(plan::load(&args.suites, &args.overrides.overrides())?)?;
-    let flags = [args.site.words(), args.overrides.words()].concat();
+    let Args { suites, session } = args;
+    session.retire_all_but(&suites.files())?;
+    let cases = suites.cases()?;
+    let flags = [suites.site.words(), suites.overrides.words()].concat();
     let again = |case: &Case| {
         format!(
             "fabcheck run {} {}",
@@ -93,5 +126,5 @@ pub fn execute(args: Args) -> Result<Status> {
             session::select(case)
         )
     };
-    session::execute(&cases, args.site.load()?, &args.session, &again)
+    session::execute(&cases, suites.site.load()?, &session, &again)
 }

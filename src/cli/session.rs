@@ -1,12 +1,13 @@
 //! Takes planned cases through a run: the shard, the hosts, the run folder and the reports.
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use indexmap::IndexSet;
 
+use super::report::ReportArgs;
 use super::{cancel_on_signals, list};
-use crate::config::hosts::Site;
+use crate::config::hosts::{HostSpec, Hosts, Site, Transport};
 use crate::config::workload::word;
 use crate::error::{Error, Result, Status};
 use crate::matrix::fingerprint;
@@ -19,7 +20,6 @@ use crate::quote::shell_line;
 use crate::record::folder::{self, Folder};
 use crate::record::{ProgramRecord, Run, ShardRecord};
 use crate::report::terminal::Terminal;
-use crate::report::{html, junit, markdown};
 use crate::run::{self, Event, Pool};
 use crate::side::Side;
 use crate::site;
@@ -41,7 +41,7 @@ pub struct SessionArgs {
     #[arg(long, value_name = "I/N")]
     shard: Option<Shard>,
     #[command(flatten)]
-    reports: ReportArgs,
+    pub reports: ReportArgs,
     /// Cases at once on each pair. One that asserts on counters still runs alone
     #[arg(long, short = 'j', value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=256))]
     pub jobs: u16,
@@ -53,49 +53,20 @@ pub struct SessionArgs {
     pub quiet: bool,
 }
 
-#[derive(clap::Args, Clone)]
-pub struct ReportArgs {
-    /// Also write JUnit XML
-    #[arg(long, value_name = "FILE")]
-    junit: Option<PathBuf>,
-    /// Also write the HTML report
-    #[arg(long, value_name = "FILE")]
-    html: Option<PathBuf>,
-    /// Also write a Markdown summary
-    #[arg(long, value_name = "FILE")]
-    markdown: Option<PathBuf>,
-}
-
-type Writer = fn(&Run, &Path, &Path) -> Result<()>;
-
-impl ReportArgs {
-    fn wanted(&self) -> impl Iterator<Item = (&PathBuf, Writer)> {
-        let all: [(_, Writer); 3] =
-            [(&self.junit, junit::write), (&self.html, html::write), (&self.markdown, markdown::write)];
-        all.into_iter().filter_map(|(file, write)| Some((file.as_ref()?, write)))
-    }
-
-    /// A green file from an earlier run must not stand for one that never got as far as writing it.
-    pub fn clear(&self) -> Result<()> {
-        let mut stale = self.wanted().map(|(file, _)| file).filter(|file| file.is_file());
-        stale.try_for_each(|file| std::fs::write(file, "").map_err(Error::writing(file)))
-    }
-
-    /// Writes each that can be written.
-    pub fn write(&self, run: &Run, dir: &Path) -> Result<()> {
-        self.wanted().map(|(file, write)| write(run, dir, file)).collect::<Vec<_>>().into_iter().collect()
-    }
-}
-
 impl SessionArgs {
     /// An earlier run's green files must not stand for one that never starts, so this comes before
     /// anything that can fail.
     pub fn retire_earlier(&self) -> Result<()> {
+        self.retire_all_but(&[])
+    }
+
+    /// As [`Self::retire_earlier`], and refuses a report that would replace one of `inputs`.
+    pub fn retire_all_but(&self, inputs: &[&PathBuf]) -> Result<()> {
         if self.dry_run {
             return Ok(());
         }
-        self.reports.clear()?;
-        self.out.iter().try_for_each(|dir| folder::retire(dir))
+        let kept = [inputs, self.resume.as_ref().or(self.rerun_failed.as_ref()).as_slice()].concat();
+        self.reports.retire_earlier(self.out.as_ref(), &kept)
     }
 
     fn dir(&self) -> Option<&PathBuf> {
@@ -216,6 +187,12 @@ impl Session<'_> {
         terminal.summary(folder.run(), &dir);
         ran.and(stored).and(reported).map(|()| folder.run().tally().status())
     }
+}
+
+/// For a command that needs no hosts file.
+pub fn this_machine(name: &str) -> Site {
+    let here = HostSpec { name: name.into(), transport: Some(Transport::Local), ..HostSpec::default() };
+    Site::Hosts(Hosts::new([(here.name.clone(), here)].into(), Vec::new()))
 }
 
 /// A folder named after the time, which no other run has taken.

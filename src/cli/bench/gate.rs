@@ -1,6 +1,7 @@
 //! `fabcheck bench gate`.
 
 use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
 use super::measure::first_pair;
 use super::store::{self, Store};
@@ -8,25 +9,23 @@ use crate::bench::baseline::Baseline;
 use crate::bench::gate::{self, Base, Comparison, Trial};
 use crate::bench::ratio::{Answer, MIN_ROUNDS, Ratio, Rule};
 use crate::cli::cancel_on_signals;
-use crate::cli::list::ChoiceArgs;
-use crate::cli::run::OverrideArgs;
-use crate::cli::session::ReportArgs;
-use crate::cli::site::SiteArgs;
+use crate::cli::report::{ReportArgs, refuse_to_replace};
+use crate::cli::run::{SuiteArgs, absolute_prefix};
 use crate::config::env;
 use crate::error::{Error, Result, Status};
-use crate::plan::{self, Case};
+use crate::plan::{self, Case, Overrides};
 use crate::print::{note, say};
 use crate::quote::printable;
 use crate::record::{Run, Verdict};
 use crate::run::{self, Pool};
 use crate::site;
 
+const BETWEEN_NOTES: Duration = Duration::from_secs(5);
+
 #[derive(clap::Args)]
-#[command(after_help = "Exit status: 0 no regression; 1 a regression, or the new build failed; 3 too noisy to tell.")]
+#[command(after_help = "Exit status: 0 no regression; 1 a regression, or the new build failed; \
+3 too noisy to tell, or the base build failed.")]
 pub struct Args {
-    /// Suite files, or folders of them
-    #[arg(value_name = "SUITE", required = true)]
-    suites: Vec<PathBuf>,
     /// The prefix of the libfabric to compare against
     #[arg(long, value_name = "PREFIX")]
     base_libfabric: Option<PathBuf>,
@@ -63,11 +62,7 @@ pub struct Args {
     #[command(flatten)]
     reports: ReportArgs,
     #[command(flatten)]
-    site: SiteArgs,
-    #[command(flatten)]
-    choice: ChoiceArgs,
-    #[command(flatten)]
-    overrides: OverrideArgs,
+    suites: SuiteArgs,
 }
 
 fn share(text: &str, least: f64, most: f64) -> Result<f64, String> {
@@ -77,32 +72,36 @@ fn share(text: &str, least: f64, most: f64) -> Result<f64, String> {
 
 impl Args {
     fn cases(&self, libfabric: &Option<PathBuf>, env: &[(String, String)]) -> Result<Vec<Case>> {
-        let mut overrides = self.overrides.overrides();
+        let mut overrides = self.suites.overrides.overrides();
         overrides.env.extend(env.iter().cloned());
-        if let Some(prefix) = libfabric {
-            overrides.libfabric =
-                Some(std::path::absolute(prefix).unwrap_or_else(|_| prefix.clone()).display().to_string());
-        }
-        let cases = self.choice.apply(plan::load(&self.suites, &overrides)?)?;
+        overrides.libfabric = libfabric.as_deref().map(absolute_prefix).or(overrides.libfabric);
+        let cases = self.suites.cases_under(&overrides)?;
         // A second try would hide a failure.
         Ok(cases.into_iter().map(|case| Case { timed: true, retries: 0, ..case }).collect())
     }
 }
 
 pub fn execute(args: Args) -> Result<Status> {
-    args.reports.clear()?;
+    let kept = Vec::from_iter(args.suites.files().into_iter().chain(&args.baseline).chain(&args.save));
+    if let (Some(dir), Some(file)) = (&args.out, &args.save) {
+        refuse_to_replace(dir, file)?;
+    }
+    args.reports.retire_earlier(args.out.as_ref(), &kept)?;
+    args.suites.overrides.warn_of_retries("a gate");
     let cases = args.cases(&args.new_libfabric, &args.new_env)?;
     if cases.is_empty() {
         return Ok(Status::NothingRan);
     }
     let base_cases = args.cases(&args.base_libfabric, &args.base_env)?;
+    // The command line's variables are the build under test, and no part of what a case is.
+    let written = args.suites.cases_under(&Overrides::default())?;
     let stored =
         args.baseline.as_deref().map(|file| Baseline::load(file).map(|baseline| (file, baseline))).transpose()?;
-    stored.iter().try_for_each(|(file, baseline)| baseline.check_cases(&cases).map_err(|e| e.in_file(file)))?;
+    stored.iter().try_for_each(|(file, baseline)| baseline.check_cases(&written).map_err(|e| e.in_file(file)))?;
     args.save.as_deref().map(Baseline::check_target).transpose()?;
 
     let cancel = cancel_on_signals()?;
-    let site = site::open(first_pair(args.site.load()?), &cancel)?;
+    let site = site::open(first_pair(args.suites.site.load()?), &cancel)?;
     let pool = Pool::connect(&site.hosts, &cancel)?;
     let pair = pool.pairs().first().ok_or_else(|| Error::usage("there is no pair of hosts"))?;
     plan::check_counters(&cases, &pool.counter_names(&cancel)?)?;
@@ -110,7 +109,7 @@ pub fn execute(args: Args) -> Result<Status> {
     stored.iter().try_for_each(|(file, baseline)| baseline.check_hosts(&run.hosts).map_err(|e| e.in_file(file)))?;
 
     let (base, what) = match &stored {
-        Some((_, baseline)) => (Base::Stored(baseline), format!("Comparing with the baseline of {}", baseline.started)),
+        Some((_, baseline)) => (Base::Stored(baseline), format!("Comparing with {baseline}")),
         None if args.save.is_some() => (Base::Nothing, "Measuring a baseline".into()),
         None if (&args.base_libfabric, &args.base_env) == (&args.new_libfabric, &args.new_env) => {
             (Base::Build(&base_cases), "Comparing a build with itself".into())
@@ -124,13 +123,22 @@ pub fn execute(args: Args) -> Result<Status> {
     let store = Store::create(run, args.out.as_deref(), false)?;
     let mut once =
         |case: &Case| run::case::with_retries(case, || pool.hosts_of(pair, &cancel), &cancel, &store::waiting);
-    let trials = gate::run(&cases, base, rule, seed, &mut once)?;
+    let mut noted: Option<Instant> = None;
+    let mut progress = |round: usize, open: usize| {
+        if noted.is_none_or(|last| last.elapsed() >= BETWEEN_NOTES) {
+            store.note(&format!("Round {round}: {open} of {} cases are still open", cases.len()));
+            noted = Some(Instant::now());
+        }
+    };
+    let (trials, ran) = gate::run(&cases, base, rule, seed, &mut once, &mut progress);
 
     let lines: Vec<_> = trials.iter().flat_map(lines).collect();
     let mut outcomes = Vec::new();
     for Trial { case, new, outcome, .. } in trials {
-        if outcome.record.verdict == Verdict::Pass {
-            baseline.add(case, outcome.record.libfabric.clone(), new);
+        if outcome.record.verdict == Verdict::Pass
+            && let Some(written) = written.iter().find(|written| written.name == case.name)
+        {
+            baseline.add(written, outcome.record.libfabric.clone(), new);
         }
         outcomes.push(outcome);
     }
@@ -144,6 +152,12 @@ pub fn execute(args: Args) -> Result<Status> {
                 .chain(lines),
         );
     }
+    for name in stored.iter().flat_map(|(_, baseline)| baseline.cases.keys()) {
+        if !cases.iter().any(|case| case.name == *name) {
+            note(printable(&format!("warning: the baseline has `{name}`, which did not run")));
+        }
+    }
+    ran?;
     match &args.save {
         Some(file) if status == Status::Held => {
             baseline.save(file).map(|()| say(format_args!("Saved {}", file.display())))?

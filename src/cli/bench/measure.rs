@@ -17,7 +17,7 @@ use crate::cli::run::OverrideArgs;
 use crate::cli::session;
 use crate::cli::site::SiteArgs;
 use crate::config::de::Located;
-use crate::config::hosts::{HostSpec, Hosts, Site, Transport};
+use crate::config::hosts::Site;
 use crate::config::suite::{CaseSpec, Variant};
 use crate::config::workload::{Backend, Direction, Kind, Memory, Workload, word};
 use crate::error::{Error, InputError, Result, Status};
@@ -180,6 +180,10 @@ impl Fabric {
 }
 
 impl Common {
+    fn retire_earlier(&self) -> Result<()> {
+        self.run.session.retire_all_but(self.site.hosts.as_ref().as_slice())
+    }
+
     fn case(&self, provider: Option<&str>, workload: Workload) -> Result<Case> {
         let spec = CaseSpec {
             name: word(&workload.kind),
@@ -190,7 +194,7 @@ impl Common {
             ..CaseSpec::default()
         };
         let case = Case::new(Variant { spec, ..Variant::default() }, "bench".as_ref(), &self.overrides.overrides());
-        Ok(Case { timed: true, ..case.map_err(|e| InputError { file: None, line: None, ..e })? })
+        Ok(Case { timed: true, ..case.map_err(|e| without_place(e.into()))? })
     }
 
     /// Runs the case on the site's first pair of hosts, and then lets `show` print its results.
@@ -201,7 +205,7 @@ impl Common {
         }
         let dir = args.out.clone().map_or_else(session::new_run_dir, Ok)?;
         args.out = Some(dir.clone());
-        let status = session::execute(&[case], site, &args, &|_| again());
+        let status = session::execute(&[case], site, &args, &|_| again()).map_err(without_place);
         if status.is_ok() {
             show_stored(&dir, show)?;
         } else if self.run.session.out.is_none() {
@@ -209,6 +213,14 @@ impl Common {
             let _ = std::fs::remove_dir(&dir);
         }
         status
+    }
+}
+
+/// The case comes from flags, so its line 0 is in no file.
+fn without_place(error: Error) -> Error {
+    match error {
+        Error::Input(e) if e.line == Some(0) => InputError { file: None, line: None, ..e }.into(),
+        other => other,
     }
 }
 
@@ -257,6 +269,7 @@ impl Pingpong {
             None => {}
         }
         let Self { backend, req, resp, segs, fabric, common, .. } = self;
+        common.retire_earlier()?;
         let workload = Workload { backend: Some(backend), req, resp, segs, ..fabric.workload(Kind::Pingpong) };
         common.run(common.case(Some(&fabric.provider), workload)?, common.site.load()?, |case, _| show_spread(case))
     }
@@ -278,9 +291,10 @@ fn become_pingpong(side: &str, options: &[OsString]) -> Error {
 impl MultiLat {
     pub fn execute(self) -> Result<Status> {
         let Self { pairs, all_hosts, sweep: Sweep { sizes, verify }, fabric, common } = self;
+        common.retire_earlier()?;
         let workload = Workload { pairs: Some(pairs), sizes, verify: Some(verify), ..fabric.workload(Kind::MultiLat) };
         let case = common.case(Some(&fabric.provider), workload)?;
-        let RunArgs { session: args, reports } = &common.run;
+        let args = &common.run.session;
         if !all_hosts || args.dry_run {
             return common
                 .run(case, common.site.load()?, |case, _| show_multi_lat(case, pairs, std::slice::from_ref(case)));
@@ -288,7 +302,7 @@ impl MultiLat {
         if !case.counters().is_empty() {
             return Err(Error::usage("--all-hosts cannot assert on counters, since a host may serve several pairs"));
         }
-        reports.clear()?;
+        common.overrides.warn_of_retries("--all-hosts");
         let cancel = cancel_on_signals()?;
         let site = site::open(common.site.load()?, &cancel)?;
         let pool = Pool::connect(&site.hosts, &cancel)?;
@@ -296,7 +310,7 @@ impl MultiLat {
         let store = Store::create(run, args.out.as_deref(), args.quiet)?;
         let outcomes = all_hosts::run(&case, &pool, &cancel, &store::waiting)?;
         let (dir, ranks) = (store.dir.clone(), Vec::from_iter(outcomes.iter().map(|outcome| outcome.record.clone())));
-        let status = store.finish(outcomes, Some(reports))?;
+        let status = store.finish(outcomes, Some(&args.reports))?;
         show_stored(&dir, |case, _| show_multi_lat(case, pairs, &ranks)).map(|()| status)
     }
 }
@@ -331,6 +345,7 @@ fn show_multi_lat(case: &CaseRecord, pairs: u64, ranks: &[CaseRecord]) {
 impl Bandwidth {
     pub fn execute(self) -> Result<Status> {
         let Self { operation, window, sweep: Sweep { mut sizes, verify }, fabric, common } = self;
+        common.retire_earlier()?;
         let kind = match operation {
             Operation::Tagged => Kind::TaggedBw,
             Operation::Msg => Kind::MsgBw,
@@ -351,10 +366,11 @@ impl Bandwidth {
 impl Copy {
     pub fn execute(self) -> Result<Status> {
         let Self { pages, iterations, direction, common } = self;
+        common.retire_earlier()?;
         let (pages, iterations) = (Some(pages), Some(iterations));
         let workload =
             Workload { kind: Kind::Copy, pages, iterations, direction: Some(direction), ..Workload::default() };
-        let site = if common.site.words().is_empty() { this_machine() } else { common.site.load()? };
+        let site = if common.site.words().is_empty() { session::this_machine("here") } else { common.site.load()? };
         common.run(common.case(None, workload)?, site, |case, dir| {
             // The log has the time of each copy.
             let log =
@@ -364,9 +380,4 @@ impl Copy {
             show_spread(case);
         })
     }
-}
-
-fn this_machine() -> Site {
-    let here = HostSpec { name: "here".into(), transport: Some(Transport::Local), ..HostSpec::default() };
-    Site::Hosts(Hosts::new([(here.name.clone(), here)].into(), Vec::new()))
 }

@@ -5,10 +5,11 @@ use std::path::PathBuf;
 use super::store::{self, Store};
 use crate::bench::sweep::{self, Sweep};
 use crate::bench::{self, claims};
+use crate::cli::report::{refuse_to_replace, retire_run};
 use crate::error::{InputError, Result, Status};
 use crate::model::fit::{self, Fit};
 use crate::model::{Parameters, Path, file};
-use crate::print::say;
+use crate::print::{note, say};
 use crate::quote::printable;
 use crate::record::folder::Outcome;
 use crate::record::{CaseRecord, Run, Verdict};
@@ -49,11 +50,17 @@ pub struct Args {
 }
 
 pub fn execute(args: Args) -> Result<Status> {
+    let inputs = Vec::from_iter(args.fit.iter().chain(&args.parameters));
+    if let Some(plot) = &args.plot {
+        inputs.iter().copied().chain(&args.out).try_for_each(|kept| refuse_to_replace(kept, plot))?;
+    }
+    retire_run(args.out.as_ref(), &inputs)?;
     let parameters = file::load(args.parameters.as_deref())?;
     let (record, plot) = match &args.fit {
         None => (show_model(&parameters), model_plot(&parameters)),
         Some(file) => {
             let mut sweep = sweep::load(file, args.case.as_deref())?;
+            sweep.notes.iter().for_each(|text| note(printable(text)));
             let sizes = args.from.map_or(0, u64::from)..=args.to.map_or(u64::MAX, u64::from);
             sweep.points.retain(|point| sizes.contains(&point.bytes));
             let fit = fit::fit(&sweep.points).map_err(|cause| InputError::new(cause).in_file(file))?;

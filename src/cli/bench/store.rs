@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 use tabwriter::{Alignment, TabWriter};
 
-use crate::cli::session::{self, ReportArgs, SessionArgs};
+use crate::cli::report::ReportArgs;
+use crate::cli::session::{self, SessionArgs};
 use crate::error::{Result, Status};
 use crate::print::{note, say};
 use crate::quote::printable;
@@ -17,7 +18,6 @@ use crate::report::terminal::Terminal;
 /// A run's flags, without those that divide or continue a long list of cases.
 pub struct RunArgs {
     pub session: SessionArgs,
-    pub reports: ReportArgs,
 }
 
 const FOR_MANY_CASES: [&str; 3] = ["resume", "rerun_failed", "shard"];
@@ -28,7 +28,7 @@ impl clap::FromArgMatches for RunArgs {
             let cause = format!("--{} is for `fabcheck run`: a benchmark is one case", flag.replace('_', "-"));
             return Err(clap::Error::raw(clap::error::ErrorKind::UnknownArgument, cause));
         }
-        Ok(Self { session: SessionArgs::from_arg_matches(matches)?, reports: ReportArgs::from_arg_matches(matches)? })
+        Ok(Self { session: SessionArgs::from_arg_matches(matches)? })
     }
 
     fn update_from_arg_matches(&mut self, matches: &clap::ArgMatches) -> Result<(), clap::Error> {
@@ -58,6 +58,10 @@ impl Store {
         let dir = out.map(Path::to_owned).map_or_else(session::new_run_dir, Ok)?;
         let terminal = Terminal::new(run.planned, quiet);
         Ok(Self { folder: Folder::create(&dir, run)?, dir, terminal })
+    }
+
+    pub fn note(&self, text: &str) {
+        self.terminal.note(text);
     }
 
     pub fn finish(mut self, outcomes: Vec<Outcome>, reports: Option<&ReportArgs>) -> Result<Status> {
