@@ -18,10 +18,7 @@ pub fn open(site: Site, cancel: &Cancel) -> Result<Open> {
         Site::Hosts(hosts) => Ok(Open { hosts, lab: None, _allocations: Vec::new() }),
         Site::Lab(options) => {
             let lab = Lab::start(&options, cancel)?;
-            let mut hosts = lab.hosts()?;
-            // What the user has configured for `Host *` is not meant for the lab.
-            hosts.hosts.values_mut().for_each(|host| host.ssh_config = Some("none".into()));
-            Ok(Open { hosts, lab: Some(lab), _allocations: Vec::new() })
+            Ok(Open { hosts: lab.hosts()?, lab: Some(lab), _allocations: Vec::new() })
         }
         Site::Slurm(site) => {
             let (hosts, allocations) = slurm::open(&site, cancel)?;

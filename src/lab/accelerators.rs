@@ -4,7 +4,9 @@
 use std::fs::{self, Permissions};
 use std::io;
 use std::os::unix::fs::{PermissionsExt, symlink};
-use std::path::{self, Path};
+use std::path::Path;
+
+use crate::quote::shell_line;
 
 /// The stand-in library refuses more.
 const MAX_DEVICES: u32 = 64;
@@ -48,7 +50,7 @@ impl Accelerators {
 /// need besides having those folders on `LD_LIBRARY_PATH` and `PATH`.
 ///
 /// `stand_in` is the built `fabcheck-hmem` library. It is not looked at if the host has no
-/// accelerator. What an earlier call installed is replaced; other files are left alone.
+/// accelerator. `host_dir` is absolute and plain, as the lab's folders are: bash expands `BASH_ENV`.
 pub fn install(host_dir: &Path, stand_in: &Path, what: &Accelerators) -> io::Result<Vec<(String, String)>> {
     for (kind, count) in [("CUDA", what.cuda_devices), ("Neuron", what.neuron_devices)] {
         if count > MAX_DEVICES {
@@ -56,17 +58,16 @@ pub fn install(host_dir: &Path, stand_in: &Path, what: &Accelerators) -> io::Res
             return Err(io::Error::new(io::ErrorKind::InvalidInput, message));
         }
     }
-    let host_dir = path::absolute(host_dir)?;
     link_libraries(&host_dir.join("lib"), stand_in, what)?;
     let bin = host_dir.join("bin");
     write_commands(&bin, what)?;
 
     let functions = host_dir.join("accelerators.bash");
-    fs::write(&functions, bash_functions(as_text(&bin)?)).map_err(about(&functions))?;
+    fs::write(&functions, bash_functions(&bin)).map_err(about(&functions))?;
     let variables = [
         ("FABCHECK_CUDA_DEVICES", what.cuda_devices.to_string()),
         ("FABCHECK_NEURON_DEVICES", what.neuron_devices.to_string()),
-        ("BASH_ENV", escape_expansions(as_text(&functions)?)),
+        ("BASH_ENV", functions.display().to_string()),
         // A top-level bash that sshd started reads ~/.bashrc in place of BASH_ENV.
         ("SHLVL", "1".to_owned()),
     ];
@@ -81,14 +82,9 @@ fn link_libraries(lib: &Path, stand_in: &Path, what: &Accelerators) -> io::Resul
         (GDRCOPY_LIBRARIES, what.has_gdrcopy()),
         (NEURON_LIBRARIES, what.neuron_devices > 0),
     ] {
-        for link in names.iter().map(|name| lib.join(name)) {
-            if link.is_symlink() {
-                fs::remove_file(&link).map_err(about(&link))?;
-            }
-            if present {
-                let target = stand_in.canonicalize().map_err(about(stand_in))?;
-                symlink(target, &link).map_err(about(&link))?;
-            }
+        for link in names.iter().filter(|_| present).map(|name| lib.join(name)) {
+            let target = stand_in.canonicalize().map_err(about(stand_in))?;
+            symlink(target, &link).map_err(about(&link))?;
         }
     }
     Ok(())
@@ -170,11 +166,11 @@ fn lsmod(what: &Accelerators) -> String {
 }
 
 /// bash looks for a function before a file, even when the name has slashes.
-fn bash_functions(bin: &str) -> String {
+fn bash_functions(bin: &Path) -> String {
     SPELLINGS
         .iter()
         .map(|(spelling, command)| {
-            let command = quote(&format!("{bin}/{command}"));
+            let command = shell_line([bin.join(command).to_string_lossy()]);
             format!("function {spelling} {{ {command} \"$@\"; }}\n")
         })
         .collect()
@@ -182,24 +178,7 @@ fn bash_functions(bin: &str) -> String {
 
 /// A shell command that prints these lines.
 fn print(lines: impl IntoIterator<Item = String>) -> String {
-    let words = lines.into_iter().map(|line| quote(&line));
-    format!("printf '%s\\n' {}", Vec::from_iter(words).join(" "))
-}
-
-fn quote(text: &str) -> String {
-    format!("'{}'", text.replace('\'', r"'\''"))
-}
-
-/// bash expands the value of `BASH_ENV` as if it stood in double quotes.
-fn escape_expansions(text: &str) -> String {
-    text.replace('\\', r"\\").replace('$', r"\$").replace('`', r"\`").replace('"', "\\\"")
-}
-
-fn as_text(path: &Path) -> io::Result<&str> {
-    path.to_str().ok_or_else(|| {
-        let message = format!("{}: the lab's folder needs a UTF-8 name", path.display());
-        io::Error::new(io::ErrorKind::InvalidInput, message)
-    })
+    format!("printf '%s\\n' {}", shell_line(lines))
 }
 
 fn about(path: &Path) -> impl Fn(io::Error) -> io::Error {
@@ -208,26 +187,24 @@ fn about(path: &Path) -> impl Fn(io::Error) -> io::Error {
 
 #[cfg(test)]
 mod tests {
-    use std::path::PathBuf;
-    use std::process::{self, Command, Stdio};
+    use std::process::{Command, Stdio};
+
+    use tempfile::TempDir;
 
     use super::*;
 
     const ALL: Accelerators = Accelerators { cuda_devices: 2, gdrcopy: true, neuron_devices: 2 };
 
     struct Host {
-        dir: PathBuf,
+        dir: TempDir,
         variables: Vec<(String, String)>,
     }
 
     impl Host {
-        fn new(test: &str, what: Accelerators) -> Self {
-            // A name that breaks any quoting that is wrong.
-            let name = format!("fabcheck {test} '$HOME' \"`false`\" \\ {}", process::id());
-            let dir = std::env::temp_dir().join(name);
-            fs::create_dir_all(&dir).unwrap();
-            fs::write(dir.join("stand-in"), "").unwrap();
-            let variables = install(&dir, &dir.join("stand-in"), &what).unwrap();
+        fn new(what: Accelerators) -> Self {
+            let dir = tempfile::tempdir().unwrap();
+            fs::write(dir.path().join("stand-in"), "").unwrap();
+            let variables = install(dir.path(), &dir.path().join("stand-in"), &what).unwrap();
             Self { dir, variables }
         }
 
@@ -237,8 +214,8 @@ mod tests {
                 .args(["-c", command])
                 .env_clear()
                 .env("SSH_CLIENT", "127.0.0.1 1 22")
-                .env("HOME", &self.dir)
-                .env("PATH", format!("{}/bin:/usr/bin:/bin", self.dir.display()))
+                .env("HOME", self.dir.path())
+                .env("PATH", format!("{}/bin:/usr/bin:/bin", self.dir.path().display()))
                 .envs(self.variables.clone())
                 .stdin(Stdio::null())
                 .output()
@@ -247,20 +224,12 @@ mod tests {
         }
 
         fn has(&self, library: &str) -> bool {
-            self.dir.join("lib").join(library).exists()
-        }
-    }
-
-    impl Drop for Host {
-        fn drop(&mut self) {
-            fs::remove_dir_all(&self.dir).unwrap();
+            self.dir.path().join("lib").join(library).exists()
         }
     }
 
     #[test]
-    fn a_host_has_only_its_own_libraries_also_after_a_change() {
-        let host = Host::new("links", ALL);
-        fs::write(host.dir.join("lib/libefa.so.1"), "").unwrap();
+    fn a_host_has_only_its_own_libraries() {
         for (cuda_devices, gdrcopy, neuron_devices, expected) in [
             (1, true, 1, [true, true, true]),
             (1, false, 0, [true, false, false]),
@@ -268,16 +237,15 @@ mod tests {
             (0, false, 0, [false, false, false]),
         ] {
             let what = Accelerators { cuda_devices, gdrcopy, neuron_devices };
-            install(&host.dir, &host.dir.join("stand-in"), &what).unwrap();
+            let host = Host::new(what);
             let found = ["libcuda.so.1", "libgdrapi.so", "libnrt.so.1"].map(|name| host.has(name));
             assert_eq!(found, expected, "{what:?}");
-            assert!(host.has("libefa.so.1"));
         }
     }
 
     #[test]
     fn nvidia_smi_describes_each_gpu() {
-        let host = Host::new("smi", ALL);
+        let host = Host::new(ALL);
         let (status, list) = host.run("nvidia-smi -L");
         let names = Vec::from_iter(list.lines().map(|line| line.split(" (").next().unwrap()));
         assert_eq!(status, 0);
@@ -290,8 +258,8 @@ mod tests {
 
     #[test]
     fn every_spelling_of_a_probe_is_answered() {
-        let with = Host::new("with", ALL);
-        let without = Host::new("without", Accelerators::default());
+        let with = Host::new(ALL);
+        let without = Host::new(Accelerators::default());
         let second_device = r#"{"neuron_device": 1, "instance_type": "emulated", "nc_count": 2, "neuroncore_ids": [2, 3], "neuron_processes": []}]"#;
         for (probe, sign, status_without) in [
             ("nvidia-smi -L", "GPU 0", 6),
@@ -309,11 +277,11 @@ mod tests {
 
     #[test]
     fn bad_requests_are_refused_with_the_cause() {
-        let host = Host::new("bad", Accelerators::default());
+        let host = Host::new(Accelerators::default());
         let too_many = Accelerators { neuron_devices: 65, ..ALL };
-        let error = install(&host.dir, &host.dir.join("stand-in"), &too_many).unwrap_err();
+        let error = install(host.dir.path(), &host.dir.path().join("stand-in"), &too_many).unwrap_err();
         assert_eq!(error.to_string(), "65 Neuron devices: a lab host has at most 64");
-        let error = install(&host.dir, Path::new("/absent.so"), &ALL).unwrap_err();
+        let error = install(host.dir.path(), Path::new("/absent.so"), &ALL).unwrap_err();
         assert!(error.to_string().starts_with("/absent.so: "), "{error}");
     }
 }

@@ -26,6 +26,7 @@ pub fn write_known_hosts(lab: &Lab) -> io::Result<()> {
 pub fn write(lab: &Lab, dir: &Path) -> io::Result<()> {
     let state = lab.dir().display();
     let user = serde_json::to_string(own_user())?;
+    // What the user has configured for `Host *` is not meant for the lab.
     let mut hosts = format!(
         "# The lab's hosts. Their EFA devices are emulated.\ndefaults:\n  user: {user}\n  identity: {state}/{USER_KEY}\n  known_hosts: {state}/{KNOWN_HOSTS}\n  ssh_config: none\nhosts:\n"
     );
