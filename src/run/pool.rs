@@ -24,10 +24,14 @@ impl Pool {
     pub fn connect(site: &Hosts, cancel: &Cancel) -> Result<Self> {
         let paired = |name: &String| site.pairs.iter().any(|pair| pair.server == *name || pair.client == *name);
         let specs: Vec<_> = site.hosts.values().filter(|spec| paired(&spec.name)).collect();
-        let hosts = host::connect_all(&specs, cancel)?
-            .into_iter()
-            .map(|host| (host.name().to_owned(), Mutex::new(Arc::new(host))));
-        Ok(Self { hosts: hosts.collect(), pairs: site.pairs.clone() })
+        let hosts = host::connect_all(&specs, cancel)?;
+        // Only now are the types known that the hosts' firmware names.
+        let pairs = match site.paired_in_order {
+            true => Pair::in_order(hosts.iter().map(|host| (host.name(), host.instance_type()))),
+            false => site.pairs.clone(),
+        };
+        let hosts = hosts.into_iter().map(|host| (host.name().to_owned(), Mutex::new(Arc::new(host))));
+        Ok(Self { hosts: hosts.collect(), pairs })
     }
 
     pub fn pairs(&self) -> &[Pair] {

@@ -2,6 +2,7 @@
 
 mod slurm;
 
+use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
 use indexmap::{IndexMap, IndexSet};
@@ -30,6 +31,8 @@ pub enum Site {
 pub struct Hosts {
     pub hosts: IndexMap<String, HostSpec>,
     pub pairs: Vec<Pair>,
+    /// No file gave the pairs, so they may be made again once the hosts have told their types.
+    pub paired_in_order: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -118,13 +121,11 @@ pub enum Transport {
 impl HostSpec {
     /// A host that no file describes: `NAME` or `USER@NAME`.
     pub fn named(name: &str) -> Self {
-        let (user, address) =
-            name.rsplit_once('@').map_or((None, name), |(user, address)| (Some(user.to_owned()), address));
-        Self { name: name.to_owned(), address: Some(address.to_owned()), user, ..Self::default() }
+        Self::default().called(name)
     }
 
     pub fn address(&self) -> &str {
-        let own = if self.transport == Some(Transport::Local) { "127.0.0.1" } else { &self.name };
+        let own = if self.is_local() { "127.0.0.1" } else { &self.name };
         self.address.as_deref().unwrap_or(own)
     }
 
@@ -154,12 +155,32 @@ impl HostSpec {
         }
     }
 
-    /// These keys for the host `name`, which stands in for `{name}` in its addresses.
+    /// These keys for the host `name`, which stands in for `{name}` in its addresses. A user that is
+    /// written in the name or the address becomes the `user`.
     fn called(mut self, name: &str) -> Self {
-        for address in [&mut self.address, &mut self.fabric_address].into_iter().flatten() {
-            *address = address.replace("{name}", name);
-        }
-        Self { name: name.to_owned(), ..self }
+        let mut user = None;
+        let mut bare = |written: &str| {
+            let (before, host) = written.rsplit_once('@').map_or((None, written), |(user, host)| (Some(user), host));
+            user = before.map(str::to_owned).or(user.take());
+            without_brackets(host).to_owned()
+        };
+        let host = bare(name);
+        self.address = match &self.address {
+            Some(address) => Some(bare(&address.replace("{name}", &host))),
+            None => (host != name && !self.is_local()).then(|| host.clone()),
+        };
+        self.fabric_address = self.fabric_address.map(|address| without_brackets(&address).replace("{name}", &host));
+        Self { name: name.to_owned(), user: user.or(self.user), ..self }
+    }
+
+    fn is_local(&self) -> bool {
+        self.transport == Some(Transport::Local)
+    }
+
+    fn may_be_elsewhere(&self) -> bool {
+        let is_loopback =
+            self.address() == "localhost" || self.address().parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
+        !self.is_local() && !is_loopback
     }
 
     /// Paths on this machine are relative to `dir`.
@@ -168,6 +189,11 @@ impl HostSpec {
         let paths = [self.identity.as_mut(), self.known_hosts.as_mut(), self.agent.as_mut(), ssh_config];
         paths.into_iter().flatten().for_each(|path| *path = dir.join(expand_home(path)));
     }
+}
+
+/// An IPv6 address may be written as in a URL.
+fn without_brackets(address: &str) -> &str {
+    address.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(address)
 }
 
 impl Site {
@@ -195,8 +221,22 @@ impl Site {
         };
         match (lab, slurm) {
             (Some(lab), Some(_)) => return both("lab", "slurm", lab.line, "Remove `lab` to run on Slurm's nodes."),
-            (Some(lab), None) if hosts.is_empty() => return Ok(Self::Lab(lab.value)),
-            (Some(lab), None) => return both("lab", "hosts", lab.line, "Remove `lab` to run on the hosts."),
+            (Some(lab), None) if !hosts.is_empty() => {
+                return both("lab", "hosts", lab.line, "Remove `lab` to run on the hosts.");
+            }
+            (Some(lab), None) if defaults.is_some() => {
+                let cure = "Remove `defaults`, or run `fabcheck lab up` and edit the hosts file that it writes.";
+                return both("lab", "defaults", lab.line, cure);
+            }
+            (Some(lab), None) if !pairs.is_empty() => {
+                return both(
+                    "lab",
+                    "pairs",
+                    lab.line,
+                    "Remove `pairs`. For more than one pair, write `lab: {pairs: 2}`.",
+                );
+            }
+            (Some(lab), None) => return Ok(Self::Lab(lab.value)),
             (None, Some(slurm)) if !pairs.is_empty() => {
                 return both("slurm", "pairs", slurm.line, "Remove `pairs`: Slurm's nodes are paired in order.");
             }
@@ -264,28 +304,44 @@ fn expand(written: Node, defaults: Option<&Node>) -> Result<IndexMap<String, Hos
     entries.into_iter().map(host).collect()
 }
 
+impl Pair {
+    /// Pairs hosts, given by name and instance type, in order with others of their type, and those
+    /// that are alone of theirs with each other. An odd last one is the client of the first.
+    pub fn in_order<'a>(hosts: impl IntoIterator<Item = (&'a str, Option<&'a str>)>) -> Vec<Self> {
+        let mut of_type = IndexMap::<_, Vec<_>>::new();
+        for (name, instance_type) in hosts {
+            of_type.entry(instance_type.map(profiles::full_name)).or_default().push(name);
+        }
+        let (mut groups, alone): (Vec<_>, Vec<_>) = of_type.into_values().partition(|group| group.len() > 1);
+        match (&alone[..], groups.first()) {
+            ([last], Some(first)) => groups.push(vec![first[0], last[0]]),
+            _ => groups.push(alone.concat()),
+        }
+        let pairs = groups.iter().flat_map(|group| {
+            group.chunks(2).map(|two| Self {
+                server: if two.len() == 2 { two[0] } else { group[0] }.to_owned(),
+                client: two[two.len() - 1].to_owned(),
+            })
+        });
+        pairs.collect()
+    }
+}
+
 impl Hosts {
-    /// Without `pairs`, hosts pair up in order with others of their instance type, and those that
-    /// are alone of theirs with each other. An odd last one is the client of the first.
-    pub fn new(hosts: IndexMap<String, HostSpec>, mut pairs: Vec<Pair>) -> Self {
-        if pairs.is_empty() {
-            let mut of_type = IndexMap::<_, Vec<&String>>::new();
-            for (name, host) in &hosts {
-                of_type.entry(host.instance_type.as_deref().map(profiles::full_name)).or_default().push(name);
-            }
-            let (mut groups, alone): (Vec<_>, Vec<_>) = of_type.into_values().partition(|group| group.len() > 1);
-            match (&alone[..], groups.first()) {
-                ([last], Some(first)) => groups.push(vec![first[0], last[0]]),
-                _ => groups.push(alone.concat()),
-            }
-            for group in groups {
-                pairs.extend(group.chunks(2).map(|two| Pair {
-                    server: if two.len() == 2 { two[0] } else { group[0] }.clone(),
-                    client: two[two.len() - 1].clone(),
-                }));
+    /// Without `pairs`, the hosts pair up [in order](Pair::in_order).
+    pub fn new(mut hosts: IndexMap<String, HostSpec>, mut pairs: Vec<Pair>) -> Self {
+        // Another machine would take a local host's 127.0.0.1 for itself.
+        if hosts.values().any(HostSpec::may_be_elsewhere) {
+            let own_name = rustix::system::uname().nodename().to_string_lossy().into_owned();
+            for host in hosts.values_mut().filter(|host| host.is_local() && host.address.is_none()) {
+                host.fabric_address.get_or_insert_with(|| own_name.clone());
             }
         }
-        Self { hosts, pairs }
+        let paired_in_order = pairs.is_empty();
+        if paired_in_order {
+            pairs = Pair::in_order(hosts.iter().map(|(name, host)| (name.as_str(), host.instance_type.as_deref())));
+        }
+        Self { hosts, pairs, paired_in_order }
     }
 
     /// The host of this name or address.

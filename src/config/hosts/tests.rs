@@ -7,7 +7,7 @@ fn site(text: &str) -> Result<Site, InputError> {
 #[test]
 fn defaults_fill_in_and_hosts_pair_in_order() {
     let text = "defaults: {user: me, env: {A: 1, B: 1}}\nhosts:\n  a:\n  b: {user: you, identity: key, env: {B: 2}}\n";
-    let Site::Hosts(Hosts { hosts, pairs }) = site(text).unwrap() else { panic!() };
+    let Site::Hosts(Hosts { hosts, pairs, .. }) = site(text).unwrap() else { panic!() };
     assert_eq!((hosts["a"].address(), hosts["a"].user.as_deref()), ("a", Some("me")));
     assert_eq!(hosts["b"].user.as_deref(), Some("you"));
     assert_eq!(hosts["b"].env, Env::from([("A".into(), "1".into()), ("B".into(), "2".into())]));
@@ -23,6 +23,8 @@ fn faults_name_their_line_and_cure() {
         ("hosts:\n  a:\n    transport: locl", 3, "`local`"),
         ("hosts: {node: {}}\npairs:\n  - {server: node, client: nod}", 3, "`node`"),
         ("lab: true\nhosts: {a: {}}", 1, "Remove `lab`"),
+        ("lab: true\ndefaults: {libfabric: /x}", 1, "Remove `defaults`"),
+        ("lab: true\npairs: [{server: b, client: a}]", 1, "Remove `pairs`"),
         ("lab: true\nslurm: true", 1, "Remove `lab`"),
         ("slurm: true\npairs: [{server: a, client: b}]", 1, "Remove `pairs`"),
         ("slurm:\n  partiton: x", 2, "`partition`"),
@@ -49,6 +51,29 @@ fn a_host_list_shares_its_keys_and_a_later_entry_adds_to_them() {
     };
     let hosts: Vec<_> = hosts.values().map(shown).collect();
     assert_eq!(hosts, ["me@n08:1 n08-efa", "me@n09:2 n09-efa", "me@n10:1 n10-efa"]);
+}
+
+#[test]
+fn a_peer_is_told_an_address_that_it_can_use() {
+    let own_name = rustix::system::uname().nodename().to_string_lossy().into_owned();
+    for (hosts, user, address, fabric_address) in [
+        ("me@n1: ", "me", "n1", "n1"),
+        ("me@n1: {fabric_address: '{name}-efa'}", "me", "n1", "n1-efa"),
+        ("a: {address: 'me@[::1]'}", "me", "::1", "::1"),
+        ("a: {fabric_address: '[fd00::1]'}", "usual", "a", "fd00::1"),
+        ("a: {transport: local}, b: ", "usual", "127.0.0.1", &own_name),
+        ("a: {transport: local, fabric_address: x}, b: ", "usual", "127.0.0.1", "x"),
+        ("a: {transport: local}, b: {transport: local}, c: {address: 127.0.0.2}", "usual", "127.0.0.1", "127.0.0.1"),
+    ] {
+        let Site::Hosts(site) = site(&format!("defaults: {{user: usual}}\nhosts: {{{hosts}}}")).unwrap() else {
+            panic!()
+        };
+        let host = &site.hosts[0];
+        assert_eq!(
+            (host.user.as_deref(), host.address(), host.fabric_address()),
+            (Some(user), address, fabric_address)
+        );
+    }
 }
 
 #[test]
