@@ -92,6 +92,37 @@ fn instance_types_are_found_by_partition_and_by_feature() {
     cluster.wait_until_empty();
 }
 
+#[test]
+fn a_wanted_type_is_asked_for_only_where_it_can_be() {
+    let Some(cluster) = Cluster::start(|_| ()) else { return };
+    cluster.sandbox.write("suite.yaml", TRIVIAL);
+    let matrix = |hosts: &str| {
+        cluster.sandbox.write("hosts.yaml", hosts);
+        run(&cluster, &["matrix", "suite.yaml", "--instance-type", "c5n.18xlarge"])
+    };
+    matrix("slurm: {instance_types: {p5: {partition: gpu}}}").expect(2, &["does not list the instance type c5n"]);
+    assert_eq!(cluster.ask("squeue -h -t all"), [""; 0]);
+    // Only the other partition has the type as a feature.
+    matrix("slurm: {partition: gpu}\ndefaults: {instance_type: c5n}").expect(0, &["has n[3-4]"]);
+    matrix("slurm: {partition: main}").expect(0, &["has n[1-2] of type c5n.18xlarge"]);
+    cluster.wait_until_empty();
+}
+
+#[test]
+fn ssh_goes_by_a_nodes_name_and_its_client_by_its_address() {
+    let Some(cluster) = Cluster::start(|sandbox| sandbox.lab_up(&[])) else { return };
+    let sandbox = &cluster.sandbox;
+    let aliases = sandbox.read("lab/ssh_config").replace("Host a ", "Host n1 ").replace("Host b ", "Host n2 ");
+    sandbox.write(".ssh/config", aliases);
+    sandbox.write("hosts.yaml", "slurm: true\ndefaults: {transport: ssh2}");
+    sandbox.write("suite.yaml", "cases: [{name: told, client_command: [echo, $server]}]");
+    run(&cluster, &["run", "suite.yaml", "--out", "out"]).expect(0, &[]);
+    let log = sandbox.json("out/run.json")["cases"][0]["programs"]["client"]["log"].clone();
+    let told = sandbox.read(&format!("out/{}", log.as_str().unwrap()));
+    assert_eq!(cluster.ask("sinfo -hN -n n1 -o %o"), [told.trim()]);
+    cluster.wait_until_empty();
+}
+
 /// The step that fabcheck is in holds a node's only CPU, and leaves options of its own behind.
 #[test]
 fn within_a_step_no_hosts_file_is_needed_and_every_byte_gets_through() {

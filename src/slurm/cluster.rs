@@ -54,9 +54,12 @@ pub fn nodes(list: &str, cancel: &Cancel) -> BTreeMap<String, Node> {
     nodes
 }
 
-/// Every feature that some node has.
-pub fn features(cancel: &Cancel) -> BTreeSet<String> {
-    ask("sinfo", &["--format=%f"], cancel).unwrap_or_default().split([',', '\n']).map(|f| f.trim().to_owned()).collect()
+/// Every feature that some node of these partitions has, or of any.
+pub fn features(partitions: Option<&str>, cancel: &Cancel) -> BTreeSet<String> {
+    let listing = ask("sinfo", &["--format=%R %f"], cancel).unwrap_or_default();
+    let is_asked = |partition: &str| partitions.is_none_or(|list| list.split(',').any(|asked| asked == partition));
+    let lines = listing.lines().filter_map(|line| line.split_once(' ')).filter(|(partition, _)| is_asked(partition));
+    lines.flat_map(|(_, features)| features.trim().split(',')).map(str::to_owned).collect()
 }
 
 /// Why a job has not started, in Slurm's word for it.

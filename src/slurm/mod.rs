@@ -9,7 +9,7 @@ use indexmap::IndexMap;
 pub use self::allocation::Allocation;
 use crate::cancel::Cancel;
 use crate::config::hostlist;
-use crate::config::hosts::{Hosts, SlurmSite};
+use crate::config::hosts::{Hosts, SlurmSite, Transport};
 use crate::error::{Error, Result};
 
 /// A running job.
@@ -36,7 +36,7 @@ pub fn open(site: &SlurmSite, cancel: &Cancel) -> Result<(Hosts, Vec<Allocation>
     let (jobs, allocations) = match enclosing_job() {
         Some(job) => (vec![job], Vec::new()),
         None => {
-            let requests = request::all(site, || cluster::features(cancel));
+            let requests = request::all(site, || cluster::features(site.options.partition.as_deref(), cancel))?;
             allocation::obtain(&requests, site.options.queue_timeout.map(|time| time.0), cancel)?
         }
     };
@@ -48,7 +48,12 @@ pub fn open(site: &SlurmSite, cancel: &Cancel) -> Result<(Hosts, Vec<Allocation>
             let mut host = site.node(&name, &job.id);
             let node = nodes.get(&name);
             // A node's name need not resolve; Slurm itself goes by its NodeAddr.
-            host.address = host.address.or_else(|| Some(node?.address.clone()));
+            if let Some(node) = node.filter(|_| host.address.is_none()) {
+                // ssh's configuration and host keys go by the name.
+                let by_ssh = matches!(host.transport, Some(Transport::Ssh2 | Transport::Openssh));
+                let address = if by_ssh { &mut host.fabric_address } else { &mut host.address };
+                address.get_or_insert_with(|| node.address.clone());
+            }
             let placed = || request::type_of(site, node?);
             host.instance_type = host.instance_type.or_else(|| job.instance_type.clone()).or_else(placed);
             hosts.entry(name).or_insert(host);

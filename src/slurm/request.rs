@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::cluster::Node;
 use crate::config::hosts::{Placement, SlurmOptions, SlurmSite};
+use crate::error::InputError;
 use crate::profiles::full_name;
 
 /// One job.
@@ -17,12 +18,19 @@ pub struct Request {
 /// A job for each instance type that is wanted and can be placed, or else one for any nodes.
 ///
 /// `features` gives the cluster's. AWS ParallelCluster makes each node's type one of them, so
-/// there a type needs no entry in the hosts file.
-pub fn all(site: &SlurmSite, features: impl FnOnce() -> BTreeSet<String>) -> Vec<Request> {
+/// there a type needs no entry in the hosts file. A file that has entries needs one for each wanted type.
+pub fn all(site: &SlurmSite, features: impl FnOnce() -> BTreeSet<String>) -> Result<Vec<Request>, InputError> {
     let options = &site.options;
     let is_wanted = |name: &str| site.wanted.iter().any(|wanted| full_name(wanted) == full_name(name));
     let mut requests = Vec::new();
     if !options.instance_types.is_empty() {
+        let is_listed =
+            |wanted: &&String| options.instance_types.keys().any(|name| full_name(name) == full_name(wanted));
+        if let Some(missing) = site.wanted.iter().find(|wanted| !is_listed(wanted)) {
+            let listed: Vec<_> = options.instance_types.keys().map(String::as_str).collect();
+            return Err(InputError::new(format!("`slurm.instance_types` does not list the instance type {missing}"))
+                .cure(format!("Add it there, or give --instance-type {}.", listed.join(","))));
+        }
         let listed = options.instance_types.iter().filter(|(name, _)| site.wanted.is_empty() || is_wanted(name));
         requests.extend(listed.map(|(name, placement)| request(options, Some(name), placement)));
     } else if !site.wanted.is_empty() {
@@ -33,7 +41,7 @@ pub fn all(site: &SlurmSite, features: impl FnOnce() -> BTreeSet<String>) -> Vec
     if requests.is_empty() {
         requests.push(request(options, None, &Placement::default()));
     }
-    requests
+    Ok(requests)
 }
 
 fn constraint<'a>(instance_type: Option<&'a str>, placement: &'a Placement) -> Option<&'a str> {
@@ -93,12 +101,16 @@ mod tests {
             ("true", &[][..], &["--nodes=2 --exclusive"][..]),
             ("{account: a, time: 90s, args: [-q, b]}", &[], &["--nodes=2 --account=a --time=2 --exclusive -q b"]),
             (types, &[], &["--nodes=4 --partition=gpu", "--nodes=2 --constraint=c5n.18xlarge"]),
-            (types, &["p5.48xlarge", "trn1"], &["--nodes=4 --partition=gpu"]),
+            (types, &["p5.48xlarge"], &["--nodes=4 --partition=gpu"]),
             ("{constraint: a|b}", &["p5", "trn1"], &["--nodes=2 --constraint=(a|b)&p5.48xlarge --exclusive"]),
             ("true", &["trn1"], &["--nodes=2 --exclusive"]),
         ] {
-            let requests = all(&site(options, wanted), || ["efa".into(), "p5.48xlarge".into()].into());
+            let requests = all(&site(options, wanted), || ["efa".into(), "p5.48xlarge".into()].into()).unwrap();
             assert_eq!(requests.iter().map(|request| request.args.join(" ")).collect::<Vec<_>>(), jobs);
+        }
+        for wanted in [&["trn1"][..], &["p5", "trn1"]] {
+            let error = all(&site(types, wanted), BTreeSet::new).unwrap_err().to_string();
+            assert!(error.contains("does not list the instance type trn1"), "{error}");
         }
     }
 
