@@ -59,6 +59,20 @@ fn a_refused_or_missing_user_key_is_named() {
     lab.refuses(json!({"identity": "absent"}), &["no key lets", "absent: No such file"]);
 }
 
+/// This ssh has a way in that is in no file, as it has with a Kerberos ticket.
+#[test]
+fn ssh_is_tried_where_no_key_is_taken_and_no_transport_was_named() {
+    let lab = Lab::up();
+    lab.new_key("stranger", &[]);
+    let script = format!("#!/bin/sh\nexec /usr/bin/ssh -i {} \"$@\"\n", lab.state("user_key").display());
+    fs::set_permissions(lab.sandbox.write("bin/ssh", script), fs::Permissions::from_mode(0o755)).unwrap();
+    for (transport, status, said) in [(None, 0, "1 passed"), (Some("ssh2"), 3, "no key lets")] {
+        let mut command = lab.command(&lab.host(json!({"identity": "stranger", "transport": transport})));
+        command.env("PATH", format!("{}:/usr/bin:/bin", lab.sandbox.path("bin").display()));
+        Said::from(command.output().unwrap()).expect(status, &[said]);
+    }
+}
+
 #[test]
 fn a_key_with_a_passphrase_works_through_ssh_agent_only() {
     let mut lab = Lab::up();
@@ -90,6 +104,11 @@ fn host_keys_are_checked() {
     lab.refuses(known(format!("{entry} {other}")), &["(SHA256:", "does not match", "ssh-keygen -f"]);
     lab.refuses(known(format!("{entry} {own}@revoked * {own}")), &["is marked as revoked"]);
 
+    // An entry without the port counts only for the key, and only if none has the port.
+    lab.refuses(known(format!("{entry} {other}127.0.0.2 {own}")), &["does not match"]);
+    lab.refuses(known(format!("127.0.0.2 {other}")), &["is not in"]);
+    lab.admits(known(format!("127.0.0.2 {own}")));
+
     let hashed = known(format!("# a comment\n\nelsewhere {other}{entry} {own}"));
     lab.tool("ssh-keygen", &["-H", "-f", "known"]);
     assert!(!lab.sandbox.read("known").contains(&entry));
@@ -97,6 +116,11 @@ fn host_keys_are_checked() {
 
     lab.sandbox.write(".ssh/known_hosts", format!("{entry} {own}"));
     lab.admits(json!({"known_hosts": null}));
+
+    let [first, second] = [("first", String::new()), ("second", format!("{entry} {other}"))]
+        .map(|(name, text)| lab.sandbox.write(name, text).display().to_string());
+    lab.sandbox.write(".ssh/config", format!("UserKnownHostsFile {first} {second}\n"));
+    lab.refuses(json!({"known_hosts": null}), &[&format!("ssh-keygen -f {second} -R '{entry}'")]);
 
     lab.sandbox.write(".ssh/config", "StrictHostKeyChecking no\n");
     lab.refuses(known(format!("{entry} {other}")), &["does not match"]);
@@ -158,11 +182,31 @@ fn aliases_work_unasked_and_the_transport_suits_the_configuration() {
     lab.run(&json!({"port": CLOSED_PORT})).expect(3, &["cannot connect to 127.0.0.2 port 1"]);
     lab.sandbox.write("broken", "Hots a\n");
     lab.run(&json!({"ssh_config": "broken"})).expect(3, &["broken: line 1", "hots"]);
+    lab.sandbox.write("slow", "Match exec \"sleep 987\"\n");
+    lab.run(&json!({"ssh_config": "slow", "connect_timeout": "300ms"})).expect(3, &["its configuration within 300ms"]);
     assert_eq!(chosen(&lab, &json!({})), "ssh2");
 
     lab.sandbox.write(".ssh/config", format!("{aliases}Match host 127.0.0.2\n  Ciphers aes256-ctr\n"));
     assert_eq!(chosen(&lab, &json!({})), "openssh");
     assert_eq!(chosen(&lab, &lab.host(json!({"ssh_config": "none"}))), "ssh2");
+}
+
+#[test]
+fn with_home_moved_ssh_reads_the_systems_file_after_the_users() {
+    let lab = Lab::up();
+    let script = "#!/bin/sh\nexec /usr/bin/ssh -v -E \"$HOME/ssh.log\" \"$@\"\n";
+    fs::set_permissions(lab.sandbox.write("bin/ssh", script), fs::Permissions::from_mode(0o755)).unwrap();
+    lab.sandbox.write(".ssh/config", lab.sandbox.read("lab/ssh_config"));
+    let mut command = lab.command(&json!({"transport": "openssh"}));
+    command.env("PATH", format!("{}:/usr/bin:/bin", lab.sandbox.path("bin").display()));
+    Said::from(command.output().unwrap()).expect(0, &[]);
+    // The last ssh is the one that logs in.
+    let log = lab.sandbox.read("ssh.log");
+    let before_login = log.split("Connecting to").next().unwrap().rsplit("OpenSSH_").next().unwrap();
+    assert!(before_login.contains("Reading configuration data /etc/ssh/ssh_config"), "{log}");
+
+    lab.sandbox.write(".ssh/config", "\nHots a\n");
+    lab.run(&json!({})).expect(3, &["/.ssh/config: line 2"]);
 }
 
 #[test]
@@ -214,6 +258,27 @@ fn the_jump_key_takes_a_chain_and_says_which_hop_failed() {
     }
 }
 
+#[test]
+fn behind_a_jump_host_each_hop_keeps_its_own_strictness_and_the_cure_works() {
+    let lab = Lab::up();
+    let hop = format!("{}:{}", lab.b.address(), lab.b.port.unwrap());
+    let host = lab.host(json!({"jump": hop, "known_hosts": lab.sandbox.write("known", "")}));
+    let configure = |a: &str, b: &str| {
+        let text = format!("Host 127.0.0.2\n StrictHostKeyChecking {a}\nHost 127.0.0.3\n StrictHostKeyChecking {b}\n");
+        lab.sandbox.write(".ssh/config", text);
+    };
+    configure("no", "yes");
+    lab.run(&host).expect(3, &["its jump host", "host key is known for [127.0.0.3]"]);
+    assert_eq!(lab.sandbox.read("known"), "");
+
+    configure("yes", "accept-new");
+    let said = lab.run(&host);
+    let cure = said.expect(3, &["the host key of 127.0.0.2"]).stderr.split_once("log in once: ").unwrap().1;
+    assert!(cure.contains("ProxyCommand"), "{cure}");
+    lab.tool("sh", &["-c", &format!("{} true", cure.trim().replace("=ask", "=accept-new"))]);
+    lab.run(&host).expect(0, &[]);
+}
+
 /// The lab is in a network namespace, to which the only door is the jump host's sshd.
 #[test]
 fn the_shipped_suites_pass_through_a_jump_host_that_cannot_be_bypassed() {
@@ -253,6 +318,20 @@ fn the_shipped_suites_pass_through_a_jump_host_that_cannot_be_bypassed() {
     assert_eq!(run["cases"][0]["counters"]["server"]["rdma_read_bytes"], 196_608);
     assert!(run["cases"].as_array().unwrap().iter().all(|case| case["verdict"] == "pass"), "{run}");
     lab.wait_until_idle();
+}
+
+#[test]
+fn hosts_pair_by_the_type_that_their_firmware_names() {
+    let sandbox = Sandbox::new();
+    let host = |(name, product): (&str, &str)| {
+        sandbox.write(&format!("{name}/class/dmi/id/product_name"), product);
+        (name.to_owned(), json!({"transport": "local", "sysfs": sandbox.path(name)}))
+    };
+    let types = ["p5.48xlarge", "c5n.18xlarge"];
+    let hosts: Value = ["a", "b", "c", "d"].into_iter().zip(types.into_iter().cycle()).map(host).collect();
+    sandbox.write("hosts.yaml", json!({"hosts": hosts}).to_string());
+    sandbox.write("suite.yaml", "cases: [{name: trivial, client_command: ['true']}]");
+    sandbox.run(&["matrix", "suite.yaml", "--instance-type", &types.join(",")]).expect(0, &["2 passed"]);
 }
 
 #[test]

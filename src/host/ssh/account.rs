@@ -20,7 +20,19 @@ pub fn own_user() -> &'static str {
 pub fn home_is_moved() -> bool {
     static MOVED: LazyLock<bool> = LazyLock::new(|| {
         let entry = output_of("getent", &["passwd", own_user()]).unwrap_or_default();
-        entry.split(':').nth(5).map(Path::new) != std::env::home_dir().as_deref()
+        !entry.split(':').nth(5).zip(std::env::home_dir()).is_some_and(|(own, home)| is_same(own.as_ref(), &home))
     });
     *MOVED
+}
+
+fn is_same(one: &Path, other: &Path) -> bool {
+    one == other || one.canonicalize().is_ok_and(|one| other.canonicalize().is_ok_and(|other| one == other))
+}
+
+#[test]
+fn a_link_to_a_folder_is_that_folder() {
+    let dir = tempfile::tempdir().unwrap();
+    let link = dir.path().join("link");
+    std::os::unix::fs::symlink(dir.path(), &link).unwrap();
+    assert!(is_same(dir.path(), &link) && !is_same(&link, "/".as_ref()));
 }

@@ -5,16 +5,26 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::fs;
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
-use std::sync::{LazyLock, OnceLock};
+use std::process::Command;
+use std::sync::{LazyLock, Mutex, PoisonError};
+use std::time::Duration;
+
+use rustix::fs::{MemfdFlags, memfd_create};
 
 use super::account::home_is_moved;
+use crate::cancel::Cancel;
 use crate::config::hosts::{HostSpec, expand_home};
+use crate::host::transport::{self, Pipe};
 
+const OWN_FILE: &str = "~/.ssh/config";
 const SYSTEM_FILE: &str = "/etc/ssh/ssh_config";
 const SYSTEM_FOLDER: &str = "/etc/ssh/ssh_config.d";
+/// Holds only choices of algorithms, on Red Hat's systems.
+const POLICY_FOLDER: &str = "/etc/crypto-policies";
 const NO_FILE: &str = "/dev/null";
 
 /// The keywords that the ssh2 transport obeys.
@@ -27,7 +37,7 @@ const IDLE: &str = "addkeystoagent batchmode checkhostip clearallforwardings com
     remotecommand remoteforward requesttty serveralivecountmax serveraliveinterval tcpkeepalive updatehostkeys \
     visualhostkey xauthlocation";
 /// What distributions put in the system's file. It does not count as the user's wish.
-const STOCK: &str = "host match include sendenv gssapiauthentication gssapidelegatecredentials gssapikexalgorithms \
+const STOCK: &str = "host match sendenv gssapiauthentication gssapidelegatecredentials gssapikexalgorithms \
     ciphers macs kexalgorithms hostkeyalgorithms pubkeyacceptedalgorithms pubkeyacceptedkeytypes \
     hostbasedacceptedalgorithms casignaturealgorithms requiredrsasize";
 
@@ -47,10 +57,19 @@ fn is_among(list: &str, keyword: &str) -> bool {
 }
 
 fn is_stock(text: &str) -> bool {
-    let keywords = text.lines().filter_map(|line| line.trim().split([' ', '\t', '=']).next());
-    keywords
-        .filter(|keyword| !keyword.is_empty() && !keyword.starts_with('#'))
-        .all(|keyword| is_among(STOCK, keyword) || is_among(IDLE, keyword))
+    // An included file is looked at only if it is in the system's folder.
+    let is_usual = |file: &str| {
+        let file = Path::new(SYSTEM_FILE).with_file_name(file.trim_matches('"'));
+        file.parent() == Some(SYSTEM_FOLDER.as_ref()) || file.starts_with(POLICY_FOLDER)
+    };
+    text.lines().all(|line| {
+        let mut words = line.split([' ', '\t', '=']).filter(|word| !word.is_empty());
+        match words.next() {
+            Some(keyword) if keyword.eq_ignore_ascii_case("include") => words.all(is_usual),
+            Some(keyword) => keyword.starts_with('#') || is_among(STOCK, keyword) || is_among(IDLE, keyword),
+            None => true,
+        }
+    })
 }
 
 fn system_is_stock() -> bool {
@@ -61,57 +80,90 @@ fn system_is_stock() -> bool {
     *STOCK
 }
 
-pub fn cannot_run(e: &std::io::Error) -> String {
+/// The user's file and then the system's as one, since `-F` turns the system's off. It is kept in
+/// memory, so that nothing is left behind.
+fn joined_file() -> Option<&'static Path> {
+    static JOINED: LazyLock<io::Result<(File, PathBuf)>> = LazyLock::new(|| {
+        let mut file = File::from(memfd_create("ssh_config", MemfdFlags::CLOEXEC)?);
+        io::copy(&mut File::open(expand_home(OWN_FILE.as_ref()))?, &mut file)?;
+        writeln!(file, "\nHost *\nInclude {SYSTEM_FILE}")?;
+        let path = fs::canonicalize("/proc/self/fd")?.join(file.as_raw_fd().to_string());
+        Ok((file, path))
+    });
+    JOINED.as_ref().ok().map(|(_, path)| path.as_path())
+}
+
+/// `text` with the user's file in place of the joined one, which ends with this process.
+pub fn for_the_user(text: &str) -> String {
+    let own = expand_home(OWN_FILE.as_ref());
+    joined_file().map_or_else(|| text.to_owned(), |file| text.replace(&*file.to_string_lossy(), &own.to_string_lossy()))
+}
+
+pub fn cannot_run(e: &io::Error) -> String {
     format!("cannot run ssh: {e}\n  Install OpenSSH's client (Debian: openssh-client).")
 }
 
-fn evaluate(options: &[OsString], destination: &str) -> Result<Keywords, String> {
+fn evaluate(options: &[OsString], destination: &str, limit: Duration, cancel: &Cancel) -> Result<Keywords, String> {
     let mut ssh = Command::new("ssh");
-    ssh.args(["-G", "-T"]).args(options).args(["--", destination]).stdin(Stdio::null());
-    let output = ssh.output().map_err(|e| cannot_run(&e))?;
-    if !output.status.success() {
-        let said = String::from_utf8_lossy(&output.stderr);
-        let first = said.lines().next().unwrap_or_default().trim();
-        return Err(format!("ssh cannot read its configuration: {first}\n  Mend it, or set `ssh_config: none`."));
+    ssh.args(["-G", "-T"]).args(options).args(["--", destination]);
+    // Dropping the carrier ends a `Match exec` that hangs.
+    let Pipe { mut stream, mut stderr, carrier: _carrier, .. } =
+        transport::through(&mut ssh).map_err(|e| cannot_run(&e))?;
+    let output = transport::abandonable(cancel, move || {
+        let mut output = Vec::new();
+        stream.set_read_timeout(Some(limit)).and_then(|()| stream.read_to_end(&mut output)).map_err(|_| {
+            let cure = "Look for a slow `Match exec` or name lookup in it.";
+            format!("ssh did not read its configuration within {limit:?} (`connect_timeout`)\n  {cure}")
+        })?;
+        Ok(output)
+    })?;
+    if output.is_empty() {
+        stderr.interpret_with(|said| Some(for_the_user(said.lines().next()?.trim())));
+        let cause = stderr.explain("it gave no answer");
+        return Err(format!("ssh cannot read its configuration: {cause}\n  Mend it, or set `ssh_config: none`."));
     }
     let mut keywords = Keywords::new();
-    for (keyword, value) in String::from_utf8_lossy(&output.stdout).lines().filter_map(|line| line.split_once(' ')) {
+    for (keyword, value) in String::from_utf8_lossy(&output).lines().filter_map(|line| line.split_once(' ')) {
         keywords.entry(keyword.to_owned()).or_default().push(value.to_owned());
     }
     Ok(keywords)
 }
 
 /// What ssh does when the user has configured nothing.
-fn unconfigured(with_system: bool) -> Result<&'static Keywords, String> {
-    static ANSWERS: [OnceLock<Result<Keywords, String>>; 2] = [OnceLock::new(), OnceLock::new()];
+fn unconfigured(with_system: bool, limit: Duration, cancel: &Cancel) -> Result<Keywords, String> {
+    static ANSWERS: Mutex<[Option<Keywords>; 2]> = Mutex::new([None, None]);
     let file = if with_system { SYSTEM_FILE } else { NO_FILE };
-    let answer = ANSWERS[usize::from(with_system)].get_or_init(|| evaluate(&["-F".into(), file.into()], "localhost"));
-    answer.as_ref().map_err(Clone::clone)
+    match &mut ANSWERS.lock().unwrap_or_else(PoisonError::into_inner)[usize::from(with_system)] {
+        Some(answer) => Ok(answer.clone()),
+        none => Ok(none.insert(evaluate(&["-F".into(), file.into()], "localhost", limit, cancel)?).clone()),
+    }
 }
 
 impl Settings {
     /// Runs nothing where there is no configuration.
-    pub fn of(spec: &HostSpec) -> Result<Self, String> {
-        let own = expand_home("~/.ssh/config".as_ref());
+    pub fn of(spec: &HostSpec, cancel: &Cancel) -> Result<Self, String> {
+        let own = expand_home(OWN_FILE.as_ref());
         let file = match &spec.ssh_config {
             Some(file) if file == Path::new("none") => {
                 return Ok(Self { file: Some(NO_FILE.into()), ..Self::default() });
             }
             Some(file) => Some(file.clone()),
-            None if own.exists() => home_is_moved().then_some(own),
+            None if own.exists() => home_is_moved().then(|| joined_file().map_or(own, Path::to_owned)),
             None if system_is_stock() => return Ok(Self::default()),
             None => home_is_moved().then(|| SYSTEM_FILE.into()),
         };
         let mut settings = Self { file, ..Self::default() };
-        settings.all = evaluate(&settings.options(spec), spec.address())?;
-        let usual = unconfigured(settings.file.is_none() && system_is_stock() && Path::new(SYSTEM_FILE).exists())?;
+        let limit = transport::connect_timeout(spec);
+        settings.all = evaluate(&settings.options(spec), spec.address(), limit, cancel)?;
+        let with_system = spec.ssh_config.is_none() && system_is_stock() && Path::new(SYSTEM_FILE).exists();
+        let usual = unconfigured(with_system, limit, cancel)?;
         settings.asked = settings.all.clone();
         settings.asked.retain(|keyword, values| usual.get(keyword) != Some(values));
         Ok(settings)
     }
 
     /// The options that choose the configuration file.
-    pub fn file_options(&self) -> Vec<OsString> {
+    fn file_options(&self) -> Vec<OsString> {
         // With `$HOME` moved, ssh must not fall back on a file in the other home folder.
         let system = || PathBuf::from(if Path::new(SYSTEM_FILE).exists() { SYSTEM_FILE } else { NO_FILE });
         let file = self.file.clone().or_else(|| home_is_moved().then(system));
@@ -182,7 +234,8 @@ mod tests {
             ("SetEnv A=1", false),
         ] {
             fs::write(&file, text).unwrap();
-            let settings = Settings::of(&HostSpec { ssh_config: Some(file.clone()), ..HostSpec::named("a") }).unwrap();
+            let spec = HostSpec { ssh_config: Some(file.clone()), ..HostSpec::named("a") };
+            let settings = Settings::of(&spec, &Cancel::default()).unwrap();
             assert_eq!(settings.suit_libssh2(), suits, "{text}: {:?}", settings.asked);
         }
     }
@@ -192,6 +245,11 @@ mod tests {
         assert!(is_stock(
             "Include /etc/ssh/ssh_config.d/*.conf\n\nHost *\n#  Port 22\n\tSendEnv LANG\n HashKnownHosts=yes"
         ));
+        assert!(is_stock(
+            "Include ssh_config.d/*\nMatch final all\n Include /etc/crypto-policies/back-ends/openssh.config"
+        ));
+        assert!(!is_stock("Include /etc/ssh/ssh_config.d/*.conf /opt/site/ssh_config"));
+        assert!(!is_stock("Include /etc/ssh/ssh_config.d/site/*"));
         assert!(!is_stock("Host node*\n  HostbasedAuthentication yes"));
     }
 }

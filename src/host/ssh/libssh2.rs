@@ -20,7 +20,13 @@ use crate::host::transport::{self, Pipe, Tail, TailWriter};
 const TIMED_OUT: ErrorCode = ErrorCode::Session(-9);
 const KEY_REFUSED: ErrorCode = ErrorCode::Session(-18);
 
-pub fn open(spec: &HostSpec, login: &Login, known: &KnownHosts, command: &str) -> Result<Pipe, String> {
+pub enum Opened {
+    Pipe(Pipe),
+    /// The host is the right one, but took no key. With the message for that.
+    Refused(String),
+}
+
+pub fn open(spec: &HostSpec, login: &Login, known: &KnownHosts, command: &str) -> Result<Opened, String> {
     let (address, port) = (&login.address, login.port);
     let timeout = transport::connect_timeout(spec);
     let broken = |e: &dyn std::fmt::Display| format!("ssh to {address} port {port} failed: {e}");
@@ -35,7 +41,9 @@ pub fn open(spec: &HostSpec, login: &Login, known: &KnownHosts, command: &str) -
     session.set_timeout(timeout.as_millis().try_into().unwrap_or(u32::MAX));
     known.prefer(&session).and_then(|()| session.handshake()).map_err(failed)?;
     known.verify(&session, login)?;
-    authenticate(&session, login)?;
+    if let Err(refusal) = authenticate(&session, login) {
+        return Ok(Opened::Refused(refusal));
+    }
     let mut channel = session.channel_session().map_err(failed)?;
     channel.exec(command).map_err(failed)?;
 
@@ -48,7 +56,7 @@ pub fn open(spec: &HostSpec, login: &Login, known: &KnownHosts, command: &str) -
         // Closing the socket first keeps libssh2 from waiting for a peer that may be gone.
         let _ = tcp.shutdown(std::net::Shutdown::Both);
     });
-    Ok(Pipe { stream, stderr, carrier: None, address: None })
+    Ok(Opened::Pipe(Pipe { stream, stderr, carrier: None, address: None }))
 }
 
 fn connect(address: &str, port: u16, timeout: Duration) -> io::Result<TcpStream> {

@@ -15,9 +15,11 @@ use std::time::Duration;
 pub use self::account::own_user;
 use self::config::Settings;
 use self::known_hosts::KnownHosts;
+use self::libssh2::Opened;
 use super::transport::{self, Pipe};
 use crate::cancel::Cancel;
 use crate::config::hosts::{HostSpec, Transport, expand_home};
+use crate::quote::shell_line;
 
 const USUAL_KEYS: [&str; 3] = ["~/.ssh/id_ed25519", "~/.ssh/id_ecdsa", "~/.ssh/id_rsa"];
 /// Keys that live on a hardware token.
@@ -33,20 +35,28 @@ struct Login {
     identities: Vec<PathBuf>,
     /// The file of host keys that a cure names.
     known_hosts: PathBuf,
+    /// Whether a jump host or a proxy is in between.
+    proxied: bool,
     settings: Settings,
 }
 
 /// Runs `command` in the user's login shell on the host.
 pub fn open(spec: &HostSpec, command: &str, cancel: &Cancel) -> Result<Pipe, String> {
-    let (own_spec, own_command) = (spec.clone(), command.to_owned());
-    // Name lookup, libssh2 and a configuration's `Match exec` all block.
-    let (login, pipe) = transport::abandonable(cancel, move || {
-        let login = Login::resolve(&own_spec)?;
-        let known = login.for_libssh2(&own_spec)?;
-        let pipe = known.map(|known| libssh2::open(&own_spec, &login, &known, &own_command)).transpose()?;
-        Ok((login, pipe))
+    let login = Login::resolve(spec, cancel)?;
+    let own = (spec.clone(), login.clone(), command.to_owned());
+    // Name lookup and libssh2 block.
+    let opened = transport::abandonable(cancel, move || {
+        let (spec, login, command) = own;
+        login.for_libssh2(&spec)?.map(|known| libssh2::open(&spec, &login, &known, &command)).transpose()
     })?;
-    let pipe = pipe.map_or_else(|| openssh::open(spec, &login, command), Ok)?;
+    let by_openssh = || openssh::open(spec, &login, command, cancel);
+    let pipe = match opened {
+        Some(Opened::Pipe(pipe)) => pipe,
+        Some(Opened::Refused(refusal)) if spec.transport.is_some() => return Err(refusal),
+        // ssh has more ways in than keys, and a stock configuration turns on Kerberos.
+        Some(Opened::Refused(refusal)) => by_openssh().map_err(|_| refusal)?,
+        None => by_openssh()?,
+    };
     Ok(Pipe { address: Some(login.address), ..pipe })
 }
 
@@ -61,8 +71,8 @@ fn with_suffix(file: &Path, suffix: &str) -> PathBuf {
 }
 
 impl Login {
-    fn resolve(spec: &HostSpec) -> Result<Self, String> {
-        let settings = Settings::of(spec)?;
+    fn resolve(spec: &HostSpec, cancel: &Cancel) -> Result<Self, String> {
+        let settings = Settings::of(spec, cancel)?;
         let configured = settings.asked("identityfile").iter().map(|file| expand_home(file.as_ref()));
         let known_hosts = spec.known_hosts.clone().or_else(|| settings.paths("userknownhostsfile").into_iter().next());
         Ok(Self {
@@ -71,19 +81,25 @@ impl Login {
             user: spec.user.as_deref().or(settings.get("user")).unwrap_or_else(|| own_user()).to_owned(),
             identities: spec.identity.iter().cloned().chain(configured).collect(),
             known_hosts: known_hosts.unwrap_or_else(|| expand_home(known_hosts::USUAL_FILE.as_ref())),
+            proxied: spec.jump().is_some() || spec.jump.is_none() && settings.has_proxy(),
             settings,
         })
     }
 
+    /// The host as known_hosts names it.
+    fn entry(&self) -> String {
+        let address = self.address.to_ascii_lowercase();
+        if self.port == 22 { address } else { format!("[{address}]:{}", self.port) }
+    }
+
     /// The host keys to check against, if libssh2 is to connect.
     fn for_libssh2(&self, spec: &HostSpec) -> Result<Option<KnownHosts>, String> {
-        let proxied = spec.jump().is_some() || spec.jump.is_none() && self.settings.has_proxy();
         match spec.transport {
-            Some(Transport::Ssh2) if proxied => {
+            Some(Transport::Ssh2) if self.proxied => {
                 Err("ssh2 cannot go through a jump host or a proxy\n  Remove `transport`, or make it `openssh`.".into())
             }
             Some(Transport::Ssh2) => KnownHosts::load(spec, self).map(Some),
-            None if !proxied && self.settings.suit_libssh2() && self.keys_suit_libssh2() => {
+            None if !self.proxied && self.settings.suit_libssh2() && self.keys_suit_libssh2() => {
                 Ok(Some(KnownHosts::load(spec, self)?).filter(KnownHosts::suit_libssh2))
             }
             _ => Ok(None),
@@ -115,25 +131,36 @@ impl Login {
 
     fn distrusted(&self, fault: KeyFault, fingerprint: Option<&str>) -> String {
         let (address, port) = (&self.address, self.port);
-        let file = crate::quote::shell_line([self.known_hosts.to_string_lossy()]);
+        let shown = |file: &Path| shell_line([file.to_string_lossy()]);
         let fingerprint = fingerprint.map(|hash| format!(" (SHA256:{hash})")).unwrap_or_default();
         let offered = format!("the host key of {address} port {port}{fingerprint}");
         match fault {
-            KeyFault::Revoked => format!("{offered} is marked as revoked in {file}"),
-            KeyFault::Changed => {
-                let entry = if port == 22 { address.to_owned() } else { format!("'[{address}]:{port}'") };
+            KeyFault::Revoked(Some(file)) => format!("{offered} is marked as revoked in {}", shown(file)),
+            KeyFault::Revoked(None) => format!("{offered} is marked as revoked"),
+            KeyFault::Changed(file) => {
+                let entry = self.settings.get("hostkeyalias").map_or_else(|| self.entry(), str::to_owned);
+                let (file, entry) = (shown(file), shell_line([entry]));
                 let cure = format!("If the host was replaced, remove the old key: ssh-keygen -f {file} -R {entry}");
                 format!("{offered} does not match the one in {file}\n  {cure}")
             }
-            KeyFault::Unknown => format!(
-                "{offered} is not in {file}\n  If that is its key, add it: ssh-keyscan -p {port} {address} >> {file}"
-            ),
+            KeyFault::Unknown { by_logging_in } => {
+                let file = shown(&self.known_hosts);
+                let cure = match by_logging_in {
+                    Some(command) => format!("To see its key and add it, log in once: {command}"),
+                    None => format!("If that is its key, add it: ssh-keyscan -p {port} {address} >> {file}"),
+                };
+                format!("{offered} is not in {file}\n  {cure}")
+            }
         }
     }
 }
 
-enum KeyFault {
-    Unknown,
-    Changed,
-    Revoked,
+enum KeyFault<'a> {
+    /// With the command that adds the key, where ssh-keyscan cannot.
+    Unknown {
+        by_logging_in: Option<&'a str>,
+    },
+    /// With the file that has the old key.
+    Changed(&'a Path),
+    Revoked(Option<&'a Path>),
 }

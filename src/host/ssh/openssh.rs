@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use super::account::home_is_moved;
 use super::{KeyFault, Login, TOKEN_KEYS, USUAL_KEYS, config, existing};
+use crate::cancel::Cancel;
 use crate::config::hosts::HostSpec;
 use crate::host::transport::{self, Pipe};
 use crate::quote::shell_line;
@@ -25,23 +26,53 @@ const UNATTENDED: [&str; 6] = [
 const UNDONE: [(&str, &str); 4] =
     [("remotecommand", "none"), ("sessiontype", "default"), ("stdinnull", "no"), ("forkafterauthentication", "no")];
 
-pub fn open(spec: &HostSpec, login: &Login, command: &str) -> Result<Pipe, String> {
+/// A `jump` host, with what is configured for it.
+type Hop = (HostSpec, Login);
+
+pub fn open(spec: &HostSpec, login: &Login, command: &str, cancel: &Cancel) -> Result<Pipe, String> {
+    let hops = hops(spec, cancel)?;
     let mut ssh = Command::new("ssh");
-    ssh.args(["-T", "-x", "-a"]).args(login.settings.options(spec)).args(hop_options(spec, login));
+    ssh.args(["-T", "-x", "-a"]).args(route(spec, login, &hops, unattended));
     for (keyword, value) in UNDONE.iter().filter(|(keyword, _)| !login.settings.asked(keyword).is_empty()) {
         ssh.arg(format!("-o{keyword}={value}"));
-    }
-    if spec.jump.is_some() {
-        ssh.arg(format!("-oProxyCommand={}", proxy_command(spec, login).as_deref().unwrap_or("none")));
     }
     // The ssh of a ProxyJump gets none of our options, and must not prompt either.
     ssh.env("SSH_ASKPASS_REQUIRE", "force").env("SSH_ASKPASS", "false");
     ssh.args(["--", spec.address(), command]);
     let mut pipe = transport::through(&mut ssh).map_err(|e| config::cannot_run(&e))?;
-    let (login, proxied) = (login.clone(), spec.jump().is_some() || spec.jump.is_none() && login.settings.has_proxy());
-    let limit = transport::connect_timeout(spec);
-    pipe.stderr.interpret_with(move |said| interpret(said, &login, proxied, limit));
+    // ssh-keyscan knows no way round, and no other name for a host.
+    let by_logging_in = (login.proxied || login.settings.get("hostkeyalias").is_some()).then(|| {
+        let route = route(spec, login, &hops, attended);
+        let words = route.iter().map(|word| config::for_the_user(&word.to_string_lossy()));
+        format!("ssh {}", shell_line(words.chain([spec.address().to_owned()])))
+    });
+    let (login, limit) = (login.clone(), transport::connect_timeout(spec));
+    pipe.stderr.interpret_with(move |said| interpret(said, &login, by_logging_in.as_deref(), limit));
     Ok(pipe)
+}
+
+fn hops(spec: &HostSpec, cancel: &Cancel) -> Result<Vec<Hop>, String> {
+    let resolve = |hop: &str| {
+        let address = if hop.contains(':') { format!("ssh://{hop}") } else { hop.to_owned() };
+        let spec = HostSpec { address: Some(address), user: None, port: None, jump: None, ..spec.clone() };
+        Login::resolve(&spec, cancel).map(|login| (spec, login))
+    };
+    spec.jump().into_iter().flat_map(|jump| jump.split(',')).map(str::trim).map(resolve).collect()
+}
+
+/// The options that lead to the host. For `jump` they do what `-J` would, except that each hop gets
+/// `options` too.
+fn route(spec: &HostSpec, login: &Login, hops: &[Hop], options: fn(&HostSpec, &Login) -> Vec<String>) -> Vec<OsString> {
+    let all = |spec: &HostSpec, login: &Login, proxy: Option<String>| {
+        let ours = options(spec, login).into_iter().chain(proxy.map(|command| format!("-oProxyCommand={command}")));
+        login.settings.options(spec).into_iter().chain(ours.map(OsString::from)).collect::<Vec<_>>()
+    };
+    let proxy = hops.iter().fold(None, |before, (spec, login)| {
+        let options = shell_line(all(spec, login, before).iter().map(|word| word.to_string_lossy()));
+        let [options, hop] = [options, shell_line([spec.address()])].map(|words| words.replace('%', "%%"));
+        Some(format!("ssh {options} -W '[%h]:%p' -- {hop}"))
+    });
+    all(spec, login, spec.jump.as_ref().map(|_| proxy.unwrap_or_else(|| "none".into())))
 }
 
 fn file_option(keyword: &str, file: &Path) -> String {
@@ -49,13 +80,23 @@ fn file_option(keyword: &str, file: &Path) -> String {
     format!("-o{keyword}=\"{escaped}\"")
 }
 
-/// The options for the host, which its `jump` hosts get too.
-fn hop_options(spec: &HostSpec, login: &Login) -> Vec<String> {
+fn unattended(spec: &HostSpec, login: &Login) -> Vec<String> {
     let mut options: Vec<_> = UNATTENDED.iter().map(|option| format!("-o{option}")).collect();
     options.push(format!("-oConnectTimeout={}", transport::connect_timeout(spec).as_millis().div_ceil(1000)));
     // A user who has turned the check off gets new hosts added, but a changed key is still refused.
     let lenient = matches!(login.settings.get("stricthostkeychecking"), Some("false" | "accept-new"));
     options.push(format!("-oStrictHostKeyChecking={}", if lenient { "accept-new" } else { "yes" }));
+    options.extend(key_files(spec, login));
+    options
+}
+
+/// For a command that the user is to run, which shows an unknown key and asks.
+fn attended(spec: &HostSpec, login: &Login) -> Vec<String> {
+    [vec!["-oStrictHostKeyChecking=ask".into()], key_files(spec, login)].concat()
+}
+
+fn key_files(spec: &HostSpec, login: &Login) -> Vec<String> {
+    let mut options = Vec::new();
     if spec.known_hosts.is_some() {
         options.push("-oGlobalKnownHostsFile=/dev/null".into());
     }
@@ -74,25 +115,12 @@ fn hop_options(spec: &HostSpec, login: &Login) -> Vec<String> {
     options
 }
 
-/// What `-J` would do, except that each hop gets our options.
-fn proxy_command(spec: &HostSpec, login: &Login) -> Option<String> {
-    let text = |word: OsString| word.to_string_lossy().into_owned();
-    let options: Vec<_> = login.settings.file_options().into_iter().map(text).chain(hop_options(spec, login)).collect();
-    spec.jump()?.split(',').fold(None, |before: Option<String>, hop| {
-        let before = before.map(|command| format!("-oProxyCommand={command}"));
-        let options = shell_line(options.iter().chain(&before)).replace('%', "%%");
-        let hop = hop.trim();
-        let hop = shell_line([if hop.contains(':') { format!("ssh://{hop}") } else { hop.to_owned() }]);
-        Some(format!("ssh {options} -W '[%h]:%p' -- {}", hop.replace('%', "%%")))
-    })
-}
-
 /// Finds the cause in what ssh said, which for a changed host key is fourteen lines.
-fn interpret(said: &str, login: &Login, proxied: bool, limit: Duration) -> Option<String> {
+fn interpret(said: &str, login: &Login, by_logging_in: Option<&str>, limit: Duration) -> Option<String> {
     let line = |sign: &str| said.lines().map(str::trim).find(|line| line.contains(sign));
     let unreached = || line("ssh: connect to host").or(line("ssh: Could not resolve hostname"));
     let distrusted = || line("host key is known for").or(line("has changed and you")).or(line("revoked"));
-    if proxied {
+    if login.proxied {
         if let Some(line) = line("open failed: ") {
             let cause = line.split_once("open failed: ")?.1;
             return Some(login.unreachable(format_args!("its jump host says `{cause}`")));
@@ -105,10 +133,11 @@ fn interpret(said: &str, login: &Login, proxied: bool, limit: Duration) -> Optio
     }
     let fingerprint = said.split_once("SHA256:").and_then(|(_, rest)| rest.split(['.', '\r', '\n', ' ']).next());
     if line("Host key verification failed").is_some() {
+        let old = line("Offending ").and_then(|line| line.split_once(" key in ")?.1.rsplit_once(':'));
         let fault = match (line("REVOKED HOST KEY"), line("IDENTIFICATION HAS CHANGED")) {
-            (Some(_), _) => KeyFault::Revoked,
-            (None, Some(_)) => KeyFault::Changed,
-            (None, None) => line("host key is known for").map(|_| KeyFault::Unknown)?,
+            (Some(_), _) => KeyFault::Revoked(None),
+            (None, Some(_)) => KeyFault::Changed(old.map_or(&login.known_hosts, |(file, _)| Path::new(file))),
+            (None, None) => line("host key is known for").map(|_| KeyFault::Unknown { by_logging_in })?,
         };
         return Some(login.distrusted(fault, fingerprint));
     }
