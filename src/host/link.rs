@@ -15,8 +15,6 @@ use super::transport::{Carrier, Pipe};
 
 /// Longer than the agent gives a program to end before it kills it.
 const CLOSE_LIMIT: Duration = Duration::from_secs(4);
-/// Longer than the agent waits for a login shell.
-const GREETING_LIMIT: Duration = Duration::from_secs(30);
 
 pub enum Event {
     Reply(Reply, Vec<u8>),
@@ -91,8 +89,9 @@ impl Shared {
         while state.lost.is_none() {
             let limit = state.silence_limit;
             if state.last_heard.elapsed() > limit {
+                let key = if state.greeted { "heartbeat" } else { "connect_timeout" };
                 drop(state);
-                return self.lose(format!("it was lost: nothing came from it for {limit:?} (`heartbeat`)"));
+                return self.lose(format!("it was lost: nothing came from it for {limit:?} (`{key}`)"));
             }
             if state.greeted {
                 state.send(0, &Request::Ping, &[]).ok();
@@ -113,14 +112,14 @@ impl State {
 }
 
 impl Link {
-    pub fn new(Pipe { stream, stderr, carrier, .. }: Pipe) -> Self {
+    pub fn new(Pipe { stream, stderr, carrier, .. }: Pipe, greeting_limit: Duration) -> Self {
         let (outbox, frames) = mpsc::channel::<Vec<u8>>();
         let state = State {
             next_id: 0,
             sinks: HashMap::new(),
             outbox: Some(outbox),
             last_heard: Instant::now(),
-            silence_limit: GREETING_LIMIT,
+            silence_limit: greeting_limit,
             greeted: false,
             lost: None,
         };

@@ -19,6 +19,7 @@ use std::time::{Duration, Instant};
 
 pub use fabcheck_agent::wire::{Exit, Facts, Sign, Spawn, Stream};
 use fabcheck_agent::wire::{Hello, Reply, Request};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use self::link::Link;
 pub use self::link::{Event, Ticket};
@@ -58,14 +59,17 @@ impl Host {
         let pipe = pipe.map_err(|cause| Error::Host { host: spec.name.clone(), cause })?;
 
         let heartbeat = spec.heartbeat.map_or(HEARTBEAT, |time| time.0);
+        let limit = transport::connect_timeout(spec);
+        let login = spec.login.unwrap_or(!matches!(spec.transport, Some(Transport::Local | Transport::Slurm)));
         let hello = Hello {
             sysfs: spec.sysfs.clone().unwrap_or_else(|| "/sys".into()),
-            login: spec.login.unwrap_or(!matches!(spec.transport, Some(Transport::Local | Transport::Slurm))),
+            login_ms: login.then_some(limit.as_millis() as u64),
             heartbeat_ms: heartbeat.as_millis() as u64,
         };
         // The host's peers know nothing of this machine's ssh aliases.
         let fabric_address = spec.fabric_address.clone().or_else(|| pipe.address.clone());
-        let link = Link::new(pipe);
+        // The agent's own word on a slow login shell must come first.
+        let link = Link::new(pipe, limit * 2);
         let mut host = Self {
             spec: HostSpec { fabric_address, ..spec.clone() },
             facts: Facts::default(),
@@ -176,9 +180,8 @@ impl Host {
             let program = programs::for_host(&self.spec, &payload::WORKLOAD, &self.facts.arch)
                 .map_err(|cause| self.fault(cause))?;
             for upload in [&[][..], &program.bytes] {
-                if let Reply::Path(Some(found)) =
-                    self.ask(Request::Install { name: program.cache_name() }, upload, cancel)?.0
-                {
+                let request = Request::Install { name: program.cache_name(), bytes: program.bytes.len() as u64 };
+                if let Reply::Path(Some(found)) = self.ask(request, upload, cancel)?.0 {
                     *path = Some(found);
                     break;
                 }
@@ -201,6 +204,7 @@ pub fn lock(hosts: &[&Host], exclusive: bool, cancel: &Cancel, on_wait: &dyn Fn(
 
 /// Does `work` for many items at once. The results are in the items' order.
 pub fn fan_out<I: Sync, T: Send>(items: &[I], work: impl Fn(&I) -> T + Sync) -> Vec<T> {
+    allow_open_files(items.len());
     let work = &work;
     let batch = |batch: &[I]| {
         thread::scope(|scope| {
@@ -212,6 +216,16 @@ pub fn fan_out<I: Sync, T: Send>(items: &[I], work: impl Fn(&I) -> T + Sync) -> 
         })
     };
     items.chunks(FAN_OUT).flat_map(batch).collect()
+}
+
+/// The usual soft limit of 1024 would end at about 250 hosts.
+fn allow_open_files(hosts: usize) {
+    let (limit, wanted) = (getrlimit(Resource::Nofile), 256 + 8 * hosts as u64);
+    if limit.current.is_some_and(|soft| soft < wanted) {
+        let current = Some(limit.maximum.map_or(wanted, |hard| hard.min(wanted)));
+        // If this fails, so does the host that finds no file left, and says so.
+        let _ = setrlimit(Resource::Nofile, Rlimit { current, ..limit });
+    }
 }
 
 /// Connects to every host, or names each that could not be reached.

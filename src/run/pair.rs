@@ -28,7 +28,7 @@ struct Running {
     stopped_as: Option<Ending>,
 }
 
-/// Without a server the client runs alone. Both process groups have ended when this returns.
+/// Without a server the client runs alone. Both programs have ended when this returns.
 pub fn run(
     server: Option<Launch<'_>>,
     client: Launch<'_>,

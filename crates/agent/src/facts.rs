@@ -14,7 +14,6 @@ use rustix::process::{Resource, getrlimit};
 
 use crate::job::Scratch;
 
-const LOGIN_LIMIT: Duration = Duration::from_secs(20);
 const AGENT_VAR: &str = "FABCHECK_LOGIN_AGENT";
 const FILE_VAR: &str = "FABCHECK_LOGIN_FILE";
 
@@ -31,7 +30,7 @@ pub fn gather(hello: &Hello) -> io::Result<Facts> {
         memlock_bytes: getrlimit(Resource::Memlock).current,
         product: product.ok().map(|name| name.trim().to_owned()),
         emulated: snapshot.devices.values().any(|device| device.emulated),
-        env: if hello.login { login_env()? } else { own_env() },
+        env: hello.login_ms.map_or_else(|| Ok(own_env()), |limit| login_env(Duration::from_millis(limit)))?,
     })
 }
 
@@ -47,9 +46,9 @@ pub fn print_env() -> io::Result<()> {
 }
 
 /// Users' paths come from profiles and modules, which only a login shell reads.
-fn login_env() -> io::Result<Env> {
+fn login_env(limit: Duration) -> io::Result<Env> {
     let shell = std::env::var("SHELL").unwrap_or_else(|_| "/bin/sh".to_owned());
-    let file = Scratch::new()?;
+    let (file, stderr) = (Scratch::new()?, Scratch::new()?);
     let mut command = Command::new(&shell);
     // csh takes -l only as its sole argument.
     if shell.ends_with("csh") {
@@ -59,16 +58,20 @@ fn login_env() -> io::Result<Env> {
     }
     command.args(["-c", &format!("exec \"${AGENT_VAR}\" print-env")]);
     command.env(AGENT_VAR, std::env::current_exe()?).env(FILE_VAR, file.path());
-    let mut child = command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
+    let mut child =
+        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(fs::File::create(stderr.path())?).spawn()?;
     let (done, ended) = mpsc::channel();
     thread::spawn(move || done.send(child.wait()));
-    let problem = |what: &str| {
-        io::Error::other(format!(
-            "the login shell ({shell} -l) {what}. Mend the profile, or set `login: false` for this host"
-        ))
+    let what = match ended.recv_timeout(limit) {
+        Err(_) => format!("did not finish within {limit:?} (`connect_timeout`)"),
+        Ok(status) => match serde_json::from_slice(&file.contents(16 << 20)?) {
+            Ok(env) => return Ok(env),
+            Err(_) => format!("ended without running its command ({})", status?),
+        },
     };
-    ended
-        .recv_timeout(LOGIN_LIMIT)
-        .map_err(|_| problem(&format!("did not finish in {} s", LOGIN_LIMIT.as_secs())))??;
-    serde_json::from_slice(&file.contents(16 << 20)?).map_err(|_| problem("ended without running its command"))
+    let said = String::from_utf8_lossy(&stderr.contents(1 << 20)?).into_owned();
+    let said = said.trim().lines().next_back().map(|line| format!(": {line:.300}")).unwrap_or_default();
+    Err(io::Error::other(format!(
+        "the login shell ({shell} -l) {what}{said}\n  Mend the profile, or set `login: false` for this host."
+    )))
 }

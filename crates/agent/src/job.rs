@@ -1,4 +1,4 @@
-//! Runs one program in its own process group, and streams its output in bounded memory.
+//! Runs one program in its own session, and streams its output in bounded memory.
 
 use std::collections::{HashSet, VecDeque};
 use std::fs::File;
@@ -6,6 +6,7 @@ use std::io::{self, PipeReader, PipeWriter, Read, Seek, Write};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -14,19 +15,22 @@ use fabcheck_agent::wire::{Env, Exit, Reply, Spawn, Stream};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::io::Errno;
-use rustix::process::{
-    Pid, Signal, WaitId, WaitIdOptions, kill_process_group, set_parent_process_death_signal, waitid,
-};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, set_parent_process_death_signal, setsid, waitid};
 
+use crate::process_tree::signal_session;
 use crate::ready::Watch;
 use crate::serve::Replier;
 use crate::supervise::GRACE;
 
 const MAX_TRACE_BYTES: u64 = 16 << 20;
 
-/// The process groups that are running, by leader.
 #[derive(Clone, Default)]
-pub struct Jobs(Arc<Mutex<HashSet<Pid>>>);
+pub struct Jobs {
+    /// The leaders of the sessions that are running.
+    leaders: Arc<Mutex<HashSet<Pid>>>,
+    /// Set once the agent itself ends the programs. Their exits then say nothing about them.
+    ending: Arc<AtomicBool>,
+}
 
 impl Jobs {
     /// Dropping the returned handle ends the program.
@@ -37,6 +41,7 @@ impl Jobs {
         let (released, handle) = io::pipe().map_err(|e| not_started(&replier, e)).ok()?;
         let jobs = self.clone();
         thread::spawn(move || match jobs.run(&spawn, &env, &stdin, released, &replier) {
+            Ok(_) if jobs.ending.load(Ordering::SeqCst) => {}
             Ok(exit) => replier.send(Reply::Exited(exit)),
             Err(e) => not_started(&replier, e),
         });
@@ -45,17 +50,18 @@ impl Jobs {
 
     /// Works even while the jobs' own threads are blocked on a dead connection.
     pub fn end_all(&self) {
+        self.ending.store(true, Ordering::SeqCst);
         let began = Instant::now();
-        let signal_all = |signal| self.groups().iter().for_each(|&group| signal_group(group, signal));
+        let signal_all = |signal| self.leaders().iter().for_each(|&leader| signal_session(leader, signal));
         signal_all(Signal::TERM);
-        while !self.groups().is_empty() && began.elapsed() < GRACE {
+        while !self.leaders().is_empty() && began.elapsed() < GRACE {
             thread::sleep(Duration::from_millis(1));
         }
         signal_all(Signal::KILL);
     }
 
-    fn groups(&self) -> MutexGuard<'_, HashSet<Pid>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    fn leaders(&self) -> MutexGuard<'_, HashSet<Pid>> {
+        self.leaders.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn run(&self, spawn: &Spawn, env: &Env, stdin: &[u8], released: PipeReader, replier: &Replier) -> io::Result<Exit> {
@@ -64,8 +70,8 @@ impl Jobs {
         let watch = spawn.ready.map(Watch::before_start);
         let mut child = command(spawn, env, stdin)?.envs(trace.iter().map(|(var, file)| (var, file.path()))).spawn()?;
         let leader = Pid::from_child(&child);
-        self.groups().insert(leader);
-        // The leader stays a zombie until its group is killed, so that its id cannot be reused.
+        self.leaders().insert(leader);
+        // The leader stays a zombie until its session is killed, so that its id cannot be reused.
         thread::spawn(move || {
             while matches!(waitid(WaitId::Pid(leader), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT), Err(Errno::INTR))
             {
@@ -74,8 +80,8 @@ impl Jobs {
         });
         let mut outputs = outputs(&mut child, spawn.keep_bytes);
         follow(leader, &mut outputs, watch, &exited, released, replier);
-        signal_group(leader, Signal::KILL);
-        self.groups().remove(&leader);
+        signal_session(leader, Signal::KILL);
+        self.leaders().remove(&leader);
         let status = child.wait()?;
         for output in outputs {
             output.finish(replier);
@@ -90,7 +96,7 @@ impl Jobs {
 fn command(spawn: &Spawn, env: &Env, stdin: &[u8]) -> io::Result<Command> {
     let (program, args) = spawn.argv.split_first().ok_or_else(|| io::Error::other("the command is empty"))?;
     let mut command = Command::new(program);
-    command.args(args).env_clear().envs(env).envs(&spawn.env).process_group(0);
+    command.args(args).env_clear().envs(env).envs(&spawn.env);
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
     if !stdin.is_empty() {
         let Scratch(mut file) = Scratch::new()?;
@@ -98,9 +104,9 @@ fn command(spawn: &Spawn, env: &Env, stdin: &[u8]) -> io::Result<Command> {
         file.rewind()?;
         command.stdin(file);
     }
-    // SAFETY: the closure makes one system call, and neither allocates nor locks. It is the last
-    // defence, for when both of the agent's processes are killed at once.
-    unsafe { command.pre_exec(|| Ok(set_parent_process_death_signal(Some(Signal::KILL))?)) };
+    // The signal is the last defence, for when both of the agent's processes are killed at once.
+    // SAFETY: the closure makes two system calls, and neither allocates nor locks.
+    unsafe { command.pre_exec(|| Ok(setsid().and(set_parent_process_death_signal(Some(Signal::KILL)))?)) };
     Ok(command)
 }
 
@@ -137,21 +143,16 @@ fn follow(
         }
         match kill_at {
             None if !fds[1].revents().is_empty() => {
-                signal_group(leader, Signal::TERM);
+                signal_session(leader, Signal::TERM);
                 kill_at = Some(Instant::now() + GRACE);
             }
-            Some(at) if Instant::now() >= at => signal_group(leader, Signal::KILL),
+            Some(at) if Instant::now() >= at => signal_session(leader, Signal::KILL),
             _ => {}
         }
         for output in &mut *outputs {
             output.pump(replier);
         }
     }
-}
-
-fn signal_group(leader: Pid, signal: Signal) {
-    // The group may be empty already.
-    let _ = kill_process_group(leader, signal);
 }
 
 fn outputs(child: &mut Child, keep_bytes: Option<usize>) -> [Output; 2] {

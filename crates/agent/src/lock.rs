@@ -1,7 +1,7 @@
 //! The host's lock: shared for a case that makes traffic, exclusive for one that counts it.
 //!
 //! It is `flock` on the sysfs root itself. So it binds every user and every fabcheck process that
-//! sees those counters, leaves no file, and is dropped when its holder dies.
+//! reads that sysfs, leaves no file, and is dropped when its holder dies.
 
 use std::fs::File;
 use std::io;

@@ -1,9 +1,22 @@
-//! Finds the processes below a process.
+//! Finds and signals the processes below a process.
 
 use std::fs;
 use std::path::Path;
 
-use rustix::process::Pid;
+use rustix::process::{Pid, Signal, getpgid, getppid, getsid, kill_process, kill_process_group};
+
+/// Reaches the leader's group, and what has left that group, as timeout(1) does, but is still in
+/// its session or below it. Any of them may have ended already.
+pub fn signal_session(leader: Pid, signal: Signal) {
+    let mut strays = descendants(leader);
+    // The agent's outer process adopts the orphans.
+    strays.extend(getppid().map(descendants).into_iter().flatten().filter(|pid| getsid(Some(*pid)) == Ok(leader)));
+    strays.sort_by_key(|pid| pid.as_raw_pid());
+    strays.dedup();
+    strays.retain(|pid| getpgid(Some(*pid)) != Ok(leader));
+    let _ = kill_process_group(leader, signal);
+    strays.into_iter().for_each(|pid| _ = kill_process(pid, signal));
+}
 
 pub fn descendants(root: Pid) -> Vec<Pid> {
     // The `children` files are much quicker than a scan, but are a kernel option.

@@ -85,7 +85,7 @@ pub fn run(greeting_limit: Duration) -> io::Result<()> {
                 other => {
                     replier.answer(match other {
                         Request::Counters => sysfs::snapshot(&hello.sysfs).map(Reply::Counters),
-                        Request::Install { name } => install(&name, &payload).map(Reply::Path),
+                        Request::Install { name, bytes } => install(&name, bytes, &payload).map(Reply::Path),
                         _ => Ok(Reply::Done),
                     });
                     None
@@ -131,8 +131,10 @@ fn hold_lock(sysfs: std::path::PathBuf, exclusive: bool, replier: Replier) -> Se
 }
 
 /// Programs are stored beside the agent, in a folder that is known to be private and executable.
-fn install(name: &str, program: &[u8]) -> io::Result<Option<String>> {
+fn install(name: &str, bytes: u64, program: &[u8]) -> io::Result<Option<String>> {
     let path = std::env::current_exe()?.with_file_name(name);
+    // A host that lost power may have kept the name without the contents.
+    let is_whole = || path.metadata().is_ok_and(|file| file.len() == bytes);
     if !program.is_empty() {
         // Hosts that share a home folder may upload at the same moment.
         let host = sysfs::hostname();
@@ -146,7 +148,7 @@ fn install(name: &str, program: &[u8]) -> io::Result<Option<String>> {
             .and_then(|mut file| file.write_all(program));
         // A link never replaces a program that another of them already runs.
         let place = |()| match fs::hard_link(&partial, &path) {
-            Err(e) if e.kind() != io::ErrorKind::AlreadyExists => fs::rename(&partial, &path),
+            Err(_) if !is_whole() => fs::rename(&partial, &path),
             _ => fs::remove_file(&partial),
         };
         if let Err(e) = written.and_then(place) {
@@ -154,5 +156,5 @@ fn install(name: &str, program: &[u8]) -> io::Result<Option<String>> {
             return Err(io::Error::new(e.kind(), format!("cannot store {}: {e}", path.display())));
         }
     }
-    Ok(path.exists().then(|| path.to_string_lossy().into_owned()))
+    Ok(is_whole().then(|| path.to_string_lossy().into_owned()))
 }

@@ -63,7 +63,7 @@ pub fn snapshot(root: &Path) -> io::Result<Snapshot> {
     Ok(Snapshot { devices: devices.collect() })
 }
 
-/// Equal for two readers exactly when they see the same counters: the boot's id, then the root's.
+/// Equal for two readers of the same sysfs: the boot's id, then the root's.
 pub fn identity(root: &Path) -> io::Result<String> {
     let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_else(|_| hostname());
     let root = fs::metadata(root)?;

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use crate::sysfs::Snapshot;
 
 /// Raised whenever a message changes. Only an agent that the user supplies can differ.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 /// The largest header or payload, which bounds what a garbled length can allocate.
 const MAX_PART_BYTES: usize = 64 << 20;
@@ -34,8 +34,9 @@ pub enum Request {
     Lock { exclusive: bool },
     /// Reserves a free TCP port until `Release`. Answered by [`Reply::Port`].
     Port,
-    /// Stores the payload, if there is one, as a program in the cache. Answered by [`Reply::Path`].
-    Install { name: String },
+    /// Stores the payload, if there is one, as a program in the cache. Answered by [`Reply::Path`],
+    /// which is empty unless the program is there, and has this size.
+    Install { name: String, bytes: u64 },
     /// Ends what the request of the same id started: a program, a lock or a port. Not answered.
     Release,
 }
@@ -43,8 +44,8 @@ pub enum Request {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Hello {
     pub sysfs: PathBuf,
-    /// Whether programs get a login shell's environment rather than the agent's own.
-    pub login: bool,
+    /// The time that a login shell has to give its environment. Without one, programs get the agent's own.
+    pub login_ms: Option<u64>,
     pub heartbeat_ms: u64,
 }
 
@@ -109,7 +110,7 @@ pub struct Facts {
     pub hostname: String,
     pub arch: String,
     pub kernel: String,
-    /// Equal for two connections exactly when they see the same counters.
+    /// Equal for two connections that read the same sysfs.
     pub identity: String,
     /// One kernel tick, by which the counter cache can outlive its `lifespan`.
     pub tick_us: u64,
