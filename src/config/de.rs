@@ -15,6 +15,14 @@ pub fn from_node<T: DeserializeOwned>(node: Node) -> Result<T, InputError> {
     T::deserialize(node).map_err(|e| e.at(line))
 }
 
+pub fn truth(text: &str) -> Option<bool> {
+    match text.to_ascii_lowercase().as_str() {
+        "true" | "yes" | "on" | "1" => Some(true),
+        "false" | "no" | "off" | "0" => Some(false),
+        _ => None,
+    }
+}
+
 /// A value with the line on which it was written.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Located<T> {
@@ -158,11 +166,7 @@ impl<'de> Deserializer<'de> for Node {
     }
 
     fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, InputError> {
-        visitor.visit_bool(self.scalar("true or false", |text| match text.to_ascii_lowercase().as_str() {
-            "true" | "yes" | "on" | "1" => Some(true),
-            "false" | "no" | "off" | "0" => Some(false),
-            _ => None,
-        })?)
+        visitor.visit_bool(self.scalar("true or false", truth)?)
     }
 
     fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, InputError> {

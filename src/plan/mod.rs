@@ -170,6 +170,8 @@ impl Case {
         if spec.fails_with.is_some() && spec.xfail.is_none() {
             return Err(InputError::new("`fails_with` needs an `xfail`").cure("Say there why the case fails."));
         }
+        let xfail =
+            spec.why_it_fails().map(|why| ExpectedFailure { why: why.into(), fails_with: spec.fails_with.clone() });
         let env = Sides { server: &spec.server_env, client: &spec.client_env };
         let env = Sides::from_fn(|side| {
             let faults = (!spec.faults.is_empty()).then(|| (faults::VARIABLE.to_owned(), spec.faults.to_string()));
@@ -240,7 +242,7 @@ impl Case {
             timeout: overrides.timeout.or(spec.timeout.map(|time| time.0)).unwrap_or(TIMEOUT),
             same_host,
             faults: spec.faults,
-            xfail: spec.xfail.map(|why| ExpectedFailure { why, fails_with: spec.fails_with }),
+            xfail,
             retries: overrides.retries.or(spec.retries).unwrap_or(0),
         })
     }

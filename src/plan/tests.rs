@@ -37,6 +37,27 @@ cases:
 }
 
 #[test]
+fn a_mention_in_the_name_does_not_keep_a_value_from_the_program() {
+    let case = &plan("cases: [{name: v-$FI_A, matrix: {FI_A: [1]}, command: [x]}]").unwrap()[0];
+    assert_eq!((&*case.name, &*case.env.client["FI_A"]), ("v-1", "1"));
+    let case = &plan("cases: [{name: v, matrix: {A: [1]}, client_env: {B: $A}, command: [x]}]").unwrap()[0];
+    assert!(case.env.server.is_empty());
+    for keys in
+        ["provider: tcp, matrix: {provider: [efa]}, tags: $provider", "matrix: {size: [1M]}, description: $size"]
+    {
+        let error = plan(&format!("defaults: {{workload: {{kind: msg-bw, size: 64}}}}\ncases: [{{name: c, {keys}}}]"));
+        assert!(error.unwrap_err().cause.contains("is set here and in the matrix"), "{keys}");
+    }
+}
+
+#[test]
+fn an_xfail_that_says_no_expects_no_failure() {
+    let cases = plan("cases: [{name: c, command: [x], xfail: $why, matrix: {why: [False, '', no, true, a bug]}}]");
+    let expected: Vec<_> = cases.unwrap().iter().map(|case| case.xfail.is_some()).collect();
+    assert_eq!(expected, [false, false, false, true, true]);
+}
+
+#[test]
 fn commands_are_completed_only_for_fabtests() {
     for (keys, server, client) in [
         ("provider: efa, command: [fi_rdm, -v]", "fi_rdm -v -p efa -E=PORT", "fi_rdm -v -p efa -E=PORT SERVER"),
@@ -85,6 +106,13 @@ fn faults_name_their_line_and_cure() {
         (
             &format!("cases: [{{name: a, matrix: {{A: {hundred}, B: {hundred}, C: {hundred}}}}}]"),
             "limit of 100000 cases",
+        ),
+        (
+            &format!(
+                "cases: [{{name: a, description: {}, matrix: {{A: {hundred}, B: {hundred}}}}}]",
+                "x".repeat(30_000)
+            ),
+            "limit of 256 MiB",
         ),
     ] {
         assert!(plan(text).unwrap_err().to_string().contains(cause), "{text}");
