@@ -16,7 +16,8 @@ class Snapshot(Mapping[str, int]):
         self._totals = native.totals()
 
     def __getitem__(self, name: str) -> int:
-        return self._totals[name]
+        # One that is there but has no number raises as it does in a change.
+        return self._totals[name] if name in self._totals else Delta(self._native.values())[name]
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._totals)

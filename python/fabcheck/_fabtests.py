@@ -49,10 +49,7 @@ def main(argv: list[str]) -> int:
         return _refuse(error)
     print(f"cd {shlex.quote(str(suite))}; pytest {shlex.join(words)}", flush=True)
     os.chdir(suite)
-    status = pytest.main(words)
-    # runfabtests.py forgives an empty selection where it would itself have used workers.
-    forgiven = arguments.provider in ("efa", "shm") and arguments.nworkers > 1 and not arguments.html
-    return 0 if forgiven and status == pytest.ExitCode.NO_TESTS_COLLECTED else int(status)
+    return int(pytest.main(words))
 
 
 def _refuse(error: InputError) -> int:
@@ -189,10 +186,10 @@ def _pytest_arguments(arguments: argparse.Namespace, shared: dict[str, dict[str,
         value = getattr(arguments, name)
         if name == "exclusion_file" and value:
             # runfabtests.py reads a relative path from the suite's folder.
-            value = next((path.resolve() for path in (suite / value, Path(value)) if path.is_file()), None)
+            value = next((path.resolve() for path in (suite / value, Path(value)) if path.exists()), None)
             if value is None:
                 raise InputError(f"{arguments.exclusion_file}: there is no such exclusion file")
-        values[option["longform"]] = defaults.get(name) if value is None else value
+        values[option["longform"]] = value or defaults.get(name, value)
 
     given = {flag: value for flag, value in values.items() if value is not None and value is not False}
     words = [flag if value is True else f"{flag}={value}" for flag, value in given.items()]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import numbers
 import os
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -15,8 +16,18 @@ from ._case import Result, Sides
 from ._counters import Change, Snapshot
 
 
+def _text(value: object) -> str:
+    """str() would take None and bytes too, and give their repr."""
+    if not isinstance(value, (str, numbers.Number, os.PathLike)):
+        raise _native.InputError(f"{value!r} is not text, a number or a path")
+    text = os.fsdecode(value) if isinstance(value, os.PathLike) else str(value)
+    if "\0" in text:
+        raise _native.InputError(f"{value!r} holds a NUL")
+    return text
+
+
 def _texts(env: Mapping[str, object] | None) -> dict[str, str]:
-    return {name: str(value) for name, value in (env or {}).items()}
+    return {name: _text(value) for name, value in (env or {}).items()}
 
 
 def _close(native: _native.Site, owner_pid: int) -> None:
@@ -36,6 +47,8 @@ class Site:
     ) -> None:
         self._native = _native.Site(hosts, lab, _texts(env))
         self._on_counters: Callable[[], None] = lambda: None
+        #: Keys for every case, from the running test's markers.
+        self._defaults: Mapping[str, Any] = {}
         self._close = weakref.finalize(self, _close, self._native, os.getpid())
 
     def __enter__(self) -> Site:
@@ -104,7 +117,7 @@ class Host:
         """Runs a program in the host's login environment. No shell reads `argv`."""
         if isinstance(argv, (str, bytes)):
             raise _native.InputError('a command is a list of words\n  For a shell line, write ["sh", "-c", LINE].')
-        return Finished(*self._site._native.run(self.name, [str(word) for word in argv], _texts(env), stdin, timeout_s))
+        return Finished(*self._site._native.run(self.name, list(map(_text, argv)), _texts(env), stdin, timeout_s))
 
     def counters(self, *still: str) -> Snapshot:
         """The counters, past the kernel's cache, once those named in `still`, or else all known ones, stand still."""
@@ -116,7 +129,6 @@ class Host:
 class Pair:
     server: Host
     client: Host
-    _defaults: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
 
     def run(self, **case: Any) -> Result:
         """Runs a case, given by the keys that it has in a suite, with `asserts` for `assert`.
@@ -128,14 +140,14 @@ class Pair:
 
     def attempt(self, **case: Any) -> Result:
         """Like `run`, but returns whatever the verdict is."""
-        keys = {"name": "case", **self._defaults, **case}
+        keys = {"name": "case", **self.server._site._defaults, **case}
         keys["assert"] = keys.pop("asserts", keys.get("assert", []))
-        text = json.dumps(keys, default=os.fspath)
+        text = json.dumps(keys, default=_text)
         return Result._from_json(self.server._site._native.case(text, self.server.name, self.client.name))
 
     @contextmanager
     def counting(self) -> Iterator[Change]:
-        """Holds both hosts exclusively for the block, and gives its change to their counters."""
+        """Holds both hosts against other sites and processes for the block, and gives its change to their counters."""
         native = self.server._site._native
         native.enter([self.server.name, self.client.name], False)
         try:

@@ -27,6 +27,21 @@ def test_a_command_gets_its_words_variables_and_input_as_data(site):
         host.run(["absent"])
     with pytest.raises(fabcheck.InputError, match="list of words"):
         host.run("ls -l")
+    for argv, env in [(["echo", b"x"], {}), (["echo", "\0"], {}), (["true"], {"A": None})]:
+        with pytest.raises(fabcheck.InputError):
+            host.run(argv, env=env)
+
+
+def test_a_reset_spoils_only_a_change_across_it_and_junk_is_not_absence(tmp_path):
+    counter = tmp_path / "class/infiniband/efa_0/ports/1/hw_counters/send_wrs"
+    counter.parent.mkdir(parents=True)
+    (tmp_path / "hosts.yaml").write_text(f"hosts: {{here: {{transport: local, sysfs: {tmp_path}}}}}")
+    with fabcheck.Site(tmp_path / "hosts.yaml") as site:
+        before, after, junk = (counter.write_text(text) and site.host("here").counters() for text in ("9", "1", "x"))
+    assert (after["send_wrs"], after.get("recv_wrs")) == (1, None)
+    for counters, cause in [(after - before, "was reset"), (junk, "cannot be read")]:
+        with pytest.raises(fabcheck.HarnessError, match=cause):
+            counters.get("send_wrs")
 
 
 def test_a_case_gives_its_protocol_counters_and_packets(site):

@@ -36,15 +36,27 @@ def test_failures_keep_the_suites_verdict_and_carry_both_logs(command, words, tm
     failures = {name: case.find("failure").text for name, case in cases(tmp_path / "out.xml").items()}
     assert "ended early with 6" in failures["test_server_fails"]
     assert "statuses 124 and 5" in failures["test_server_of_a_lenient_test_is_left_to_its_timeout"]
+    assert "statuses 61 and 61" in failures["test_not_supported_is_a_failure_when_strict"]
     pattern = r"statuses 5 and 5.*server log, on a.*SERVER on port 9228.*other side failed.*client log, on b.*CLIENT on"
     assert re.search(pattern, failures["test_client_fails"], re.S), failures["test_client_fails"]
+
+
+@pytest.mark.parametrize(("tests", "count"), [("awkward", 4), ("counting", 2)])
+def test_workers_neither_collide_nor_wait_for_each_other(command, words, tests, count):
+    ran = command(*words, "-t", tests, "--nworkers=2", "-v")
+    assert (ran.returncode, f"{count} passed" in ran.stdout) == (0, True), ran.stdout + ran.stderr
 
 
 def test_an_exclusion_file_replaces_the_providers(command, words, tmp_path):
     (tmp_path / "mine").write_text("START_S\n")
     ran = command(*words, "--nworkers=1", "-f", "mine", "--expression", "slow or excluded", cwd=tmp_path)
     assert re.search(r"slow_server SKIPPED.*excluded PASSED", ran.stdout, re.S), ran.stdout
-    assert command(*words, "--nworkers=1", "--expression", "nothing").returncode == pytest.ExitCode.NO_TESTS_COLLECTED
+    assert "1 passed" in command(*words, "--nworkers=1", "-f", os.devnull, "--expression", "excluded").stdout
+
+
+def test_an_empty_selection_is_not_green(command, words):
+    ran = command("fabtests", "shm", *words[2:], "--nworkers=2", "--expression", "nothing")
+    assert ran.returncode == pytest.ExitCode.NO_TESTS_COLLECTED
 
 
 @pytest.mark.parametrize(

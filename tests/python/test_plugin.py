@@ -110,10 +110,11 @@ def test_a_tests_own_ssh_calls_behave_as_over_ssh(pytester, on_lab):
             assert sh("ssh -n a 'echo out; echo err >&2; exit 7'") == (7, "out\n", "err\n")
             assert sh("ssh a 'kill -9 $$'")[0] == 255
             assert sh("ssh a no-such-program")[0] == 127
-            assert os.system("ssh b true") == 0
+            assert os.system("ssh b true") == os.system("ssh $(id -un)@b true") == 0
 
         def test_pipes():
             assert sh("echo abc | ssh a tr a-c A-C | rev") == (0, "CBA\n", "")
+            assert sh("ssh a 'head -c 10 | wc -c' </dev/zero")[1] == "10\n"
             assert sh("ssh a yes | head -1")[1] == "y\n"
             assert len(subprocess.check_output(["ssh", "a", "head", "-c", "5000000", "/dev/zero"])) == 5000000
 
@@ -146,6 +147,48 @@ def test_a_tests_own_ssh_calls_behave_as_over_ssh(pytester, on_lab):
     ran.stdout.fnmatch_lines(["*could not tell: unknown lab host `elsewhere`", "*could not tell: host a: it was lost*"])
 
 
+def test_a_fault_during_collection_is_not_a_skip(pytester, on_lab):
+    pytester.makepyfile("""
+        import os, pytest
+
+        @pytest.mark.skipif(os.system("ssh elsewhere true") != 0, reason="no such feature")
+        def test_feature(): pass
+    """)
+    on_lab().assert_outcomes(errors=1)
+
+
+def test_a_helpers_guard_is_not_the_tests_assertion(pytester, on_lab):
+    pytester.makepyfile(
+        efa_common="""
+            from subprocess import call
+            def read(name):
+                if call(["ssh", "a", f"cat /sys/class/infiniband/*/hw_counters/{name}"]) == 255:
+                    raise ConnectionError
+        """,
+        test_typo="import efa_common\ndef test_typo(): efa_common.read('typo')",
+    )
+    on_lab("--fabcheck-strict").assert_outcomes(failed=1)
+
+
+def test_the_supplied_names_do_as_the_suites_own(pytester, on_lab):
+    pytester.makepyfile("""
+        from common import ClientServerTest, UnitTest
+
+        def test_variables(cmdline_args, datacheck_type):
+            cmdline_args.append_environ("A=1 B=$A C=~/x")
+            UnitTest(cmdline_args, "sh -c 'test $B$C = 1$HOME/x'").run()
+
+        def test_absent(cmdline_args):
+            UnitTest(cmdline_args, "fi_absent").run()
+
+        def test_excluded(cmdline_args):
+            ClientServerTest(cmdline_args, "false", warmup_iteration_type=0, memory_type="host_to_cuda").run()
+    """)
+    ran = on_lab("-rs", "--exclusion-list=^false -D cuda$")
+    ran.assert_outcomes(passed=2, skipped=2)
+    ran.stdout.fnmatch_lines_random(["*a has no fi_absent", "*: excluded"])
+
+
 def test_the_fixtures_need_no_option(pytester):
     pytester.makefile(".yaml", hosts="lab: true")
     pytester.makepyfile("""
@@ -164,9 +207,17 @@ def test_the_fixtures_need_no_option(pytester):
         @pytest.mark.fabcheck(provider="absent")
         def test_skips(fabcheck_pair):
             fabcheck_pair.run()
+
+        @pytest.mark.fabcheck(asserts=["server.rdma_read_wrs == 1"])
+        def test_any_pair_takes_the_keys(fabcheck_site):
+            assert fabcheck_site.pair().attempt().verdict == "fail"
+
+        @pytest.mark.fabcheck({"protocol": "longread"})
+        def test_keys_that_would_be_lost(fabcheck_pair):
+            fabcheck_pair.run()
     """)
     ran = pytester.runpytest_subprocess("-rs", "--strict-markers")
-    ran.assert_outcomes(passed=1, failed=1, skipped=1)
+    ran.assert_outcomes(passed=2, failed=1, skipped=1, errors=1)
     ran.stdout.fnmatch_lines(
         ["*FAIL test_fails*(emulated device)", "*left 0, right 1", "*server log*", "*no usable absent*"]
     )

@@ -16,7 +16,8 @@ use pyo3::exceptions::{PyKeyboardInterrupt, PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 use serde_json::json;
 
-use crate::{broker, case, evidence, locked, site};
+use crate::broker::{self, Judging, Start};
+use crate::{case, evidence, locked, site};
 
 pyo3::create_exception!(fabcheck, InputError, PyValueError, "A fault in what was given: a file, a case or a name.");
 pyo3::create_exception!(fabcheck, HarnessError, PyRuntimeError, "fabcheck could not tell, as when a host is lost.");
@@ -176,6 +177,10 @@ impl Snapshot {
         counters::totals(&self.0)
     }
 
+    fn values(&self) -> Delta {
+        Delta(counters::Delta::since_start(&self.0))
+    }
+
     fn device(&self, name: &str) -> Self {
         let mut only = self.0.clone();
         only.devices.retain(|device, _| device == name);
@@ -236,14 +241,19 @@ impl Broker {
         is_server: bool,
         meeting: u64,
         fails_as_one: bool,
+        strict: bool,
     ) -> PyResult<Option<usize>> {
         let (broker, side) = (self.running()?, if is_server { Side::Server } else { Side::Client });
-        wait(py, |cancel| broker.announce(line, side, meeting, fails_as_one, cancel))
+        wait(py, |cancel| broker.announce(line, side, meeting, Judging { fails_as_one, strict }, cancel))
     }
 
-    fn await_server(&self, py: Python<'_>, call: usize) -> PyResult<bool> {
+    fn await_server(&self, py: Python<'_>, call: usize) -> PyResult<&'static str> {
         let broker = self.running()?;
-        wait(py, |cancel| broker.await_server(call, cancel))
+        Ok(match wait(py, |cancel| broker.await_server(call, cancel))? {
+            Start::Ready => "ready",
+            Start::Assumed => "assumed",
+            Start::Ended => "ended",
+        })
     }
 
     fn end_test(&self, py: Python<'_>) -> PyResult<()> {

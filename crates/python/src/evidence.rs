@@ -29,6 +29,11 @@ struct Log {
 }
 
 impl Evidence {
+    /// A fault that nobody has taken stays, as one during collection must.
+    pub fn start_over(&mut self) {
+        *self = Self { faults: std::mem::take(&mut self.faults), ..Self::default() };
+    }
+
     pub fn ran_command(&mut self) {
         self.reading = false;
     }

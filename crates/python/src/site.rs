@@ -99,12 +99,20 @@ impl Site {
         Some(file.with_file_name("bin/ssh")).filter(|ssh| ssh.exists())
     }
 
-    /// The host of this name, address or fabric address.
+    /// The host of this name, address or fabric address, which may follow a `USER@`.
     pub fn spec(&self, name: &str) -> Result<HostSpec> {
-        let listed =
-            self.hosts.find(name).or_else(|| self.hosts.hosts.values().find(|host| host.fabric_address() == name));
-        match listed {
-            Some(spec) => Ok(spec.clone()),
+        let listed = |name| {
+            self.hosts.find(name).or_else(|| self.hosts.hosts.values().find(|host| host.fabric_address() == name))
+        };
+        let as_user = || {
+            let (user, host) = name.rsplit_once('@')?;
+            let spec = listed(host)?.clone();
+            let address = Some(spec.address().to_owned());
+            let is_usual = spec.user.as_deref() == Some(user);
+            Some(if is_usual { spec } else { HostSpec { name: name.into(), address, user: Some(user.into()), ..spec } })
+        };
+        match listed(name).cloned().or_else(as_user) {
+            Some(spec) => Ok(spec),
             // Who asks for emulated hosts does not mean to reach a real one.
             None if self.lab_ssh().is_some() => {
                 Err(InputError::unknown("lab host", name, self.hosts.hosts.keys()).into())
@@ -139,7 +147,7 @@ impl Site {
         let mut hold = locked(&self.hold);
         if hold.scopes == 0 {
             *hold = Hold { baseline, ..Hold::default() };
-            *locked(&self.evidence) = Evidence::default();
+            locked(&self.evidence).start_over();
         }
         hold.scopes += 1;
         hold.names.extend(names);
@@ -181,16 +189,18 @@ impl Site {
         Ok(())
     }
 
-    /// Makes way for a case, which locks its hosts itself, unless this process holds them
-    /// exclusively. Says whether it does.
-    pub fn lend(&self, names: &[&str], cancel: &Cancel) -> Result<bool> {
+    /// Lets go of the hosts, unless they are held exclusively. Says whether it did.
+    pub fn make_way(&self) -> bool {
         let mut hold = locked(&self.hold);
         if !hold.exclusive {
             hold.let_go();
-            return Ok(false);
         }
-        drop(hold);
-        self.hold(names, true, cancel).map(|()| true)
+        !hold.exclusive
+    }
+
+    /// Makes way for a case, which locks its hosts itself. Says whether they are held for it instead.
+    pub fn lend(&self, names: &[&str], cancel: &Cancel) -> Result<bool> {
+        if self.make_way() { Ok(false) } else { self.hold(names, true, cancel).map(|()| true) }
     }
 
     /// A snapshot that is fresh and still in the `named` counters, or else in all known ones.
@@ -199,7 +209,9 @@ impl Site {
         let host = self.host(name, cancel)?;
         let known: Vec<_> = known::names().filter(|name| *name != NEVER_STILL).collect();
         let settled = settle::snapshot(&*host, if named.is_empty() { &known } else { named }, cancel)?;
-        let reset = locked(&self.evidence).read_counters(host.name(), &settled.snapshot);
+        // Outside a scope nothing ties one read to the next but a subtraction, which sees a reset itself.
+        let in_scope = locked(&self.hold).scopes > 0;
+        let reset = in_scope.then(|| locked(&self.evidence).read_counters(host.name(), &settled.snapshot)).flatten();
         match (settled.restless, reset) {
             (Some(restless), _) => Err(Error::Harness(restless)),
             (None, Some(reset)) => Err(host.fault(reset)),

@@ -11,11 +11,12 @@ use crate::shell::Word;
 /// The longest wait for a server that is sure to give a sign.
 pub const SIGN_LIMIT: Duration = Duration::from_secs(20);
 /// The wait for one that may give none, as on verbs. The suites sleep as long.
-const BLIND_WAIT: Duration = Duration::from_secs(1);
+pub const BLIND_WAIT: Duration = Duration::from_secs(1);
 
 /// These meet on a port that the common options do not set.
 const OWN_PORT: [&str; 5] = ["fi_cm_data", "fi_msg_sockets", "fi_multinode", "fi_multinode_coll", "fi_ubertest"];
-/// These open the out-of-band port unasked, in some release from 1.17 on.
+/// These open the out-of-band port unasked, in some release from 1.17 on. The only flags that move
+/// it also make the fabric ignore `-s`, so they are not added.
 const ALWAYS_OUT_OF_BAND: [&str; 11] = [
     "fi_av_xfer",
     "fi_bw",
@@ -50,9 +51,9 @@ impl Wiring {
         let chose_port = |word: &Word| ["-E=", "-b=", "-B", "-P"].iter().any(|flag| word.value.starts_with(flag));
         if !name.starts_with("fi_") || OWN_PORT.contains(&name) || arguments.iter().any(chose_port) {
             Self::Fixed
-        } else if arguments.iter().any(is_out_of_band) || among_workers && ALWAYS_OUT_OF_BAND.contains(&name) {
+        } else if arguments.iter().any(is_out_of_band) {
             Self::OutOfBand
-        } else if among_workers {
+        } else if among_workers && !ALWAYS_OUT_OF_BAND.contains(&name) {
             Self::InBand
         } else {
             Self::Fixed
@@ -61,12 +62,11 @@ impl Wiring {
 
     pub fn apply(self, remote: &mut Remote, side: Side, port: u16) {
         remote.edit_arguments(|arguments| match self {
-            Self::OutOfBand if arguments.iter().any(is_out_of_band) => {
+            Self::OutOfBand => {
                 for word in arguments.iter_mut().filter(|word| is_out_of_band(word)) {
                     *word = Word::of(format!("{}={port}", word.value));
                 }
             }
-            Self::OutOfBand => arguments.insert(0, Word::of(format!("-E={port}"))),
             Self::InBand => {
                 let flag = if side == Side::Server { "-B" } else { "-P" };
                 arguments.splice(0..0, [flag.to_owned(), port.to_string()].map(Word::of));
@@ -103,7 +103,7 @@ mod tests {
             ("A=1 timeout 9 fi_rdm -p tcp -s b a", true, "A=1 timeout 9 fi_rdm -P 7 -p tcp -s b a"),
             ("fi_rdm -p tcp -s b a", false, "fi_rdm -p tcp -s b a"),
             ("/x/fi_rdm -b -p efa -E a", false, "/x/fi_rdm -b=7 -p efa -E=7 a"),
-            ("fi_av_xfer -p tcp a", true, "fi_av_xfer -E=7 -p tcp a"),
+            ("fi_av_xfer -p tcp a", true, "fi_av_xfer -p tcp a"),
             ("fi_rdm -E=5 a", true, "fi_rdm -E=5 a"),
             ("fi_multinode -n 3", true, "fi_multinode -n 3"),
             ("mine -E", true, "mine -E"),

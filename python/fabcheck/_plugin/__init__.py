@@ -5,7 +5,6 @@ Every project in the environment loads this, so it does nothing more until it is
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Generator
 from typing import TYPE_CHECKING, Any
 
@@ -53,7 +52,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config, parser: pytest.Pa
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    config.addinivalue_line("markers", "fabcheck(**keys): keys for each case that the test runs on fabcheck_pair")
+    config.addinivalue_line("markers", "fabcheck(**keys): keys for each case that the test runs")
     if _asked(config, config.option):
         _start(config, routes_ssh=True)
 
@@ -83,9 +82,6 @@ def fabcheck_site(pytestconfig: pytest.Config) -> Site:
 @pytest.fixture
 def fabcheck_pair(request: pytest.FixtureRequest, fabcheck_site: Site) -> Pair:
     """The server and client of this run. Its cases take the keys of the test's `fabcheck` markers."""
-    keys: dict[str, Any] = {"name": request.node.name}
-    for marker in reversed(list(request.node.iter_markers("fabcheck"))):
-        keys.update(marker.kwargs)
+    _start(request.config, routes_ssh=False).apply_markers(request.node)
     option = request.config.option
-    pair = fabcheck_site.pair(getattr(option, "server_id", None), getattr(option, "client_id", None))
-    return dataclasses.replace(pair, _defaults=keys)
+    return fabcheck_site.pair(getattr(option, "server_id", None), getattr(option, "client_id", None))

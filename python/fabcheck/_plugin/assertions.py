@@ -21,6 +21,9 @@ from typing import Any
 _NOT_THE_USERS = ("<", os.path.dirname(os.path.dirname(__file__)) + os.sep, sysconfig.get_path("stdlib") + os.sep)
 _INSTALLED = re.compile(r"/(site|dist)-packages/")
 
+#: Their assertions are on their own arguments, and on ssh.
+_SUITES_HELPERS = ("common", "efa_common", "efa.efa_common")
+
 
 class AssertionWatch:
     """`current_round` counts the test's runs of counter reads. Only an assertion in the last one can be on a change."""
@@ -62,10 +65,8 @@ class AssertionWatch:
 
     def _on_call(self, frame: FrameType, event: str, arg: object) -> Any:
         file = frame.f_code.co_filename
-        # The assertions of the suites' common.py are on its own arguments.
-        foreign = (
-            file.startswith(_NOT_THE_USERS) or _INSTALLED.search(file) or frame.f_globals.get("__name__") == "common"
-        )
+        module = frame.f_globals.get("__name__")
+        foreign = file.startswith(_NOT_THE_USERS) or _INSTALLED.search(file) or module in _SUITES_HELPERS
         if foreign and file != self._test_file:
             return None
         lines = _checking_lines(file)

@@ -18,6 +18,7 @@ import time
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
+from types import CodeType
 from typing import Any
 
 import pytest
@@ -52,6 +53,8 @@ class Router:
         self._latest_built = 0
         self._clients: dict[str, set[int]] = {}
         self._started: list[int] = []
+        #: The suite's has_ssh_connection_err_msg, with its own code.
+        self._detector: tuple[Any, CodeType] | None = None
         self._starting: tuple[int, subprocess.Popen[Any]] | None = None
 
     def __enter__(self) -> Router:
@@ -75,6 +78,7 @@ class Router:
     def end_test(self) -> None:
         self._servers, self._clients, self._started, self._starting = [], {}, [], None
         self._broker.end_test()
+        self._let_suite_retry(False)
 
     def _wrap(self, owner: object, name: str, wrapper: Callable[..., Any]) -> None:
         original = getattr(owner, name)
@@ -134,7 +138,7 @@ class Router:
 
         command, is_server, meeting = role
         self._await_server()
-        call = self._broker.announce(command, is_server, meeting, is_server and _fails_as_one())
+        call = self._broker.announce(command, is_server, meeting, *_judging())
         if call is not None:
             # With no shell in between, terminate() reaches the shim, and so the program.
             replace_shell = "exec " if _REDIRECTIONS.fullmatch(line, len(command)) else ""
@@ -156,7 +160,13 @@ class Router:
         # The code is replaced, because other modules have imported the function by name.
         detector = getattr(common, "has_ssh_connection_err_msg", None)
         if detector is not None and getattr(detector, "__closure__", ()) is None:
+            self._detector = detector, detector.__code__
             self._patches.setattr(detector, "__code__", _is_never_ssh_fault.__code__)
+
+    def _let_suite_retry(self, allowed: bool) -> None:
+        if self._detector:
+            detector, own_code = self._detector
+            detector.__code__ = own_code if allowed else _is_never_ssh_fault.__code__
 
     def _sleep(self, seconds: float) -> None:
         if self._starting and seconds == _SUITES_PAUSE_S and os.getpid() == self._pid:
@@ -166,21 +176,26 @@ class Router:
 
     def _await_server(self) -> None:
         starting, self._starting = self._starting, None
-        if starting and not self._broker.await_server(starting[0]):
+        start = starting and self._broker.await_server(starting[0])
+        if start == "assumed":
+            # The client may come too early, and the suite's cure for that is to try it again.
+            self._let_suite_retry(True)
+        elif starting and start == "ended":
             # The suite is about to poll() it, and must find what it would have after its pause.
             with suppress(subprocess.TimeoutExpired):
                 starting[1].wait(_EXIT_LIMIT_S)
 
 
-def _fails_as_one() -> bool:
-    """Whether the server is being started by the suite's own test class, which fails if either side does."""
+def _judging() -> tuple[bool, bool]:
+    """Whether the caller is the suite's own test class and fails if either side does; and whether it is strict."""
     for frame, _ in traceback.walk_stack(sys._getframe()):
         if frame.f_globals.get("__name__") == "common" and frame.f_code.co_name == "run":
             test = frame.f_locals.get("self")
             sides = (getattr(test, f"_{side}_parameters", {}) for side in ("server", "client"))
             known = type(test).__name__ in ("ClientServerTest", "MultinodeTest")
-            return known and not any(parameters.get("might_fail") for parameters in sides)
-    return False
+            strict = getattr(getattr(test, "_cmdline_args", None), "strict_fabtests_mode", False)
+            return known and not any(parameters.get("might_fail") for parameters in sides), bool(strict)
+    return False, False
 
 
 def _wait_without_polling(original: Callable[..., int], process: Any, timeout: float | None = None) -> int:

@@ -111,6 +111,8 @@ class Session:
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
         if not self._concerns(item):
             return
+        if any(marker.args for marker in item.iter_markers("fabcheck")):
+            raise InputError('the fabcheck marker takes only keywords\n  Write it like fabcheck(protocol="eager").')
         if not self._names and self.site.pairs:
             self._choose_hosts()
             self._connect()
@@ -120,8 +122,17 @@ class Session:
         if item.get_closest_marker("serial"):
             self.site._native.hold(True)
 
+    def apply_markers(self, item: pytest.Item) -> None:
+        """Not at the start of the set-up, where a wider fixture's cases would get one test's keys."""
+        keys: dict[str, Any] = {"name": item.name}
+        for marker in reversed(list(item.iter_markers("fabcheck"))):
+            keys.update(marker.kwargs)
+        self.site._defaults = keys
+
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
+        if self._concerns(item):
+            self.apply_markers(item)
         with self._watch.over(str(item.path)):
             yield
 
@@ -145,6 +156,7 @@ class Session:
             if self._router:
                 self._router.end_test()
             native.leave()
+            self.site._defaults = {}
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         properties = [tuple(each) for each in report.user_properties]

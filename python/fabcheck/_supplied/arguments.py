@@ -1,4 +1,4 @@
-"""The `cmdline_args` fixture, and the options that fill it."""
+"""The fixtures of the suites' conftest.py, and the options that fill `cmdline_args`."""
 
 from __future__ import annotations
 
@@ -91,3 +91,18 @@ def _joined(old: str | None, new: str) -> str:
 def cmdline_args(pytestconfig: pytest.Config) -> CmdlineArgs:
     """The run's options, as libfabric's suites have them."""
     return CmdlineArgs(pytestconfig.option)
+
+
+def _choice(name: str, *values: str) -> Any:
+    """A fixture that runs its tests once with each value."""
+
+    def choose(request: pytest.FixtureRequest) -> Any:
+        return request.param
+
+    return pytest.fixture(choose, name=name, params=values)
+
+
+completion_semantic = _choice("completion_semantic", "transmit_complete", "delivery_complete")
+completion_type = _choice("completion_type", "queue", "counter")
+datacheck_type = _choice("datacheck_type", "with_datacheck", "wout_datacheck")
+prefix_type = _choice("prefix_type", "with_prefix", "wout_prefix")

@@ -38,12 +38,22 @@ def has_neuron(ip: str) -> bool:
 
 
 def _env(host: Host, *assignments: str | None) -> dict[str, str]:
-    """The suites give these as shell words, so a `$` in them is for the host's shell to expand."""
+    """The suites give these as a shell's assignments, so what needs expanding is for the host's shell."""
     line = " ".join(filter(None, assignments))
-    words = shlex.split(line)
-    if "$" in line:
-        words = host.run(["sh", "-c", f"printf '%s\\0' {line}"]).stdout.split("\0")[:-1]
+    env = _variables(shlex.split(line))
+    if set(line) & set("$~`"):
+        expanded = _variables(host.run(["bash", "--norc", "-c", f"{line} /usr/bin/env -0"]).stdout.split("\0"))
+        env = {name: expanded[name] for name in env if name in expanded}
+    return env
+
+
+def _variables(words: list[str]) -> dict[str, str]:
     return {name: value for name, _, value in (word.partition("=") for word in words)}
+
+
+def _lacks(host: Host, program: str, env: dict[str, str]) -> str | None:
+    found = host.run(["sh", "-c", 'command -v "$0"', program], env=env).status == 0
+    return None if found else f"{host.name} has no {program}"
 
 
 def _argv(arguments: CmdlineArgs, line: str) -> list[str]:
@@ -83,6 +93,8 @@ class UnitTest:
             pytest.skip("excluded")
         env = _env(site().host(server), arguments.environments, "FI_LOG_LEVEL=warn" if self._warnings else None)
         argv = _argv(arguments, self._command)
+        if not arguments.binpath and (lacking := _lacks(site().host(server), argv[0], env)):
+            pytest.skip(lacking)
         log = _run(arguments, server, server, arguments.timeout, name=self._command, client_command=argv, env=env).logs
         for warning in self._warnings:
             if warning in log.client:
@@ -116,9 +128,9 @@ class ClientServerTest:
         self._memory = dict(zip(("client", "server"), memory_type.split("_to_")))
         self._workload = {
             "iterations": _ITERATIONS.get(str(iteration_type), iteration_type),
-            "warmup": warmup_iteration_type,
-            "size": message_size,
-            "fabric": fabric,
+            "warmup": warmup_iteration_type or None,
+            "size": message_size or None,
+            "fabric": fabric or None,
             "completion": completion_semantic,
             "verify": datacheck_type == "with_datacheck",
         }
@@ -137,20 +149,18 @@ class ClientServerTest:
         __tracebackhide__ = True
         arguments = self._arguments
         line = " ".join([self._executable, *self._options, *self._only_in_fabtests])
-        if arguments.is_test_excluded(line):
+        lines = {side: line + f" -D {memory}" * (memory != "host") for side, memory in self._memory.items()}
+        if any(map(arguments.is_test_excluded, lines.values())):
             pytest.skip("excluded")
         case: dict[str, Any] = {"requires": sorted(set(self._memory.values()) - {"host"})}
         commands, lacking = {}, None
-        for side, memory in self._memory.items():
+        for side in lines:
             host = site().host(getattr(arguments, f"{side}_id"))
             own_env = getattr(arguments, f"additional_{side}_environments", None)
             env = case[f"{side}_env"] = _env(host, own_env, self._additional_env, arguments.environments)
             more = getattr(arguments, f"additional_{side}_arguments") or ""
-            argv = commands[f"{side}_command"] = _argv(
-                arguments, f"{line} {f'-D {memory}' * (memory != 'host')} {more}"
-            )
-            if host.run(["sh", "-c", 'command -v "$0"', argv[0]], env=env).status != 0:
-                lacking = f"{host.name} has no {argv[0]}"
+            argv = commands[f"{side}_command"] = _argv(arguments, f"{lines[side]} {more}")
+            lacking = _lacks(host, argv[0], env) or lacking
         case.update(self._stand_in(lacking) if lacking else {"name": line, **commands})
         _run(arguments, arguments.server_id, arguments.client_id, self._timeout_s, **case)
 

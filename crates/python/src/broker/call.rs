@@ -1,6 +1,6 @@
 //! Serves one call of the shim.
 
-use std::io::{self, BufReader, Write};
+use std::io::{self, BufReader};
 use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
 use std::sync::{Arc, mpsc};
@@ -9,13 +9,15 @@ use std::time::{Duration, Instant};
 
 use fabcheck::cancel::{Cancel, LATENCY};
 use fabcheck::error::{Error, Result};
-use fabcheck::host::{Ending, Event, Finished, Host, Spawn, Stream};
+use fabcheck::host::{Ending, Event, Finished, Host, Sign, Spawn, Stream};
 use fabcheck::side::Side;
 use fabcheck_agent::wire::Reply;
 
 use super::Shared;
-use super::meeting::Meeting;
+use super::meeting::{Meeting, Start};
+use super::outbox::Outbox;
 use crate::command::{Remote, Ssh, counters_read};
+use crate::wiring::BLIND_WAIT;
 use crate::{frame, locked};
 
 /// How much of the start, and of the end, of a command's output reaches the test.
@@ -32,27 +34,33 @@ impl Shared {
         let cancel = &if role.is_some() { test.cancel.clone() } else { self.closing.clone() };
         test.calls.extend(role.is_some().then_some(ended));
         drop(test);
-        let result = self.answer(shim, arguments, role.as_ref(), cancel);
-        if let Err(e @ (Error::Input(_) | Error::Host { .. } | Error::Harness(_))) = &result {
-            locked(&self.site.evidence).faults.push(e.to_string());
-            let _ = frame::write(shim, frame::STDERR, format!("fabcheck: {e}\n").as_bytes());
-        }
-        let status = if let Ok(Some(status)) = result { status } else { frame::FAULT_STATUS };
-        write_unless_cancelled(shim, frame::EXIT, &[status], cancel);
+        thread::scope(|scope| {
+            let outbox = Outbox::open(scope, shim, cancel);
+            let result = self.answer(shim, &outbox, arguments, role.as_ref(), cancel);
+            if let Err(e @ (Error::Input(_) | Error::Host { .. } | Error::Harness(_))) = &result {
+                locked(&self.site.evidence).faults.push(e.to_string());
+                outbox.send(frame::STDERR, format!("fabcheck: {e}\n").as_bytes());
+            }
+            let status = result.unwrap_or(Some(frame::FAULT_STATUS));
+            status.iter().for_each(|status| outbox.send(frame::EXIT, &[*status]));
+            let Some((side, meeting)) = role else { return };
+            status.iter().for_each(|status| meeting.ended_with(*status));
+            if side == Side::Server && status.is_some() {
+                meeting.tell(Start::Ended);
+                locked(&meeting.turn).take();
+            } else if side == Side::Server && cancel.sleep(BLIND_WAIT).is_ok() {
+                // What the real ssh runs cannot be watched, and keeps its turn until the test ends.
+                meeting.tell(Start::Assumed);
+            }
+        });
         let _ = shim.shutdown(Shutdown::Both);
-        role.iter().filter(|_| !matches!(result, Ok(None))).for_each(|(_, meeting)| meeting.ended_with(status));
-        if let Some((Side::Server, meeting)) = role {
-            // What the real ssh runs cannot be watched, so it gets the suites' own pause.
-            let handed_over = matches!(result, Ok(None)) && cancel.sleep(Duration::from_secs(1)).is_ok();
-            meeting.tell(handed_over);
-            locked(&meeting.turn).take_if(|_| !handed_over);
-        }
     }
 
     /// The exit status, or `None` if the real ssh has taken over.
     fn answer(
         &self,
         shim: &UnixStream,
+        outbox: &Outbox,
         arguments: Option<Vec<String>>,
         role: Option<&(Side, Arc<Meeting>)>,
         cancel: &Cancel,
@@ -64,7 +72,7 @@ impl Shared {
                 .real_ssh
                 .as_ref()
                 .ok_or_else(|| Error::Harness("the call needs the real ssh, which is not on PATH".into()))?;
-            let _ = frame::write(shim, frame::REAL_SSH, real.as_os_str().as_encoded_bytes());
+            outbox.send(frame::REAL_SSH, real.as_os_str().as_encoded_bytes());
             return Ok(None);
         };
         let site = &self.site;
@@ -97,7 +105,7 @@ impl Shared {
             Spawn { argv, env: host.env(&site.forced, None), ready, keep_bytes: Some(KEEP_BYTES), ..Spawn::default() };
         let output = |tag, bytes: &[u8]| {
             log.iter().for_each(|log| locked(&site.evidence).append(*log, bytes));
-            write_unless_cancelled(shim, tag, bytes, cancel);
+            outbox.send(tag, bytes);
         };
         let meeting = role.map(|(_, meeting)| &**meeting);
         let ending = relay(&host, spawn, &stdin, shim, &output, meeting, cancel);
@@ -138,21 +146,6 @@ fn ask_stdin(shim: &UnixStream) -> Option<Vec<u8>> {
     frame::read(shim).ok().filter(|(tag, _)| *tag == frame::STDIN).map(|(_, bytes)| bytes)
 }
 
-/// A shim whose output nobody reads must not keep its test from ending.
-fn write_unless_cancelled(mut shim: &UnixStream, tag: u8, bytes: &[u8], cancel: &Cancel) {
-    let mut whole = Vec::new();
-    let _ = frame::write(&mut whole, tag, bytes).and(shim.set_write_timeout(Some(LATENCY)));
-    let mut rest = &whole[..];
-    while !rest.is_empty() && cancel.check().is_ok() {
-        match shim.write(rest) {
-            Ok(len) => rest = &rest[len..],
-            Err(e) if matches!(e.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted) => {}
-            Err(_) => return,
-        }
-    }
-    let _ = shim.set_write_timeout(None);
-}
-
 /// Runs a program to its end, and stops it if the shim dies, the test ends or its partner has failed.
 fn relay(
     host: &Host,
@@ -169,13 +162,18 @@ fn relay(
         let sink = sink.clone();
         thread::spawn(move || frame::read(&watched).map_err(|_| sink.send(None).ok()).ok());
     }
+    let (began, sign) = (Instant::now(), spawn.ready);
+    let start = || match sign {
+        Some(Sign::Any { wait_ms }) if began.elapsed() >= Duration::from_millis(wait_ms) => Start::Assumed,
+        _ => Start::Ready,
+    };
     let ticket = host.spawn(spawn, stdin, move |event| drop(sink.send(Some(event))));
     let tag = |stream| if stream == Stream::Stdout { frame::STDOUT } else { frame::STDERR };
     let mut stop_by: Option<Instant> = None;
     while stop_by.is_none_or(|limit| Instant::now() < limit) {
         let mut abandoned = cancel.check().is_err() || meeting.is_some_and(Meeting::is_over);
         match events.recv_timeout(LATENCY) {
-            Ok(Some(Event::Reply(Reply::Ready, _))) => meeting.iter().for_each(|meeting| meeting.tell(true)),
+            Ok(Some(Event::Reply(Reply::Ready, _))) => meeting.iter().for_each(|meeting| meeting.tell(start())),
             Ok(Some(Event::Reply(Reply::Output(stream), bytes))) => output(tag(stream), &bytes),
             Ok(Some(event)) => {
                 let mut finished = Finished::default();

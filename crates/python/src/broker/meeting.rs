@@ -12,10 +12,29 @@ use fabcheck::host::Ticket;
 use fabcheck::verdict::SKIP_STATUSES;
 use rustix::fs::{FlockOperation, flock};
 
+use crate::site::Site;
 use crate::wiring::Wiring;
 
 /// After one side fails, the time that the other has to say why in its own words.
 const LAST_WORDS: Duration = Duration::from_secs(2);
+
+/// What came of the wait for a server.
+#[derive(Clone, Copy)]
+pub enum Start {
+    Ready,
+    /// It gave no sign in the time that it had.
+    Assumed,
+    Ended,
+}
+
+/// How the test will judge the sides' statuses.
+#[derive(Clone, Copy)]
+pub struct Judging {
+    /// Whether it has failed once either side has, so that the other need not run to its timeout.
+    pub fails_as_one: bool,
+    /// Whether "not supported" is a failure.
+    pub strict: bool,
+}
 
 pub struct Meeting {
     pub wiring: Wiring,
@@ -24,22 +43,21 @@ pub struct Meeting {
     pub _reserved: Option<Ticket>,
     /// Held until the server ends.
     pub turn: Mutex<Option<File>>,
-    /// Carries true when the server is ready, and false when it has ended.
-    pub tell: Sender<bool>,
-    pub told: Mutex<Receiver<bool>>,
-    /// Whether the test has failed once either side has, so that the other need not run to its timeout.
-    pub fails_as_one: bool,
+    pub tell: Sender<Start>,
+    pub told: Mutex<Receiver<Start>>,
+    pub judging: Judging,
     /// The status of the first side to fail, and when that was.
     pub failure: OnceLock<(u8, Instant)>,
 }
 
 impl Meeting {
-    pub fn tell(&self, ready: bool) {
-        let _ = self.tell.send(ready);
+    pub fn tell(&self, start: Start) {
+        let _ = self.tell.send(start);
     }
 
     pub fn ended_with(&self, status: u8) {
-        if self.fails_as_one && status != 0 && !SKIP_STATUSES.contains(&status.into()) {
+        let Judging { fails_as_one, strict } = self.judging;
+        if fails_as_one && status != 0 && (strict || !SKIP_STATUSES.contains(&status.into())) {
             self.failure.get_or_init(|| (status, Instant::now()));
         }
     }
@@ -49,10 +67,18 @@ impl Meeting {
     }
 }
 
-pub fn take_turn(path: &Path, cancel: &Cancel) -> Result<File> {
+/// Whoever has the turn may be about to read counters, and so to wait for the hosts. So neither a
+/// shared hold nor the turn is kept while waiting for the other.
+pub fn take_turn(path: &Path, site: &Site, cancel: &Cancel) -> Result<File> {
     let file = File::create(path).map_err(Error::writing(path))?;
-    while flock(&file, FlockOperation::NonBlockingLockExclusive) == Err(rustix::io::Errno::WOULDBLOCK) {
-        cancel.sleep(Duration::from_millis(2))?;
+    let is_taken = || flock(&file, FlockOperation::NonBlockingLockExclusive) == Err(rustix::io::Errno::WOULDBLOCK);
+    while is_taken() {
+        site.make_way();
+        while is_taken() {
+            cancel.sleep(Duration::from_millis(2))?;
+        }
+        let _ = flock(&file, FlockOperation::Unlock);
+        site.hold(&[], false, cancel)?;
     }
     Ok(file)
 }

@@ -5,6 +5,7 @@
 
 mod call;
 mod meeting;
+mod outbox;
 
 use std::collections::HashMap;
 use std::fs::{self, File};
@@ -23,6 +24,7 @@ use fabcheck::side::Side;
 use rustix::fs::{StatVfsMountFlags, statvfs};
 use tempfile::TempDir;
 
+pub use self::meeting::{Judging, Start};
 use self::meeting::{Meeting, take_turn};
 use crate::command::{Remote, Ssh};
 use crate::site::Site;
@@ -93,17 +95,22 @@ impl Broker {
         line: &str,
         side: Side,
         meeting: u64,
-        fails_as_one: bool,
+        judging: Judging,
         cancel: &Cancel,
     ) -> Result<Option<usize>> {
         let Shared { site, turns, test, .. } = &*self.shared;
-        if let Some(ssh) = Ssh::in_line(line).filter(|_| side == Side::Server) {
-            let wiring = Wiring::of(&Remote::parse(&ssh.line), turns.is_some());
-            let reserved = (wiring != Wiring::Fixed).then(|| site.host(&ssh.host, cancel)?.port(cancel)).transpose()?;
+        if side == Side::Server {
+            // What only the real ssh can run keeps its own port.
+            let ssh = Ssh::in_line(line);
+            let wiring =
+                ssh.as_ref().map_or(Wiring::Fixed, |ssh| Wiring::of(&Remote::parse(&ssh.line), turns.is_some()));
+            let reserved =
+                ssh.filter(|_| wiring != Wiring::Fixed).map(|ssh| site.host(&ssh.host, cancel)?.port(cancel));
+            let reserved = reserved.transpose()?;
             // A test may keep several servers up, and must not wait for itself.
             let own = locked(test).meetings.values().find_map(|other| locked(&other.turn).as_ref()?.try_clone().ok());
             let turn = turns.as_ref().filter(|_| wiring == Wiring::Fixed);
-            let turn = turn.map(|path| own.map_or_else(|| take_turn(path, cancel), Ok)).transpose()?;
+            let turn = turn.map(|path| own.map_or_else(|| take_turn(path, site, cancel), Ok)).transpose()?;
             let (tell, told) = mpsc::channel();
             let (port, _reserved) = reserved.unzip();
             let new = Meeting {
@@ -113,7 +120,7 @@ impl Broker {
                 turn: turn.into(),
                 tell,
                 told: told.into(),
-                fails_as_one,
+                judging,
                 failure: OnceLock::new(),
             };
             locked(test).meetings.insert(meeting, Arc::new(new));
@@ -124,11 +131,13 @@ impl Broker {
         Ok(Some(test.announced.len() - 1))
     }
 
-    /// Waits until the announced server can take its client. False if it has ended instead.
-    pub fn await_server(&self, call: usize, cancel: &Cancel) -> Result<bool> {
-        let Some((_, meeting)) = locked(&self.shared.test).announced.get(call).cloned() else { return Ok(true) };
+    /// Waits until the announced server can take its client, or has ended.
+    pub fn await_server(&self, call: usize, cancel: &Cancel) -> Result<Start> {
+        let Some((_, meeting)) = locked(&self.shared.test).announced.get(call).cloned() else {
+            return Ok(Start::Assumed);
+        };
         let told = cancel.recv(&locked(&meeting.told), Some(Instant::now() + SIGN_LIMIT))?;
-        Ok(told.unwrap_or(true))
+        Ok(told.unwrap_or(Start::Assumed))
     }
 
     /// Ends the servers and clients that the test has left running, and waits for that.

@@ -7,10 +7,10 @@ mod frame;
 
 use std::ffi::{OsStr, c_int, c_short, c_ulong};
 use std::fs::File;
-use std::io::{self, BufReader, Read, Write};
+use std::io::{self, BufReader, IsTerminal, Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::FileTypeExt;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode};
@@ -62,8 +62,12 @@ fn whole_stdin(inherited: &[u8]) -> io::Result<Option<Vec<u8>>> {
     let mut stdin = File::from(io::stdin().as_fd().try_clone_to_owned()?);
     let about = stdin.metadata()?;
     let mut input = Vec::new();
-    if about.file_type().is_char_device() || frame::stdin_identity() == inherited {
+    if frame::stdin_identity() == inherited {
         return Ok(Some(input));
+    }
+    if about.file_type().is_char_device() {
+        let is_empty = stdin.is_terminal() || about.rdev() == std::fs::metadata("/dev/null")?.rdev();
+        return Ok(is_empty.then_some(input));
     }
     let complete = if about.is_file() { about.len() <= MAX_STDIN_BYTES } else { writer_finishes() };
     complete.then(|| stdin.read_to_end(&mut input).map(|_| input)).transpose()

@@ -12,6 +12,7 @@ options = dict(options)
 port = int(out_of_band[0][3:] or 3000 if out_of_band else options.get("-P" if peer else "-B", 9228))
 side = "CLIENT" if peer else "SERVER"
 print(side, "on port", port, os.environ.get("SAY", ""), flush=True)
+print("log line\n" * int(os.environ.get(f"{side}_LOGS", 0)), flush=True)
 if status := os.environ.get(f"{side}_EXITS"):
     sys.exit(int(status))
 if peer:

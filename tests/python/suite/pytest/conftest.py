@@ -13,10 +13,13 @@ def pytest_addoption(parser):
     for name in OPTIONS:
         parser.addoption(f"--{name}")
     parser.addoption("--timeout", default=200)
+    parser.addoption("--strict-fabtests-mode", action="store_true")
     parser.addoption("--oob-address-exchange", action="store_true")
 
 
 class CmdlineArgs:
+    ssh = "ssh -n -o BatchMode=yes"
+
     def __init__(self, option):
         vars(self).update(vars(option))
 
@@ -31,7 +34,7 @@ class CmdlineArgs:
         meet = ("-E" if self.oob_address_exchange else f"-s {host}") + f" {self.server_id}" * (host_type == "client")
         inner = f"{environment} {self.environments or ''} {self.binpath}/{command} -p {self.provider} {meet}"
         outer = f"timeout {self.timeout} /bin/bash --login -c {shlex.quote(inner)}"
-        return f"ssh -n -o BatchMode=yes {host} {shlex.quote(outer)}"
+        return f"{self.ssh} {host} {shlex.quote(outer)}"
 
 
 @pytest.fixture

@@ -54,3 +54,36 @@ def test_server_fails(cmdline_args):
 def test_server_of_a_lenient_test_is_left_to_its_timeout(cmdline_args):
     cmdline_args.timeout = 4
     ClientServerTest(cmdline_args, "CLIENT_EXITS=5", might_fail=True).run()
+
+
+@pytest.mark.faulty
+def test_not_supported_is_a_failure_when_strict(cmdline_args):
+    cmdline_args.strict_fabtests_mode = True
+    ClientServerTest(cmdline_args, "CLIENT_EXITS=61").run()
+
+
+@pytest.mark.awkward
+@pytest.mark.parametrize("repeat", range(2))
+def test_only_the_real_ssh_can_run_it(cmdline_args, repeat):
+    cmdline_args.ssh += " -o PubkeyAuthentication=yes"
+    ClientServerTest(cmdline_args, "LISTEN_S=0.3").run()
+
+
+@pytest.mark.awkward
+def test_slow_server_without_a_sign(cmdline_args):
+    cmdline_args.provider = "verbs"
+    ClientServerTest(cmdline_args, "START_S=1.5").run()
+
+
+@pytest.mark.awkward
+def test_talkative_server_is_seen_to_be_ready(cmdline_args):
+    """Were its readiness only assumed, the output would be taken for a fault."""
+    ClientServerTest(cmdline_args, "SERVER_LOGS=200000 SAY='Connection refused'").run()
+
+
+@pytest.mark.counting
+@pytest.mark.parametrize("repeat", range(2))
+def test_counters_are_read_during_a_turn(cmdline_args, repeat):
+    cmdline_args.timeout = 30
+    read = "sleep 1; ssh a cat '/sys/class/infiniband/*/ports/*/hw_counters/send_bytes'"
+    ClientServerTest(cmdline_args, "FIXED_PORT=$(true)").run(lambda: run(read, shell=True, check=True))
