@@ -137,7 +137,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("prefix", type=Path, help="where fabtests is installed: the folder above bin/runfabtests.py")
     parser.add_argument("--expression", default="test", help="a pytest -k expression that selects a subset")
-    parser.add_argument("--nworkers", type=int, default=2 * (os.cpu_count() or 1), help="default: two for each CPU")
+    parser.add_argument("--nworkers", type=int, default=8, help="default: 8, as in both runners")
     parser.add_argument("--in-band", action="store_true", help="leave out -b, under which each client sleeps a second")
     arguments = parser.parse_args()
     if not (arguments.prefix / "bin/runfabtests.py").is_file():
