@@ -54,6 +54,7 @@ impl Error {
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub struct InputError {
     pub file: Option<PathBuf>,
+    /// 0 for what comes from flags or from Python, and so is in no file.
     pub line: Option<usize>,
     pub cause: String,
     pub cure: Option<String>,
@@ -106,9 +107,9 @@ pub fn nearest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Opti
 impl fmt::Display for InputError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (&self.file, self.line) {
+            (_, Some(0)) | (None, _) => {}
             (Some(file), Some(line)) => write!(f, "{}:{line}: ", file.display())?,
             (Some(file), None) => write!(f, "{}: ", file.display())?,
-            (None, _) => {}
         }
         f.write_str(&self.cause)?;
         self.cure.iter().try_for_each(|cure| write!(f, "\n  {cure}"))

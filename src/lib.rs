@@ -24,7 +24,6 @@ pub mod mutate;
 mod payload;
 pub mod plan;
 pub mod print;
-pub mod profiles;
 pub mod protocol;
 pub mod quote;
 pub mod record;

@@ -145,6 +145,7 @@ fn an_expected_failure_is_green_until_it_passes_and_again_runs_one_cell() {
     sandbox.write("matrix.yaml", "suites: suite.yaml\nexpected_failures: [{case: c2, reason: a known fault}]");
     sandbox.write("fail-2", "");
     fabcheck(&sandbox, "matrix").expect(0, &["a known fault", "1 expected to fail"]);
+    fabcheck(&sandbox, "matrix --junit matrix.yaml").expect(2, &["matrix.yaml"]);
     std::fs::remove_file(sandbox.path("fail-2")).unwrap();
     let flags = ["matrix", "--out", "out", "--environment", "A='x y' B=2", "--environment", "default"];
     sandbox.run(&flags).expect(1, &["it passed, but was expected to fail", "10 passed, 2 failed"]);

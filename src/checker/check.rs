@@ -12,6 +12,7 @@ use crate::error::{Error, InputError, Result, Status};
 use crate::expr::{Assertion, Check, Type, Value};
 use crate::host::Ending;
 use crate::record::Verdict;
+use crate::verdict;
 
 pub struct Assertions(Vec<Assertion>);
 
@@ -104,17 +105,15 @@ impl Assertions {
     pub fn judge(&self, sheets: &[Sheet], ending: Ending, interrupted: bool, doubt: Option<String>) -> Outcome {
         let value_of = |name: &str| Ok(Value::integer(value(name, sheets)? as i128));
         let assertions: Vec<_> = self.0.iter().map(|assertion| assertion.evaluate(&value_of)).collect();
-        let first = |held| assertions.iter().find(|check| check.held == held).map(|check| format!("`{}`", check.expr));
         let (verdict, reason) = if ending != Ending::Status(0) {
             (Verdict::Fail, Some(format!("the command {ending}")))
         } else if interrupted {
             (Verdict::Error, Some("the command was interrupted".into()))
         } else if doubt.is_some() {
             (Verdict::Error, doubt)
-        } else if let Some(expr) = first(Some(false)) {
-            (Verdict::Fail, Some(format!("{expr} does not hold")))
-        } else if let Some(expr) = first(None) {
-            (Verdict::Error, Some(format!("{expr} could not be judged")))
+        } else if let Some((verdict, check)) = verdict::deciding(&assertions) {
+            let what = if verdict == Verdict::Fail { "does not hold" } else { "could not be judged" };
+            (verdict, Some(format!("`{}` {what}", check.expr)))
         } else {
             (Verdict::Pass, None)
         };

@@ -124,8 +124,7 @@ fn case_of(args: &Args, size: u64) -> Result<Case> {
         protocol: Some(Located { line: 0, value: Protocol::Any }),
         ..CaseSpec::default()
     };
-    let planned = Case::new(Variant { spec, ..Variant::default() }, Path::new(""), &args.overrides.overrides());
-    planned.map_err(|e| InputError { file: None, ..e }.into())
+    Ok(Case::new(Variant { spec, ..Variant::default() }, Path::new(""), &args.overrides.overrides())?)
 }
 
 /// The map of the first pair, or the case that kept it from being made.

@@ -1,4 +1,4 @@
-//! The files that users write: hosts files and suites.
+//! The files that users write, and the instance profiles that they can name.
 //!
 //! Every one goes the same way: [`text`] decodes it, [`yaml`] makes a tree that keeps line
 //! numbers, and [`de`] turns the tree into types.
@@ -10,6 +10,7 @@ pub mod hostlist;
 pub mod hosts;
 pub mod lab;
 pub mod matrix;
+pub mod profiles;
 pub mod protocol;
 pub mod suite;
 pub mod template;

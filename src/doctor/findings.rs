@@ -6,8 +6,8 @@ use serde::Serialize;
 
 use super::survey::Survey;
 use crate::config::hosts::HostSpec;
+use crate::config::profiles;
 use crate::counters::{self, Problem};
-use crate::profiles;
 
 /// The usual defaults, 64 KiB to 64 MiB, are below this, and too small for a provider's buffer pools.
 const LEAST_MEMLOCK_BYTES: u64 = 128 << 20;

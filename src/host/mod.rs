@@ -30,9 +30,10 @@ pub(crate) use self::transport::end_group;
 use crate::cancel::Cancel;
 use crate::config::env::Env;
 use crate::config::hosts::{HostSpec, Transport};
+use crate::config::profiles;
 use crate::counters::Snapshot;
 use crate::error::{Error, Result};
-use crate::{payload, profiles};
+use crate::payload;
 
 const HEARTBEAT: Duration = Duration::from_secs(30);
 const NOTICEABLE_WAIT: Duration = Duration::from_secs(3);

@@ -5,9 +5,9 @@ use indexmap::{IndexMap, IndexSet};
 use super::suites::Source;
 use crate::config::env::{self, Env};
 use crate::config::matrix::{Cells, MatrixFile, Pairing, SYSTEM};
+use crate::config::profiles;
 use crate::config::workload::{Memory, word};
 use crate::error::InputError;
-use crate::profiles;
 use crate::side::{Side, Sides};
 
 /// An axis that the matrix does not have is `None`.

@@ -2,13 +2,13 @@
 
 use crate::cancel::Cancel;
 use crate::config::env::Env;
+use crate::config::profiles::{self, Profile};
 use crate::config::suite::Capability;
 use crate::config::workload::word;
 use crate::error::Result;
 use crate::host::{Host, Probe};
 use crate::matrix;
 use crate::plan::Case;
-use crate::profiles::{self, Profile};
 use crate::record::Verdict;
 use crate::side::{Side, Sides};
 use crate::verdict::Judgement;

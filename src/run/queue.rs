@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use crate::config::profiles;
 use crate::plan::Case;
-use crate::profiles;
 
 type Lines<'a> = BTreeMap<Option<String>, VecDeque<&'a Case>>;
 

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use super::cluster::Node;
 use crate::config::hosts::{Placement, SlurmOptions, SlurmSite};
+use crate::config::profiles::full_name;
 use crate::error::InputError;
-use crate::profiles::full_name;
 
 /// One job.
 #[derive(Debug)]

@@ -104,16 +104,15 @@ pub fn judge(case: &Case, evidence: &Evidence) -> Judgement {
     Judgement { verdict, reason, hint, assertions, protocol, results, modelled }
 }
 
+/// The assertion that keeps these from passing. One that is false is so whatever became of the others.
+pub fn deciding(assertions: &[Check]) -> Option<(Verdict, &Check)> {
+    let first = |held, verdict| Some((verdict, assertions.iter().find(|check| check.held == held)?));
+    first(Some(false), Verdict::Fail).or_else(|| first(None, Verdict::Error))
+}
+
 fn conclude(assertions: &[Check]) -> (Verdict, Option<String>) {
-    let first = |held| {
-        assertions.iter().find(|check| check.held == held).map(|check| format!("{}: {}", check.expr, check.sides()))
-    };
-    // An assertion that is false is so whatever became of the others.
-    match (first(Some(false)), first(None)) {
-        (Some(reason), _) => (Verdict::Fail, Some(reason)),
-        (None, Some(reason)) => (Verdict::Error, Some(reason)),
-        (None, None) => (Verdict::Pass, None),
-    }
+    let explain = |(verdict, check): (_, &Check)| (verdict, Some(format!("{}: {}", check.expr, check.sides())));
+    deciding(assertions).map_or((Verdict::Pass, None), explain)
 }
 
 /// What the programs did exercise, for when it is not what an assertion expected.

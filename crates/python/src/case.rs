@@ -32,16 +32,11 @@ fn node(value: serde_json::Value) -> Node {
         Json::String(text) => yaml::Value::Text(text),
         Json::Array(items) => yaml::Value::List(items.into_iter().map(node).collect()),
         Json::Object(map) => {
-            yaml::Value::Map(map.into_iter().map(|(key, value)| Entry { key, line: 1, node: node(value) }).collect())
+            yaml::Value::Map(map.into_iter().map(|(key, value)| Entry { key, line: 0, node: node(value) }).collect())
         }
         scalar => yaml::Value::Text(scalar.to_string()),
     };
-    Node { line: 1, value }
-}
-
-/// Python's traceback says where, so the place is taken out of an error.
-fn placeless(error: InputError) -> Error {
-    InputError { file: None, line: None, ..error }.into()
+    Node { line: 0, value }
 }
 
 fn plan(json: &str, site: &Site) -> Result<Case, InputError> {
@@ -55,14 +50,14 @@ fn plan(json: &str, site: &Site) -> Result<Case, InputError> {
 }
 
 pub fn run(site: &Site, json: &str, names: Sides<&str>, cancel: &Cancel) -> Result<Outcome> {
-    let case = plan(json, site).map_err(placeless)?;
+    let case = plan(json, site)?;
     let hosts = site.connect(&[names.server, names.client], cancel)?;
     if !case.counters().is_empty() {
         let mut on_hosts = BTreeSet::new();
         for host in &hosts {
             on_hosts.extend(fabcheck::counters::totals(&host.snapshot(cancel)?).into_keys());
         }
-        plan::check_counters(std::slice::from_ref(&case), &on_hosts).map_err(placeless)?;
+        plan::check_counters(std::slice::from_ref(&case), &on_hosts)?;
     }
     let hosts = Sides { server: &*hosts[0], client: &*hosts[1] };
     let outcome = match site.lend(&[names.server, names.client], cancel)? {

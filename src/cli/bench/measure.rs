@@ -20,7 +20,7 @@ use crate::config::de::Located;
 use crate::config::hosts::Site;
 use crate::config::suite::{CaseSpec, Variant};
 use crate::config::workload::{Backend, Direction, Kind, Memory, Workload, word};
-use crate::error::{Error, InputError, Result, Status};
+use crate::error::{Error, Result, Status};
 use crate::plan::Case;
 use crate::print::say;
 use crate::quote::printable;
@@ -194,7 +194,7 @@ impl Common {
             ..CaseSpec::default()
         };
         let case = Case::new(Variant { spec, ..Variant::default() }, "bench".as_ref(), &self.overrides.overrides());
-        Ok(Case { timed: true, ..case.map_err(|e| without_place(e.into()))? })
+        Ok(Case { timed: true, ..case? })
     }
 
     /// Runs the case on the site's first pair of hosts, and then lets `show` print its results.
@@ -205,7 +205,7 @@ impl Common {
         }
         let dir = args.out.clone().map_or_else(session::new_run_dir, Ok)?;
         args.out = Some(dir.clone());
-        let status = session::execute(&[case], site, &args, &|_| again()).map_err(without_place);
+        let status = session::execute(&[case], site, &args, &|_| again());
         if status.is_ok() {
             show_stored(&dir, show)?;
         } else if self.run.session.out.is_none() {
@@ -213,14 +213,6 @@ impl Common {
             let _ = std::fs::remove_dir(&dir);
         }
         status
-    }
-}
-
-/// The case comes from flags, so its line 0 is in no file.
-fn without_place(error: Error) -> Error {
-    match error {
-        Error::Input(e) if e.line == Some(0) => InputError { file: None, line: None, ..e }.into(),
-        other => other,
     }
 }
 

@@ -14,9 +14,9 @@ use super::de::{Located, from_node};
 use super::env::{self, Env};
 use super::hostlist;
 use super::lab::LabOptions;
+use super::profiles;
 use super::yaml::{self, Entry, Node, Value};
 use crate::error::InputError;
-use crate::profiles;
 use crate::units::Time;
 
 /// What a hosts file selects.

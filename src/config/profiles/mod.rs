@@ -8,9 +8,9 @@ use std::sync::LazyLock;
 use indexmap::IndexMap;
 use serde::{Deserialize, Deserializer};
 
-use crate::config::de::from_node;
-use crate::config::suite::Capability;
-use crate::config::yaml;
+use super::de::from_node;
+use super::suite::Capability;
+use super::yaml;
 use crate::error::InputError;
 
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
