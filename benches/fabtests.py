@@ -19,6 +19,7 @@ import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import mean, median
 from xml.etree import ElementTree
 
 import fabcheck
@@ -38,7 +39,9 @@ class Run:
     failed: list[str]
 
 
-def run_suite(argv: list[str], env: dict[str, str], junit: Path) -> Run:
+def run_suite(argv: list[str], env: dict[str, str], folder: Path) -> Run:
+    junit = folder / "junit.xml"
+    junit.unlink(missing_ok=True)
     began = time.monotonic()
     ran = subprocess.run([*argv, "--junit-xml", str(junit)], env=env, capture_output=True, text=True, check=False)
     run = Run(time.monotonic() - began, {}, {}, [])
@@ -93,6 +96,12 @@ def by_themselves(output: str, envs: dict[str, dict[str, str]]) -> float | None:
         return None if server.wait() else time.monotonic() - began
 
 
+def run_alone(runner: Run, envs: dict[str, dict[str, str]]) -> Run:
+    """The programs of each test that passed under the runner."""
+    seconds = {name: taken for name, text in runner.output.items() if (taken := by_themselves(text, envs))}
+    return Run(sum(seconds.values()), seconds, {}, [])
+
+
 def measure(arguments: argparse.Namespace, folder: Path, env: dict[str, str]) -> int:
     hosts = str(folder / "hosts.yaml")
     with fabcheck.Site(hosts) as site:
@@ -105,29 +114,38 @@ def measure(arguments: argparse.Namespace, folder: Path, env: dict[str, str]) ->
     words += ["--expression", selected] + ([] if arguments.in_band else ["-b"])
     ours = [*FABCHECK, "fabtests", *words, "--hosts", hosts]
 
+    theirs = [sys.executable, str(arguments.prefix / "bin/runfabtests.py"), *words]
     runner_env = {**env, "PATH": f"{folder / 'bin'}:{env['PATH']}"}
-    runner = run_suite([sys.executable, str(arguments.prefix / "bin/runfabtests.py"), *words], runner_env, folder / "1")
-    alone = {name: seconds for name, text in runner.output.items() if (seconds := by_themselves(text, envs))}
-    serial = run_suite([*ours, "--nworkers=1"], env, folder / "2")
-    workers = run_suite([*ours, f"--nworkers={arguments.nworkers}"], env, folder / "3")
+    runner, alone, serial, workers = [], [], [], []
+    for _ in range(arguments.rounds):
+        runner.append(run_suite(theirs, runner_env, folder))
+        alone.append(run_alone(runner[-1], envs))
+        serial.append(run_suite([*ours, "--nworkers=1"], env, folder))
+        workers.append(run_suite([*ours, f"--nworkers={arguments.nworkers}"], env, folder))
 
-    names = alone.keys() & serial.seconds.keys()
+    runs = runner + alone + serial + workers
+    names = set.intersection(*(set(run.seconds) for run in runs))
     if not names:
         sys.exit("no test passed in every way")
-    own_s = sum(alone[name] for name in names)
+
+    def test_s(way: list[Run]) -> float:
+        return mean(median(run.seconds[name] for run in way) for name in names)
+
+    def suite(way: list[Run]) -> str:
+        speed_ups = [old.wall_s / new.wall_s for old, new in zip(runner, way)]
+        spread = f"{min(speed_ups):.1f} to {max(speed_ups):.1f}"
+        return f"{median(run.wall_s for run in way):>10.1f}{median(speed_ups):>10.1f}{spread:>14}"
+
     print(f"{len(names)} tests on tcp, {'without' if arguments.in_band else 'with'} -b, on {os.cpu_count()} CPUs")
-    print(f"{'':<30}{'s a test':>9}{'/ programs':>12}{'suite, s':>10}{'speed-up':>10}")
-    print(f"{'the two programs':<30}{own_s / len(names):>9.3f}")
-    for label, run in (("runfabtests.py", runner), ("fabcheck fabtests", serial)):
-        total_s = sum(run.seconds[name] for name in names)
-        per_test = f"{total_s / len(names):>9.3f}{total_s / own_s:>12.3f}"
-        print(f"{label:<30}{per_test}{run.wall_s:>10.1f}{runner.wall_s / run.wall_s:>10.1f}")
-    label = f"fabcheck fabtests, {arguments.nworkers} workers"
-    print(f"{label:<51}{workers.wall_s:>10.1f}{runner.wall_s / workers.wall_s:>10.1f}")
+    print(f"{f'medians of {arguments.rounds} rounds':<30}{'s a test':>9}{'/ programs':>12}", end="")
+    print(f"{'suite, s':>10}{'speed-up':>10}{'by round':>14}")
+    print(f"{'the two programs':<30}{test_s(alone):>9.3f}")
+    for label, way in (("runfabtests.py", runner), ("fabcheck fabtests", serial)):
+        print(f"{label:<30}{test_s(way):>9.3f}{test_s(way) / test_s(alone):>12.3f}{suite(way)}")
+    print(f"{f'fabcheck fabtests, {arguments.nworkers} workers':<51}{suite(workers)}")
 
     # A failure may have run to its timeout, and a test that was lost took no time.
-    passed = [set(run.seconds) for run in (runner, serial, workers)] + [set(alone)]
-    spoilt = {*runner.failed, *serial.failed, *workers.failed} | (set.union(*passed) - set.intersection(*passed))
+    spoilt = {name for run in runs for name in [*run.failed, *run.seconds]} - names
     if spoilt:
         print("The figures do not count, since these did not pass in every way:", *sorted(spoilt), sep="\n  ")
     return 1 if spoilt else 0
@@ -138,6 +156,7 @@ def main() -> int:
     parser.add_argument("prefix", type=Path, help="where fabtests is installed: the folder above bin/runfabtests.py")
     parser.add_argument("--expression", default="test", help="a pytest -k expression that selects a subset")
     parser.add_argument("--nworkers", type=int, default=8, help="default: 8, as in both runners")
+    parser.add_argument("--rounds", type=int, default=3, help="how often each way runs, in turn (default: 3)")
     parser.add_argument("--in-band", action="store_true", help="leave out -b, under which each client sleeps a second")
     arguments = parser.parse_args()
     if not (arguments.prefix / "bin/runfabtests.py").is_file():
