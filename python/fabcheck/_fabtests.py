@@ -13,6 +13,7 @@ from typing import Any
 import pytest
 import yaml
 
+from . import _workers
 from ._native import InputError
 
 _BAD_INPUT = 2
@@ -49,7 +50,8 @@ def main(argv: list[str]) -> int:
         return _refuse(error)
     print(f"cd {shlex.quote(str(suite))}; pytest {shlex.join(words)}", flush=True)
     os.chdir(suite)
-    return int(pytest.main(words))
+    plugins = [_workers.Workers()] if arguments.nworkers > 1 else []
+    return int(pytest.main([_workers.QUIET, *words], plugins))
 
 
 def _refuse(error: InputError) -> int:

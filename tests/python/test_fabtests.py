@@ -23,7 +23,7 @@ def cases(file):
 @pytest.mark.parametrize("more", [["--nworkers=3"], ["--nworkers=2", "-b"]], ids=" ".join)
 def test_workers_share_tcp_and_write_both_reports(command, words, tmp_path, more):
     ran = command(*words, *more, "-v", "--junit-xml", "out.xml", "--html", "out.html", cwd=tmp_path)
-    assert (ran.returncode, "10 passed, 1 skipped" in ran.stdout) == (0, True), ran.stdout + ran.stderr
+    assert (ran.returncode, "10 passed, 1 skipped in" in ran.stdout) == (0, True), ran.stdout + ran.stderr
     assert cases(tmp_path / "out.xml")["test_excluded"].find("skipped") is not None
     assert "test_slow_server" in (tmp_path / "out.html").read_text()
     assert "emulated" in ran.stdout
@@ -70,6 +70,25 @@ def test_an_empty_selection_is_not_green(command, words):
 def test_bad_arguments_are_named(command, words, more, cause):
     ran = command(*words, *more)
     assert (ran.returncode, cause in ran.stderr) == (2, True), ran.stderr
+
+
+def test_a_worker_that_crashes_is_replaced(command, words):
+    ran = command(*words, "-t", "crashing", "--nworkers=2")
+    assert (ran.returncode, "2 failed, 2 passed" in ran.stdout) == (1, True), ran.stdout + ran.stderr
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL], ids=str)
+def test_workers_end_with_the_run(words, suite, is_running, ending):
+    more = ["--nworkers=2", "--expression=output", "-E", "LISTEN_S=200"]
+    with subprocess.Popen([sys.executable, "-m", "fabcheck", *words, *more], stdout=subprocess.DEVNULL) as run:
+        while not is_running(f"{suite}/bin/fi_meet"):
+            assert run.poll() is None
+            time.sleep(0.05)
+        run.send_signal(ending)
+    deadline = time.monotonic() + 60
+    while is_running(f"{suite}/bin/fi_meet") or is_running(f"{suite}/pytest"):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
 
 
 def test_ctrl_c_leaves_nothing_running(words, suite, is_running):

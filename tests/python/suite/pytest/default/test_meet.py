@@ -1,3 +1,4 @@
+import os
 from glob import glob
 from subprocess import PIPE, run
 
@@ -87,3 +88,10 @@ def test_counters_are_read_during_a_turn(cmdline_args, repeat):
     cmdline_args.timeout = 30
     read = "sleep 1; ssh a cat '/sys/class/infiniband/*/ports/*/hw_counters/send_bytes'"
     ClientServerTest(cmdline_args, "FIXED_PORT=$(true)").run(lambda: run(read, shell=True, check=True))
+
+
+@pytest.mark.crashing
+@pytest.mark.parametrize("number", range(4))
+def test_worker_crashes(number):
+    if number < 2:
+        os._exit(1)
