@@ -22,7 +22,9 @@ fn chosen() -> &'static Format {
 }
 
 #[cfg(fuzzing)]
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| _ = (chosen().read)(bytes));
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    (chosen().read)(bytes);
+});
 
 #[cfg(not(fuzzing))]
 fn main() {
