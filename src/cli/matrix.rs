@@ -149,7 +149,7 @@ fn read_unless_suite(path: &Path) -> Result<Option<MatrixFile>, InputError> {
 }
 
 pub fn execute(args: Args) -> Result<Status> {
-    args.session.retire_all_but(&Vec::from_iter(args.files.iter().chain(&args.site.hosts)))?;
+    args.session.retire_earlier(&Vec::from_iter(args.files.iter().chain(&args.site.hosts)))?;
     let expansion = args.matrix()?.expand()?;
     expansion.gaps.iter().for_each(|gap| note(printable(&format!("warning: {gap}"))));
     let cases = args.choice.apply(expansion.cases)?;

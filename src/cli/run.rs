@@ -116,7 +116,7 @@ impl ConditionArgs {
 
 pub fn execute(args: Args) -> Result<Status> {
     let Args { suites, session } = args;
-    session.retire_all_but(&suites.files())?;
+    session.retire_earlier(&suites.files())?;
     let cases = suites.cases()?;
     let flags = [suites.site.words(), suites.overrides.words()].concat();
     let again = |case: &Case| {

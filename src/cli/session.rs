@@ -54,14 +54,8 @@ pub struct SessionArgs {
 }
 
 impl SessionArgs {
-    /// An earlier run's green files must not stand for one that never starts, so this comes before
-    /// anything that can fail.
-    pub fn retire_earlier(&self) -> Result<()> {
-        self.retire_all_but(&[])
-    }
-
-    /// As [`Self::retire_earlier`], and refuses a report that would replace one of `inputs`.
-    pub fn retire_all_but(&self, inputs: &[&PathBuf]) -> Result<()> {
+    /// Comes first in a command: see [`ReportArgs::retire_earlier`]. It refuses a report that would replace one of `inputs`.
+    pub fn retire_earlier(&self, inputs: &[&PathBuf]) -> Result<()> {
         if self.dry_run {
             return Ok(());
         }
@@ -104,7 +98,6 @@ pub fn select(case: &Case) -> String {
 
 /// `again` gives the command that runs just one case.
 pub fn execute(cases: &[Case], site: Site, args: &SessionArgs, again: &dyn Fn(&Case) -> String) -> Result<Status> {
-    args.retire_earlier()?;
     if cases.is_empty() {
         return Ok(Status::NothingRan);
     }

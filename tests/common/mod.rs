@@ -50,6 +50,25 @@ pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
     }
 }
 
+/// A suite of one case.
+pub fn case(keys: &str) -> String {
+    format!("cases:\n  - name: c\n    {}\n", keys.replace('\n', "\n    "))
+}
+
+/// A local host whose one counter, `send_wrs`, is the file `$COUNTER`.
+pub fn local_host(sandbox: &Sandbox, lifespan_ms: u32) {
+    let counters = "sys/class/infiniband/efa_0/ports/1/hw_counters";
+    sandbox.write(&format!("{counters}/lifespan"), lifespan_ms.to_string());
+    let counter = sandbox.write(&format!("{counters}/send_wrs"), "10\n");
+    sandbox.write(
+        "hosts.yaml",
+        format!(
+            "hosts: {{here: {{transport: local, sysfs: {:?}, env: {{COUNTER: {counter:?}}}}}}}",
+            sandbox.path("sys")
+        ),
+    );
+}
+
 impl Sandbox {
     pub fn new() -> Self {
         Self(tempfile::Builder::new().prefix("fabcheck-test-").tempdir().unwrap())

@@ -181,7 +181,7 @@ impl Fabric {
 
 impl Common {
     fn retire_earlier(&self) -> Result<()> {
-        self.run.session.retire_all_but(self.site.hosts.as_ref().as_slice())
+        self.run.session.retire_earlier(self.site.hosts.as_ref().as_slice())
     }
 
     fn case(&self, provider: Option<&str>, workload: Workload) -> Result<Case> {

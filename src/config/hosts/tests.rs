@@ -1,4 +1,5 @@
 use super::*;
+use crate::config::env::Env;
 
 fn site(text: &str) -> Result<Site, InputError> {
     Site::from_tree(yaml::parse(text)?, Path::new("/site"))
