@@ -58,7 +58,6 @@ pub const FORMATS: [Format; 15] = [
 
 impl Format {
     /// Files that are read without a fault.
-    #[cfg(not(fuzzing))]
     pub fn seeds(&self) -> Vec<PathBuf> {
         let own = format!("fuzz/seeds/{}", self.name);
         let places = self.shipped.iter().copied().chain([own.as_str()]).map(|place| project().join(place));

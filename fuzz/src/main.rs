@@ -1,7 +1,7 @@
 //! The fuzz target. `FABCHECK_FUZZ` names the format, and `fuzz/run` goes through them all.
 //!
 //! Built without the fuzzer, it lists the formats and their seeds, or reads the files that it is given.
-#![cfg_attr(fuzzing, no_main)]
+#![cfg_attr(fuzzing, no_main, allow(dead_code))]
 
 // The extension module cannot be linked into a program, so its two parsers are compiled in.
 #[allow(dead_code)]

@@ -30,9 +30,6 @@ use crate::error::{Error, Result};
 use crate::{host, payload};
 
 pub const MAX_HOSTS: usize = 250;
-/// Has malloc ask for transparent huge pages. Several fabtests programs clear 1 GiB of buffers, and
-/// with small pages their faults take most of the few cores that all hosts share.
-const HUGE_PAGES: &str = "glibc.malloc.hugetlb=1";
 
 /// What one lab host has.
 #[derive(Debug, Clone)]
@@ -199,8 +196,6 @@ impl LabHost {
         );
         let libraries =
             inherited("LD_LIBRARY_PATH").into_iter().chain([text(dir.join("lib"))]).collect::<Vec<_>>().join(":");
-        let tunables =
-            [HUGE_PAGES.to_owned()].into_iter().chain(inherited("GLIBC_TUNABLES")).collect::<Vec<_>>().join(":");
         // Debian's /etc/profile resets PATH.
         fs::write(home.join(".profile"), format!("export PATH={}\n", crate::quote::shell_line([&path])))?;
         let mut env: Env =
@@ -210,7 +205,6 @@ impl LabHost {
             ("PATH", path),
             ("LD_LIBRARY_PATH", libraries),
             ("LD_PRELOAD", text(state.join(payload::DEVICE.file))),
-            ("GLIBC_TUNABLES", tunables),
             ("SYSFS_PATH", text(sys.clone())),
             ("FABCHECK_DEVICE_SYSFS", text(sys)),
             ("FABCHECK_DEVICE_FABRIC", text(state.join("fabric"))),
