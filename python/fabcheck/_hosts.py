@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import numbers
 import os
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -17,8 +16,8 @@ from ._counters import Change, Snapshot
 
 
 def _text(value: object) -> str:
-    """str() would take None and bytes too, and give their repr."""
-    if not isinstance(value, (str, numbers.Number, os.PathLike)):
+    """str() would take these too, and give their repr."""
+    if value is None or isinstance(value, (bytes, bytearray, list, tuple, set, frozenset, dict)):
         raise _native.InputError(f"{value!r} is not text, a number or a path")
     text = os.fsdecode(value) if isinstance(value, os.PathLike) else str(value)
     if "\0" in text:

@@ -41,9 +41,9 @@ def test_failures_keep_the_suites_verdict_and_carry_both_logs(command, words, tm
     assert re.search(pattern, failures["test_client_fails"], re.S), failures["test_client_fails"]
 
 
-@pytest.mark.parametrize(("tests", "count"), [("awkward", 4), ("counting", 2)])
+@pytest.mark.parametrize(("tests", "count"), [("awkward", 4), ("counting", 3)])
 def test_workers_neither_collide_nor_wait_for_each_other(command, words, tests, count):
-    ran = command(*words, "-t", tests, "--nworkers=2", "-v")
+    ran = command(*words, "-t", tests, f"--nworkers={count}", "-v")
     assert (ran.returncode, f"{count} passed" in ran.stdout) == (0, True), ran.stdout + ran.stderr
 
 

@@ -178,6 +178,10 @@ def test_the_supplied_names_do_as_the_suites_own(pytester, on_lab):
             cmdline_args.append_environ("A=1 B=$A C=~/x")
             UnitTest(cmdline_args, "sh -c 'test $B$C = 1$HOME/x'").run()
 
+        def test_no_variable_is_lost(cmdline_args):
+            cmdline_args.append_environ("A=1 B=${UNSET?}")
+            UnitTest(cmdline_args, "true").run()
+
         def test_absent(cmdline_args):
             UnitTest(cmdline_args, "fi_absent").run()
 
@@ -185,7 +189,7 @@ def test_the_supplied_names_do_as_the_suites_own(pytester, on_lab):
             ClientServerTest(cmdline_args, "false", warmup_iteration_type=0, memory_type="host_to_cuda").run()
     """)
     ran = on_lab("-rs", "--exclusion-list=^false -D cuda$")
-    ran.assert_outcomes(passed=2, skipped=2)
+    ran.assert_outcomes(passed=2, skipped=2, failed=1)
     ran.stdout.fnmatch_lines_random(["*a has no fi_absent", "*: excluded"])
 
 

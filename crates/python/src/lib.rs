@@ -15,6 +15,7 @@ pub mod evidence;
 pub mod frame;
 pub mod shell;
 pub mod site;
+pub mod turns;
 pub mod wiring;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use fabcheck::cancel::Cancel;
 use fabcheck::config::env::Env;
@@ -15,6 +15,7 @@ use fabcheck::run::settle;
 
 use crate::evidence::{self, Evidence};
 use crate::locked;
+use crate::turns::{Turn, Turns};
 
 /// The device counts this by itself, traffic or none.
 const NEVER_STILL: &str = "keep_alive_rcvd";
@@ -26,6 +27,8 @@ pub struct Site {
     /// Variables for every program, which win over a test's own.
     pub forced: Env,
     pub evidence: Mutex<Evidence>,
+    /// Set in a worker.
+    pub turns: OnceLock<Turns>,
     hold: Mutex<Hold>,
     connections: Mutex<HashMap<String, Arc<Host>>>,
     /// What was started for the hosts. `None` once the site is closed.
@@ -43,6 +46,8 @@ struct Hold {
     exclusive: bool,
     identities: BTreeSet<String>,
     tickets: Vec<Ticket>,
+    /// Comes with an exclusive hold.
+    turn: Option<Turn>,
 }
 
 impl Hold {
@@ -72,6 +77,7 @@ impl Site {
             file: file.and_then(|file| std::path::absolute(file).ok()),
             forced,
             evidence: Mutex::default(),
+            turns: OnceLock::new(),
             hold: Mutex::default(),
             connections: Mutex::default(),
             open: Mutex::new(Some(open)),
@@ -170,6 +176,7 @@ impl Site {
         // Two holders that both kept a shared lock while they waited would wait for ever.
         if exclusive && !hold.exclusive {
             hold.let_go();
+            hold.turn = self.turns.get().map(|turns| turns.take(|| (), cancel)).transpose()?;
             hold.exclusive = true;
         }
         let names: Vec<_> = hold.names.iter().map(String::as_str).chain(more.iter().copied()).collect();
@@ -189,18 +196,24 @@ impl Site {
         Ok(())
     }
 
-    /// Lets go of the hosts, unless they are held exclusively. Says whether it did.
-    pub fn make_way(&self) -> bool {
+    /// The turn on the fixed ports, among workers. Whoever must wait for it has only a shared hold.
+    pub fn take_turn(&self, cancel: &Cancel) -> Result<Option<Turn>> {
+        let mut hold = locked(&self.hold);
+        let turn = self.turns.get().map(|turns| turns.take(|| hold.let_go(), cancel)).transpose()?;
+        drop(hold);
+        self.hold(&[], false, cancel).map(|()| turn)
+    }
+
+    /// Makes way for a case, which locks its hosts itself, unless this process holds them
+    /// exclusively. Says whether it does.
+    pub fn lend(&self, names: &[&str], cancel: &Cancel) -> Result<bool> {
         let mut hold = locked(&self.hold);
         if !hold.exclusive {
             hold.let_go();
+            return Ok(false);
         }
-        !hold.exclusive
-    }
-
-    /// Makes way for a case, which locks its hosts itself. Says whether they are held for it instead.
-    pub fn lend(&self, names: &[&str], cancel: &Cancel) -> Result<bool> {
-        if self.make_way() { Ok(false) } else { self.hold(names, true, cancel).map(|()| true) }
+        drop(hold);
+        self.hold(names, true, cancel).map(|()| true)
     }
 
     /// A snapshot that is fresh and still in the `named` counters, or else in all known ones.

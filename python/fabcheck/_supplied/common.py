@@ -8,7 +8,7 @@ from typing import Any
 
 import pytest
 
-from fabcheck import Failed, Host, Result
+from fabcheck import Failed, Host, InputError, Result
 from fabcheck._supplied import site
 from fabcheck._supplied.arguments import CmdlineArgs
 
@@ -42,8 +42,11 @@ def _env(host: Host, *assignments: str | None) -> dict[str, str]:
     line = " ".join(filter(None, assignments))
     env = _variables(shlex.split(line))
     if set(line) & set("$~`"):
-        expanded = _variables(host.run(["bash", "--norc", "-c", f"{line} /usr/bin/env -0"]).stdout.split("\0"))
-        env = {name: expanded[name] for name in env if name in expanded}
+        shell = host.run(["bash", "--norc", "-c", f"{line} /usr/bin/env -0"])
+        if shell.status != 0:
+            raise InputError(f"{host.name} cannot set `{line}`: {shell.stderr.strip()}")
+        # shlex takes the words of a substitution for names too.
+        env = {name: value for name, value in _variables(shell.stdout.split("\0")).items() if name in env}
     return env
 
 

@@ -1,18 +1,13 @@
 //! What a server and its clients share: a port or a turn on a fixed one, readiness, and failure.
 
-use std::fs::File;
-use std::path::Path;
 use std::sync::mpsc::{Receiver, Sender};
 use std::sync::{Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
-use fabcheck::cancel::Cancel;
-use fabcheck::error::{Error, Result};
 use fabcheck::host::Ticket;
 use fabcheck::verdict::SKIP_STATUSES;
-use rustix::fs::{FlockOperation, flock};
 
-use crate::site::Site;
+use crate::turns::Turn;
 use crate::wiring::Wiring;
 
 /// After one side fails, the time that the other has to say why in its own words.
@@ -42,7 +37,7 @@ pub struct Meeting {
     pub port: u16,
     pub _reserved: Option<Ticket>,
     /// Held until the server ends.
-    pub turn: Mutex<Option<File>>,
+    pub turn: Mutex<Option<Turn>>,
     pub tell: Sender<Start>,
     pub told: Mutex<Receiver<Start>>,
     pub judging: Judging,
@@ -65,20 +60,4 @@ impl Meeting {
     pub fn is_over(&self) -> bool {
         self.failure.get().is_some_and(|(_, at)| at.elapsed() >= LAST_WORDS)
     }
-}
-
-/// Whoever has the turn may be about to read counters, and so to wait for the hosts. So neither a
-/// shared hold nor the turn is kept while waiting for the other.
-pub fn take_turn(path: &Path, site: &Site, cancel: &Cancel) -> Result<File> {
-    let file = File::create(path).map_err(Error::writing(path))?;
-    let is_taken = || flock(&file, FlockOperation::NonBlockingLockExclusive) == Err(rustix::io::Errno::WOULDBLOCK);
-    while is_taken() {
-        site.make_way();
-        while is_taken() {
-            cancel.sleep(Duration::from_millis(2))?;
-        }
-        let _ = flock(&file, FlockOperation::Unlock);
-        site.hold(&[], false, cancel)?;
-    }
-    Ok(file)
 }

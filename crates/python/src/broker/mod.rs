@@ -24,10 +24,11 @@ use fabcheck::side::Side;
 use rustix::fs::{StatVfsMountFlags, statvfs};
 use tempfile::TempDir;
 
+use self::meeting::Meeting;
 pub use self::meeting::{Judging, Start};
-use self::meeting::{Meeting, take_turn};
 use crate::command::{Remote, Ssh};
 use crate::site::Site;
+use crate::turns::Turns;
 use crate::wiring::{SIGN_LIMIT, Wiring};
 use crate::{frame, locked};
 
@@ -41,8 +42,6 @@ pub struct Broker {
 struct Shared {
     site: Arc<Site>,
     real_ssh: Option<PathBuf>,
-    /// A file that the workers of one run lock, to take turns on fixed ports. `None` without workers.
-    turns: Option<PathBuf>,
     test: Mutex<Test>,
     /// Ends the calls that were not announced, which may be a wider fixture's and outlive a test.
     closing: Cancel,
@@ -66,10 +65,10 @@ impl Broker {
         let shim = File::options().write(true).create_new(true).mode(0o700).open(dir.path().join("ssh"));
         shim.and_then(|mut file| file.write_all(SHIM)).map_err(failed)?;
         let listener = UnixListener::bind(dir.path().join(frame::SOCKET)).map_err(failed)?;
+        turns.into_iter().for_each(|path| _ = site.turns.set(Turns::new(path)));
         let shared = Arc::new(Shared {
             real_ssh: site.lab_ssh().or(real_ssh),
             site,
-            turns,
             test: Mutex::default(),
             closing: Cancel::default(),
         });
@@ -98,19 +97,17 @@ impl Broker {
         judging: Judging,
         cancel: &Cancel,
     ) -> Result<Option<usize>> {
-        let Shared { site, turns, test, .. } = &*self.shared;
+        let Shared { site, test, .. } = &*self.shared;
         if side == Side::Server {
             // What only the real ssh can run keeps its own port.
             let ssh = Ssh::in_line(line);
-            let wiring =
-                ssh.as_ref().map_or(Wiring::Fixed, |ssh| Wiring::of(&Remote::parse(&ssh.line), turns.is_some()));
+            let wiring = ssh
+                .as_ref()
+                .map_or(Wiring::Fixed, |ssh| Wiring::of(&Remote::parse(&ssh.line), site.turns.get().is_some()));
             let reserved =
                 ssh.filter(|_| wiring != Wiring::Fixed).map(|ssh| site.host(&ssh.host, cancel)?.port(cancel));
             let reserved = reserved.transpose()?;
-            // A test may keep several servers up, and must not wait for itself.
-            let own = locked(test).meetings.values().find_map(|other| locked(&other.turn).as_ref()?.try_clone().ok());
-            let turn = turns.as_ref().filter(|_| wiring == Wiring::Fixed);
-            let turn = turn.map(|path| own.map_or_else(|| take_turn(path, site, cancel), Ok)).transpose()?;
+            let turn = if wiring == Wiring::Fixed { site.take_turn(cancel)? } else { None };
             let (tell, told) = mpsc::channel();
             let (port, _reserved) = reserved.unzip();
             let new = Meeting {

@@ -1,6 +1,7 @@
 import os
 from glob import glob
 from subprocess import PIPE, run
+from time import sleep
 
 import pytest
 from common import ClientServerTest
@@ -83,11 +84,16 @@ def test_talkative_server_is_seen_to_be_ready(cmdline_args):
 
 
 @pytest.mark.counting
-@pytest.mark.parametrize("repeat", range(2))
-def test_counters_are_read_during_a_turn(cmdline_args, repeat):
+@pytest.mark.parametrize(("pause_s", "reads_first"), [(0, False), (0.3, False), (0.3, True)])
+def test_counters_are_read_during_a_turn(cmdline_args, pause_s, reads_first):
+    def read():
+        run(["ssh", "a", "cat /sys/class/infiniband/*/ports/*/hw_counters/send_bytes"], check=True)
+
     cmdline_args.timeout = 30
-    read = "sleep 1; ssh a cat '/sys/class/infiniband/*/ports/*/hw_counters/send_bytes'"
-    ClientServerTest(cmdline_args, "FIXED_PORT=$(true)").run(lambda: run(read, shell=True, check=True))
+    sleep(pause_s)
+    if reads_first:
+        read()
+    ClientServerTest(cmdline_args, "FIXED_PORT=$(true)").run(lambda: sleep(0.8) or read())
 
 
 @pytest.mark.crashing
