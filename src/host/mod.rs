@@ -36,6 +36,8 @@ use crate::error::{Error, Result};
 use crate::payload;
 
 const HEARTBEAT: Duration = Duration::from_secs(30);
+/// Profiles that load modules are slow, however quickly the host answers.
+const LEAST_LOGIN_LIMIT: Duration = Duration::from_secs(20);
 const NOTICEABLE_WAIT: Duration = Duration::from_secs(3);
 /// How many hosts are connected to, or asked, at once.
 const FAN_OUT: usize = 64;
@@ -60,7 +62,7 @@ impl Host {
         let pipe = pipe.map_err(|cause| Error::Host { host: spec.name.clone(), cause })?;
 
         let heartbeat = spec.heartbeat.map_or(HEARTBEAT, |time| time.0);
-        let limit = transport::connect_timeout(spec);
+        let limit = transport::connect_timeout(spec).max(LEAST_LOGIN_LIMIT);
         let login = spec.login.unwrap_or(!matches!(spec.transport, Some(Transport::Local | Transport::Slurm)));
         let hello = Hello {
             sysfs: spec.sysfs.clone().unwrap_or_else(|| "/sys".into()),
