@@ -249,9 +249,11 @@ fn nothing_but_a_pass_undoes_a_failure() {
 fn another_failure_does_not_pass_for_the_expected_one() {
     let sandbox = Sandbox::new();
     local_host(&sandbox, 12);
-    let known = "assert: [client.stdout =~ 'good']\nxfail: a known fault\nfails_with: client.stdout";
+    let known =
+        "assert: [client.stdout =~ 'good', client.stderr !~ 'worse']\nxfail: a known fault\nfails_with: client.stdout";
     for (script, status, message) in [
         ("echo bad", 4, "expected to fail: a known fault"),
+        ("echo worse >&2", 1, "This is not the expected failure"),
         ("kill -SEGV $$", 1, "This is not the expected failure, `client.stdout`: a known fault"),
     ] {
         sandbox.write("s.yaml", case(&format!("client_command: [sh, -c, '{script}']\n{known}")));

@@ -61,8 +61,8 @@ pub struct Cells {
     pub memory: Vec<Memory>,
     pub env: Vec<String>,
     pub reason: Option<String>,
-    /// In `expected_failures`, text that the failure's own reason holds. Any other failure then stays one.
-    pub fails_with: Option<String>,
+    /// In `expected_failures`, text that the failure holds, or several. Any other failure then stays one.
+    pub fails_with: Vec<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
@@ -90,11 +90,24 @@ impl MatrixFile {
                 .at(cells.line)
                 .cure("Say why it fails."));
         }
+        for cells in file.axes.iter().chain(&file.include).chain(&file.exclude) {
+            cells.value.refuse_fails_with().map_err(|e| e.at(cells.line))?;
+        }
         file.suites.iter_mut().for_each(|suite| *suite = dir.join(&suite));
         for prefix in file.builds.values_mut().filter(|prefix| *prefix != SYSTEM) {
             *prefix = dir.join(&prefix).display().to_string();
         }
         Ok(file)
+    }
+}
+
+impl Cells {
+    fn refuse_fails_with(&self) -> Result<(), InputError> {
+        if self.fails_with.is_empty() {
+            Ok(())
+        } else {
+            Err(InputError::new("`fails_with` is for `expected_failures`"))
+        }
     }
 }
 
@@ -131,6 +144,7 @@ impl std::str::FromStr for Cells {
             Ok(Entry { key: key.replace('-', "_"), line: 1, node: Node { line: 1, value: Value::Text(value.into()) } })
         };
         let node = Node { line: 1, value: Value::Map(text.split(',').map(entry).collect::<Result<_, String>>()?) };
-        refuse_blanks(&node).and_then(|()| from_node(node)).map_err(|e| e.to_string())
+        let cells = refuse_blanks(&node).and_then(|()| from_node::<Self>(node));
+        cells.and_then(|cells| cells.refuse_fails_with().map(|()| cells)).map_err(|e| e.to_string())
     }
 }

@@ -95,7 +95,7 @@ expected_failures: [{case: a*y, server_libfabric: old, pairing: mixed, reason: k
     );
     let expected: Vec<_> = cases.iter().filter_map(|case| Some((&*case.name, case.xfail.as_ref()?))).collect();
     let [(name, xfail)] = expected[..] else { panic!("{expected:?}") };
-    assert_eq!((name, &*xfail.why, xfail.fails_with.as_deref()), ("any@efa/old<-new", "known", Some("timed out")));
+    assert_eq!((name, &*xfail.why, &*xfail.fails_with[0]), ("any@efa/old<-new", "known", "timed out"));
 }
 
 #[test]
@@ -105,6 +105,7 @@ fn faults_name_their_line_and_cure() {
         ("exclude: [{instance_type: c5m}]", "unknown instance type"),
         ("exclude: [{case: anny}]", "Did you mean `any`"),
         ("exclude: [{provider: []}]", "no value"),
+        ("exclude: [{provider: tcp, fails_with: x}]", "is for `expected_failures`"),
         ("exclude: [{}]", "names no axis"),
         ("include: [{libfabric: nwe}]", "Did you mean `new`"),
         ("include: [{env: fast}]", "default"),

@@ -68,8 +68,8 @@ pub struct Case {
 #[derive(Debug, Clone)]
 pub struct ExpectedFailure {
     pub why: String,
-    /// Text that the failure's reason must hold.
-    pub fails_with: Option<String>,
+    /// If there are any, each thing that went wrong must hold one of these texts.
+    pub fails_with: Vec<String>,
 }
 
 /// What the command line lays over every case.
@@ -167,7 +167,7 @@ impl Case {
         if spec.min_libfabric.is_some() && provider.is_none() {
             return Err(InputError::new("`min_libfabric` needs a `provider`"));
         }
-        if spec.fails_with.is_some() && spec.xfail.is_none() {
+        if !spec.fails_with.is_empty() && spec.xfail.is_none() {
             return Err(InputError::new("`fails_with` needs an `xfail`").cure("Say there why the case fails."));
         }
         let xfail =

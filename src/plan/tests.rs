@@ -40,7 +40,7 @@ cases:
 fn a_mention_in_the_name_does_not_keep_a_value_from_the_program() {
     let case = &plan("cases: [{name: v-$FI_A, matrix: {FI_A: [1]}, command: [x]}]").unwrap()[0];
     assert_eq!((&*case.name, &*case.env.client["FI_A"]), ("v-1", "1"));
-    let case = &plan("cases: [{name: v, matrix: {A: [1]}, client_env: {B: $A}, command: [x]}]").unwrap()[0];
+    let case = &plan("cases: [{name: v, matrix: {A: [1]}, timeout: $A, command: [x]}]").unwrap()[0];
     assert!(case.env.server.is_empty());
     for keys in
         ["provider: tcp, matrix: {provider: [efa]}, tags: $provider", "matrix: {size: [1M]}, description: $size"]
@@ -90,6 +90,7 @@ fn faults_name_their_line_and_cure() {
         ("protocol: runt-read", "Did you mean `runtread`?"),
         ("timeout: soon", "not a time"),
         ("matrix: {sise: [1]}", "nothing uses"),
+        ("matrix: {A: [1], mode: [{mode: x, A: 2}]}", "two axes"),
         ("matrix: {size: []}", "never run"),
         ("env: {FI_X: 64KB}", "1000s"),
         ("faults: {corupt: 1}", "Did you mean `corrupt`?"),

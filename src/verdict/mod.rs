@@ -111,8 +111,11 @@ pub fn deciding(assertions: &[Check]) -> Option<(Verdict, &Check)> {
 }
 
 fn conclude(assertions: &[Check]) -> (Verdict, Option<String>) {
-    let explain = |(verdict, check): (_, &Check)| (verdict, Some(format!("{}: {}", check.expr, check.sides())));
-    deciding(assertions).map_or((Verdict::Pass, None), explain)
+    deciding(assertions).map_or((Verdict::Pass, None), |(verdict, check)| (verdict, Some(explain(check))))
+}
+
+fn explain(check: &Check) -> String {
+    format!("{}: {}", check.expr, check.sides())
 }
 
 /// What the programs did exercise, for when it is not what an assertion expected.
@@ -208,10 +211,12 @@ fn value(name: &str, case: &Case, evidence: &Evidence, row: Option<&Row>) -> Res
 
 /// An error, a skip, a faulty host or a failure for another reason is not the one that was expected.
 pub fn is_expected(record: &CaseRecord, xfail: &ExpectedFailure) -> bool {
-    let reason = record.reason.as_deref().unwrap_or_default();
+    let is_named = |fault: String| xfail.fails_with.iter().any(|text| fault.contains(text));
+    // The reason has only the first of the assertions.
+    let unheld = record.assertions.iter().filter(|check| check.held != Some(true)).map(explain);
     record.verdict == Verdict::Fail
         && record.has_started()
-        && xfail.fails_with.as_ref().is_none_or(|text| reason.contains(text))
+        && (xfail.fails_with.is_empty() || record.reason.clone().into_iter().chain(unheld).all(is_named))
 }
 
 /// Applies `xfail`.
@@ -227,11 +232,11 @@ pub fn expect_failure(record: &mut CaseRecord, xfail: &ExpectedFailure) {
                 (Verdict::Fail, Some(format!("it passed, but was expected to fail: {why}")));
             record.hint = Some("If the fault is mended, remove the `xfail`.".into());
         }
-        Verdict::Fail => {
-            let other =
-                xfail.fails_with.iter().map(|text| format!("This is not the expected failure, `{text}`: {why}"));
-            record.hint = record.hint.take().into_iter().chain(other).reduce(|hint, other| format!("{hint}\n{other}"));
+        Verdict::Fail if !xfail.fails_with.is_empty() => {
+            let own = record.hint.take().map(|hint| hint + "\n").unwrap_or_default();
+            record.hint =
+                Some(format!("{own}This is not the expected failure, `{}`: {why}", xfail.fails_with.join("`, `")));
         }
-        Verdict::Skip | Verdict::Error => {}
+        Verdict::Fail | Verdict::Skip | Verdict::Error => {}
     }
 }

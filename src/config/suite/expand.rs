@@ -10,7 +10,8 @@ use crate::config::yaml::{self, Node, Value};
 use crate::error::InputError;
 
 const COMMAND_KEYS: [&str; 3] = ["command", "server_command", "client_command"];
-const ENV_KEYS: [&str; 3] = ["env", "server_env", "client_env"];
+/// A value that only these mention has reached no program.
+const DESCRIBING_KEYS: [&str; 6] = ["name", "description", "tags", "assert", "xfail", "fails_with"];
 const MAX_EXPANDED_BYTES: usize = 256 << 20;
 /// About what a value takes in memory besides its text.
 const VALUE_BYTES: usize = 24;
@@ -106,9 +107,14 @@ fn axes(matrix: Node) -> Result<Vec<Vec<Choice>>, InputError> {
 
 fn variant(written: &Node, chosen: &[&Choice]) -> Result<Variant, InputError> {
     let (mut case, line) = (written.clone(), written.line);
-    let nodes = || chosen.iter().flat_map(|choice| &choice.values);
-    let values: IndexMap<_, _> =
-        nodes().map(|(name, node)| (name.clone(), node.text().unwrap_or_default().to_owned())).collect();
+    let mut values = IndexMap::new();
+    for (name, node) in chosen.iter().flat_map(|choice| &choice.values) {
+        if values.insert(name.clone(), node.text().unwrap_or_default().to_owned()).is_some() {
+            return Err(InputError::new(format!("two axes of the matrix set `{name}`"))
+                .at(node.line)
+                .cure("Keep one."));
+        }
+    }
     let named_by_hand =
         case.get("name").and_then(Node::text).is_some_and(|name| template::names(name).next().is_some());
     if let Value::Map(entries) = &mut case.value {
@@ -182,9 +188,8 @@ fn mentions(node: &Node, name: &str) -> bool {
 /// Sets the provider, the protocol, the workload's key or the variable that a matrix's value is named after.
 /// Says whether the value has an effect on the case.
 fn apply(case: &mut Node, written: &Node, name: &str, value: &Node) -> Result<bool, InputError> {
-    // A mention in the case's name or in an assertion gives the value to no program.
-    let is_placed =
-        || ENV_KEYS.iter().chain(&COMMAND_KEYS).filter_map(|key| written.get(key)).any(|node| mentions(node, name));
+    let places = |entry: &yaml::Entry| !DESCRIBING_KEYS.contains(&entry.key.as_str()) && mentions(&entry.node, name);
+    let is_placed = || written.entries().iter().any(places);
     let parent = if name == "provider" || name == "protocol" {
         None
     } else if name.starts_with(|c: char| c.is_ascii_uppercase()) && name == name.to_ascii_uppercase() && !is_placed() {

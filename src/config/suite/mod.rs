@@ -87,8 +87,8 @@ pub struct CaseSpec {
     /// Why the case is known to fail, or false. It then counts as a skip, and passing is a failure.
     #[schemars(with = "Option<serde_json::Value>")]
     pub xfail: Option<String>,
-    /// Text that the reason of the expected failure holds. Any other failure then stays one.
-    pub fails_with: Option<String>,
+    /// Text that the expected failure holds, or several. Any other failure then stays one.
+    pub fails_with: Vec<String>,
     /// How many more times to try after a failure. A case that then passes is reported as flaky.
     pub retries: Option<u8>,
     /// Lists of values by name. The case runs once for each combination.
