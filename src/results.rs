@@ -16,6 +16,10 @@ pub fn parse(stdout: &str) -> Vec<Row> {
     let mut header: Vec<&str> = Vec::new();
     let row = |line| {
         let line = str::trim(line);
+        // A flood of output has a million lines, which must cost little.
+        if header.is_empty() && !line.starts_with(['{', '-']) && !line.contains("usec/xfer") {
+            return None;
+        }
         let words: Vec<_> = line.split_whitespace().collect();
         if words.contains(&"bytes") && words.contains(&"usec/xfer") {
             header = words.into_iter().skip_while(|word| *word == "name").collect();
@@ -25,7 +29,7 @@ pub fn parse(stdout: &str) -> Vec<Row> {
     };
     let rows: Vec<_> = stdout.lines().filter_map(row).take(MAX_ROWS).collect();
     // multi-lat prints OSU's table beside its own lines, which say more.
-    if rows.is_empty() { osu_rows(stdout) } else { rows }
+    if rows.is_empty() && stdout.contains("Size") { osu_rows(stdout) } else { rows }
 }
 
 /// A row's size in bytes.
