@@ -29,6 +29,8 @@ from .. import Site, _native
 _WORKER = "PYTEST_XDIST_WORKER"
 _REDIRECTIONS = re.compile(r"(\s*\d?>(&\d|>?\s*[^\s;&|<>]+))*\s*")
 _CALLS_SSH = re.compile(r"(^|[\s;&|(])ssh\s")
+#: The suites run this as a unit test, but it binds fabtests' default port, and so needs the hosts alone.
+_LONE_SERVER = "sighandler_test"
 #: The pause that the suites make between a server and its client.
 _SUITES_PAUSE_S = 1
 #: Ample for a shim to exit once its program has.
@@ -131,7 +133,7 @@ class Router:
         if reads_counters:
             self._on_counters()
         # Waiting for the hosts comes first, so that it does not count against the suite's timeouts.
-        self._site.hold(reads_counters)
+        self._site.hold(reads_counters or _LONE_SERVER in line)
         role = self._role(line) if named.get("shell") and isinstance(args, str) else None
         if role is None:
             return original(process, args, *rest, **named)
