@@ -8,13 +8,13 @@
 //! - `nic`: queue pairs, and work requests from posting to completion.
 //! - `fabric`, `link`, `wire`: finding other processes and exchanging frames with them.
 //! - `memory`, `counters`, `trace`, `faults`, `model`, `status`, `os`, `sys`: the parts of those.
-//! - `crowding`, `huge_pages`: wrappers of the C library, which let many hosts share few cores.
+//! - `crowding`, `clearing`: wrappers of the C library, which let many hosts share one machine.
 
+mod clearing;
 mod counters;
 mod crowding;
 mod fabric;
 mod faults;
-mod huge_pages;
 mod link;
 mod memory;
 mod model;
