@@ -63,7 +63,7 @@ fn login_env(limit: Duration) -> io::Result<Env> {
     let (done, ended) = mpsc::channel();
     thread::spawn(move || done.send(child.wait()));
     let what = match ended.recv_timeout(limit) {
-        Err(_) => format!("did not finish within {limit:?} (`connect_timeout`)"),
+        Err(_) => format!("did not finish within {limit:?} (a longer `connect_timeout` gives it more)"),
         Ok(status) => match serde_json::from_slice(&file.contents(16 << 20)?) {
             Ok(env) => return Ok(env),
             Err(_) => format!("ended without running its command ({})", status?),

@@ -2,15 +2,18 @@
 
 use std::fs;
 use std::path::Path;
+use std::sync::LazyLock;
 
-use rustix::process::{Pid, Signal, getpgid, getppid, getsid, kill_process, kill_process_group};
+use rustix::process::{Pid, Signal, getpgid, getpid, getppid, getsid, kill_process, kill_process_group};
 
 /// Reaches the leader's group, and what has left that group, as timeout(1) does, but is still in
 /// its session or below it. Any of them may have ended already.
 pub fn signal_session(leader: Pid, signal: Signal) {
     let mut strays = descendants(leader);
     // The agent's outer process adopts the orphans.
-    strays.extend(getppid().map(descendants).into_iter().flatten().filter(|pid| getsid(Some(*pid)) == Ok(leader)));
+    let orphans = getppid().map(children).into_iter().flatten().filter(|pid| *pid != getpid());
+    let adopted = orphans.flat_map(|orphan| descendants(orphan).into_iter().chain([orphan]));
+    strays.extend(adopted.filter(|pid| getsid(Some(*pid)) == Ok(leader)));
     strays.sort_by_key(|pid| pid.as_raw_pid());
     strays.dedup();
     strays.retain(|pid| getpgid(Some(*pid)) != Ok(leader));
@@ -19,15 +22,20 @@ pub fn signal_session(leader: Pid, signal: Signal) {
 }
 
 pub fn descendants(root: Pid) -> Vec<Pid> {
-    // The `children` files are much quicker than a scan, but are a kernel option.
-    let children = if Path::new("/proc/thread-self/children").exists() { listed_children } else { scanned_children };
-    let mut found = children(root.as_raw_pid());
+    let mut found = children(root);
     let mut next = 0;
     while let Some(&pid) = found.get(next) {
         found.extend(children(pid));
         next += 1;
     }
-    found.into_iter().filter_map(Pid::from_raw).collect()
+    found
+}
+
+fn children(parent: Pid) -> Vec<Pid> {
+    // The `children` files are much quicker than a scan, but are a kernel option.
+    static LISTED: LazyLock<bool> = LazyLock::new(|| Path::new("/proc/thread-self/children").exists());
+    let find = if *LISTED { listed_children } else { scanned_children };
+    find(parent.as_raw_pid()).into_iter().filter_map(Pid::from_raw).collect()
 }
 
 fn listed_children(parent: i32) -> Vec<i32> {
@@ -56,7 +64,7 @@ mod tests {
     #[test]
     fn both_ways_find_a_child() {
         let mut child = std::process::Command::new("sleep").arg("30").spawn().unwrap();
-        let (listed, scanned) = (descendants(rustix::process::getpid()), scanned_children(std::process::id() as i32));
+        let (listed, scanned) = (descendants(getpid()), scanned_children(std::process::id() as i32));
         child.kill().unwrap();
         child.wait().unwrap();
         assert!(listed.contains(&Pid::from_child(&child)));
