@@ -8,6 +8,7 @@ import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from numbers import Number
 from typing import Any
 
 from . import _native
@@ -16,8 +17,9 @@ from ._counters import Change, Snapshot
 
 
 def _text(value: object) -> str:
-    """str() would take these too, and give their repr."""
-    if value is None or isinstance(value, (bytes, bytearray, list, tuple, set, frozenset, dict)):
+    """str() takes anything, and gives the repr of what has no text of its own."""
+    has_text = isinstance(value, (Number, os.PathLike)) or type(value).__str__ is not object.__str__
+    if not has_text or isinstance(value, (bytes, bytearray)):
         raise _native.InputError(f"{value!r} is not text, a number or a path")
     text = os.fsdecode(value) if isinstance(value, os.PathLike) else str(value)
     if "\0" in text:

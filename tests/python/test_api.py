@@ -27,7 +27,7 @@ def test_a_command_gets_its_words_variables_and_input_as_data(site):
         host.run(["absent"])
     with pytest.raises(fabcheck.InputError, match="list of words"):
         host.run("ls -l")
-    for argv, env in [(["echo", b"x"], {}), (["echo", "\0"], {}), (["true"], {"A": None})]:
+    for argv, env in [(["echo", b"x"], {}), (["echo", "\0"], {}), (["true"], {"A": None}), (["echo", object()], {})]:
         with pytest.raises(fabcheck.InputError):
             host.run(argv, env=env)
 
