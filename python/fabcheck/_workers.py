@@ -6,6 +6,7 @@ program for each worker: that is _delegate.py, which hands its streams and envir
 
 from __future__ import annotations
 
+import atexit
 import gc
 import importlib
 import marshal
@@ -20,12 +21,16 @@ import threading
 import uuid
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import pytest
 
 _PLUGINS = ("xdist.plugin", "xdist.looponfail", "pytest_html.plugin", "pytest_metadata.plugin")
-_LIBRARIES = ("fabcheck._plugin.session", "fabcheck._supplied", "retrying")
+_LIBRARIES = ("fabcheck._dealing", "fabcheck._plugin.session", "fabcheck._supplied", "retrying")
+#: What pytest imports only once it runs.
+_LATE = ("_pytest.junitxml", "_pytest.unittest", "_pytest.skipping", "_pytest.helpconfig", "email.parser", "pdb")
+#: Python's 700 has a starting worker search for cycles hundreds of times, among objects that all stay.
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 100_000
 #: pytest cannot rewrite the assertions of a plugin that is imported already, and these need no rewriting.
 QUIET = "-Wignore:Module already imported so cannot be rewritten:pytest.PytestAssertRewriteWarning"
 
@@ -34,7 +39,8 @@ class Workers:
     """A pytest plugin. It must be made before any thread starts, and before the suite is imported."""
 
     def __init__(self) -> None:
-        for module in _PLUGINS + _LIBRARIES:
+        gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+        for module in _PLUGINS + _LIBRARIES + _LATE:
             with suppress(ImportError):
                 importlib.import_module(module)
         # Otherwise each fork's first collection would copy every page.
@@ -51,7 +57,7 @@ class Workers:
             os.close(held_until_exit)
             delegate = _await_fork(listener, lifeline)
         _work(delegate)
-        sys.exit()
+        _exit_at_once()
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_setupnodes(self, specs: list[Any]) -> None:
@@ -88,6 +94,15 @@ def _work(delegate: socket.socket) -> None:
     os.environ.update(environment)
     threading.Thread(target=_die_with, args=[delegate], daemon=True).start()
     exec(code, {"__name__": "__main__"})
+
+
+def _exit_at_once() -> NoReturn:
+    """Taking the interpreter apart would copy most of the pages that a fork shares."""
+    atexit._run_exitfuncs()
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError, ValueError):
+            stream.flush()
+    os._exit(0)
 
 
 def _die_with(delegate: socket.socket) -> None:
