@@ -13,11 +13,12 @@ class Snapshot(Mapping[str, int]):
 
     def __init__(self, native: _native.Snapshot) -> None:
         self._native = native
-        self._totals = native.totals()
+        self._values = native.values()
+        self._totals = self._values.totals()
 
     def __getitem__(self, name: str) -> int:
         # One that is there but has no number raises as it does in a change.
-        return self._totals[name] if name in self._totals else Delta(self._native.values())[name]
+        return Delta(self._values)[name]
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._totals)

@@ -51,6 +51,7 @@ def suite(tmp_path):
     program = root / "bin/fi_meet"
     program.write_text(f"#!{sys.executable} -S\n{(root / 'bin/fi_meet.py').read_text()}")
     program.chmod(0o755)
+    (root / "bin/sighandler_test").symlink_to(program)
     return root
 
 

@@ -151,8 +151,8 @@ impl Site {
         py.detach(|| self.0.leave());
     }
 
-    fn hold(&self, py: Python<'_>, exclusive: bool) -> PyResult<()> {
-        wait(py, |cancel| self.0.hold(&[], exclusive, cancel))
+    fn hold_alone(&self, py: Python<'_>) -> PyResult<()> {
+        wait(py, |cancel| self.0.hold(&[], true, cancel))
     }
 
     fn round(&self) -> u32 {
@@ -173,10 +173,6 @@ struct Snapshot(counters::Snapshot);
 
 #[pymethods]
 impl Snapshot {
-    fn totals(&self) -> BTreeMap<String, u128> {
-        counters::totals(&self.0)
-    }
-
     fn values(&self) -> Delta {
         Delta(counters::Delta::since_start(&self.0))
     }
@@ -199,6 +195,10 @@ struct Delta(counters::Delta);
 impl Delta {
     fn names(&self) -> Vec<&str> {
         self.0.names().collect()
+    }
+
+    fn totals(&self) -> BTreeMap<String, u128> {
+        self.0.totals()
     }
 
     fn get(&self, name: &str) -> PyResult<Option<u128>> {
@@ -232,6 +232,11 @@ impl Broker {
 
     fn dir(&self) -> PyResult<OsString> {
         Ok(self.running()?.dir().into())
+    }
+
+    fn admit(&self, py: Python<'_>, line: &str) -> PyResult<()> {
+        let broker = self.running()?;
+        wait(py, |cancel| broker.admit(line, cancel))
     }
 
     fn announce(

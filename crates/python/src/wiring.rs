@@ -17,9 +17,8 @@ pub const BLIND_WAIT: Duration = Duration::from_secs(1);
 const OWN_PORT: [&str; 5] = ["fi_cm_data", "fi_msg_sockets", "fi_multinode", "fi_multinode_coll", "fi_ubertest"];
 /// These open the out-of-band port unasked, in some release from 1.17 on. The only flags that move
 /// it also make the fabric ignore `-s`, so they are not added.
-const ALWAYS_OUT_OF_BAND: [&str; 11] = [
+const ALWAYS_OUT_OF_BAND: [&str; 10] = [
     "fi_av_xfer",
-    "fi_bw",
     "fi_dgram_pingpong",
     "fi_multi_ep",
     "fi_multi_recv",
@@ -30,6 +29,8 @@ const ALWAYS_OUT_OF_BAND: [&str; 11] = [
     "fi_unexpected_msg",
     "fi_unmap_mem",
 ];
+/// The suites run this as a unit test, but it binds fabtests' default port.
+const LONE_SERVER: &str = "sighandler_test";
 /// Their servers listen on a socket, or map shared memory.
 const VISIBLE_PROVIDERS: [&str; 6] = ["tcp", "net", "sockets", "udp", "shm", "sm2"];
 
@@ -39,8 +40,19 @@ pub enum Wiring {
     OutOfBand,
     /// On a free port of the fabric, given with `-B` and `-P`.
     InBand,
+    /// As both. Before 1.19, each side binds the fabric's default port even if it meets out of band.
+    Both,
     /// On the program's own port, so only one such test can run at a time.
     Fixed,
+}
+
+/// The free ports of one side. Those that its wiring does not use are 0.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Ports {
+    pub out_of_band: u16,
+    /// The server's port on the fabric.
+    pub server: u16,
+    pub client: u16,
 }
 
 impl Wiring {
@@ -52,7 +64,8 @@ impl Wiring {
         if !name.starts_with("fi_") || OWN_PORT.contains(&name) || arguments.iter().any(chose_port) {
             Self::Fixed
         } else if arguments.iter().any(is_out_of_band) {
-            Self::OutOfBand
+            // EFA has no ports.
+            if among_workers && provider(server) != Some("efa") { Self::Both } else { Self::OutOfBand }
         } else if among_workers && !ALWAYS_OUT_OF_BAND.contains(&name) {
             Self::InBand
         } else {
@@ -60,33 +73,49 @@ impl Wiring {
         }
     }
 
-    pub fn apply(self, remote: &mut Remote, side: Side, port: u16) {
-        remote.edit_arguments(|arguments| match self {
-            Self::OutOfBand => {
-                for word in arguments.iter_mut().filter(|word| is_out_of_band(word)) {
-                    *word = Word::of(format!("{}={port}", word.value));
-                }
+    pub fn moves_out_of_band_port(self) -> bool {
+        matches!(self, Self::OutOfBand | Self::Both)
+    }
+
+    pub fn moves_port_of(self, side: Side) -> bool {
+        self == Self::Both || (self, side) == (Self::InBand, Side::Server)
+    }
+
+    pub fn apply(self, remote: &mut Remote, side: Side, ports: Ports) {
+        remote.edit_arguments(|arguments| {
+            for word in arguments.iter_mut().filter(|word| self.moves_out_of_band_port() && is_out_of_band(word)) {
+                *word = Word::of(format!("{}={}", word.value, ports.out_of_band));
             }
-            Self::InBand => {
-                let flag = if side == Side::Server { "-B" } else { "-P" };
-                arguments.splice(0..0, [flag.to_owned(), port.to_string()].map(Word::of));
-            }
-            Self::Fixed => {}
+            let flags = match side {
+                Side::Server => &[("-B", Side::Server, ports.server)][..],
+                Side::Client => &[("-B", Side::Client, ports.client), ("-P", Side::Server, ports.server)],
+            };
+            let moved = flags.iter().filter(|(_, whose, _)| self.moves_port_of(*whose));
+            arguments
+                .splice(0..0, moved.flat_map(|(flag, _, port)| [flag.to_string(), port.to_string()]).map(Word::of));
         });
     }
 
-    pub fn sign(self, server: &Remote, port: u16) -> Sign {
-        if self == Self::OutOfBand {
-            return Sign::Port(port);
+    pub fn sign(self, server: &Remote, ports: Ports) -> Sign {
+        if self.moves_out_of_band_port() {
+            return Sign::Port(ports.out_of_band);
         }
         let words = server.program();
-        let provider =
-            words.windows(2).rfind(|pair| pair[0].value == "-p").and_then(|pair| pair[1].value.split(';').next());
-        let visible = provider.is_some_and(|provider| VISIBLE_PROVIDERS.contains(&provider))
+        let visible = provider(server).is_some_and(|provider| VISIBLE_PROVIDERS.contains(&provider))
             || words.first().is_some_and(|program| OWN_PORT.iter().any(|name| program.value.ends_with(name)))
             || words.iter().any(|word| word.value.starts_with("-E=") || word.value.starts_with("-b="));
         Sign::Any { wait_ms: if visible { SIGN_LIMIT } else { BLIND_WAIT }.as_millis() as u64 }
     }
+}
+
+/// Whether a line that starts no server or client of a test still needs the fixed ports.
+pub fn is_lone_server(line: &str) -> bool {
+    line.contains(LONE_SERVER)
+}
+
+/// The core provider.
+fn provider(remote: &Remote) -> Option<&str> {
+    remote.program().windows(2).rfind(|pair| pair[0].value == "-p")?[1].value.split(';').next()
 }
 
 fn is_out_of_band(word: &Word) -> bool {
@@ -102,7 +131,10 @@ mod tests {
         for (line, among_workers, wired) in [
             ("A=1 timeout 9 fi_rdm -p tcp -s b a", true, "A=1 timeout 9 fi_rdm -P 7 -p tcp -s b a"),
             ("fi_rdm -p tcp -s b a", false, "fi_rdm -p tcp -s b a"),
-            ("/x/fi_rdm -b -p efa -E a", false, "/x/fi_rdm -b=7 -p efa -E=7 a"),
+            ("/x/fi_rdm -b -p efa -E a", false, "/x/fi_rdm -b=6 -p efa -E=6 a"),
+            ("fi_rdm -p efa -E a", true, "fi_rdm -p efa -E=6 a"),
+            ("fi_rdm -p tcp -E a", false, "fi_rdm -p tcp -E=6 a"),
+            ("fi_rdm -p tcp -E a", true, "fi_rdm -B 8 -P 7 -p tcp -E=6 a"),
             ("fi_av_xfer -p tcp a", true, "fi_av_xfer -p tcp a"),
             ("fi_rdm -E=5 a", true, "fi_rdm -E=5 a"),
             ("fi_multinode -n 3", true, "fi_multinode -n 3"),
@@ -110,14 +142,15 @@ mod tests {
             ("cd x && fi_rdm", true, "cd x && fi_rdm"),
         ] {
             let mut remote = Remote::parse(line);
-            Wiring::of(&remote, among_workers).apply(&mut remote, Side::Client, 7);
+            let ports = Ports { out_of_band: 6, server: 7, client: 8 };
+            Wiring::of(&remote, among_workers).apply(&mut remote, Side::Client, ports);
             assert_eq!(remote.argv("sh", None)[2], wired);
         }
     }
 
     #[test]
     fn only_a_server_without_a_sign_is_waited_for_blindly() {
-        let sign = |line| Wiring::Fixed.sign(&Remote::parse(line), 0);
+        let sign = |line| Wiring::Fixed.sign(&Remote::parse(line), Ports::default());
         assert_eq!(sign("fi_rdm -p verbs"), Sign::Any { wait_ms: 1000 });
         assert_eq!(sign("fi_rdm -p 'tcp;ofi_rxm'"), Sign::Any { wait_ms: 20_000 });
     }

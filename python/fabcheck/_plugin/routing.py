@@ -29,8 +29,6 @@ from .. import Site, _native
 _WORKER = "PYTEST_XDIST_WORKER"
 _REDIRECTIONS = re.compile(r"(\s*\d?>(&\d|>?\s*[^\s;&|<>]+))*\s*")
 _CALLS_SSH = re.compile(r"(^|[\s;&|(])ssh\s")
-#: The suites run this as a unit test, but it binds fabtests' default port, and so needs the hosts alone.
-_LONE_SERVER = "sighandler_test"
 #: The pause that the suites make between a server and its client.
 _SUITES_PAUSE_S = 1
 #: Ample for a shim to exit once its program has.
@@ -43,7 +41,6 @@ def _is_never_ssh_fault(*arguments: object) -> bool:
 
 class Router:
     def __init__(self, site: Site, turns: str | None, on_counters: Callable[[], None]) -> None:
-        self._site = site._native
         self._broker = _native.Broker(site._native, shutil.which("ssh"), turns)
         self._on_counters = on_counters
         self._pid = os.getpid()
@@ -129,11 +126,9 @@ class Router:
         if os.getpid() != self._pid or not _CALLS_SSH.search(line):
             return original(process, args, *rest, **named)
         self._adapt_common()
-        reads_counters = _native.reads_counters(line)
-        if reads_counters:
+        if _native.reads_counters(line):
             self._on_counters()
-        # Waiting for the hosts comes first, so that it does not count against the suite's timeouts.
-        self._site.hold(reads_counters or _LONE_SERVER in line)
+        self._broker.admit(line)
         role = self._role(line) if named.get("shell") and isinstance(args, str) else None
         if role is None:
             return original(process, args, *rest, **named)

@@ -120,7 +120,7 @@ class Session:
             item.user_properties.append(EMULATED)
         self.site._native.enter(self._names, getattr(self._config.option, "provider", None) == "efa")
         if item.get_closest_marker("serial"):
-            self.site._native.hold(True)
+            self.site._native.hold_alone()
 
     def apply_markers(self, item: pytest.Item) -> None:
         """Not at the start of the set-up, where a wider fixture's cases would get one test's keys."""

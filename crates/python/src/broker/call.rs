@@ -17,7 +17,7 @@ use super::Shared;
 use super::meeting::{Meeting, Start};
 use super::outbox::Outbox;
 use crate::command::{Remote, Ssh, counters_read};
-use crate::wiring::BLIND_WAIT;
+use crate::wiring::{BLIND_WAIT, Ports};
 use crate::{frame, locked};
 
 /// How much of the start, and of the end, of a command's output reaches the test.
@@ -88,10 +88,13 @@ impl Shared {
         let host = site.host(&ssh.host, cancel)?;
         let mut remote = Remote::parse(&ssh.line);
         remote.yield_to(&site.forced);
+        let wants_port =
+            role.is_some_and(|(side, meeting)| *side == Side::Client && meeting.wiring.moves_port_of(*side));
+        let (own_port, _reserved) = wants_port.then(|| host.port(cancel)).transpose()?.unzip();
         let mut ready = None;
         if let Some((side, meeting)) = role {
-            meeting.wiring.apply(&mut remote, *side, meeting.port);
-            ready = (*side == Side::Server).then(|| meeting.wiring.sign(&remote, meeting.port));
+            meeting.wiring.apply(&mut remote, *side, Ports { client: own_port.unwrap_or(0), ..meeting.ports });
+            ready = (*side == Side::Server).then(|| meeting.wiring.sign(&remote, meeting.ports));
         }
         let shell = host.facts.env.get("SHELL").map_or("/bin/sh", String::as_str);
         let sysfs = host.spec.sysfs.as_ref().and_then(|root| root.to_str()).filter(|root| *root != "/sys");

@@ -8,7 +8,7 @@ use fabcheck::host::Ticket;
 use fabcheck::verdict::SKIP_STATUSES;
 
 use crate::turns::Turn;
-use crate::wiring::Wiring;
+use crate::wiring::{Ports, Wiring};
 
 /// After one side fails, the time that the other has to say why in its own words.
 const LAST_WORDS: Duration = Duration::from_secs(2);
@@ -33,9 +33,9 @@ pub struct Judging {
 
 pub struct Meeting {
     pub wiring: Wiring,
-    /// Unused if the wiring is fixed.
-    pub port: u16,
-    pub _reserved: Option<Ticket>,
+    /// Each client adds its own.
+    pub ports: Ports,
+    pub _reserved: Vec<Ticket>,
     /// Held until the server ends.
     pub turn: Mutex<Option<Turn>>,
     pub tell: Sender<Start>,

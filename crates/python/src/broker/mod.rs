@@ -26,10 +26,10 @@ use tempfile::TempDir;
 
 use self::meeting::Meeting;
 pub use self::meeting::{Judging, Start};
-use crate::command::{Remote, Ssh};
+use crate::command::{Remote, Ssh, counters_read};
 use crate::site::Site;
-use crate::turns::Turns;
-use crate::wiring::{SIGN_LIMIT, Wiring};
+use crate::turns::{Turn, Turns};
+use crate::wiring::{self, Ports, SIGN_LIMIT, Wiring};
 use crate::{frame, locked};
 
 const SHIM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/ssh"));
@@ -56,6 +56,8 @@ struct Test {
     announced: Vec<(Side, Arc<Meeting>)>,
     /// One for each announced call that has begun. It disconnects when the call has ended.
     calls: Vec<Receiver<()>>,
+    /// Held for a lone server.
+    turn: Option<Turn>,
 }
 
 impl Broker {
@@ -87,6 +89,17 @@ impl Broker {
         self.dir.path()
     }
 
+    /// Waits for the hold on the hosts, and the turn, that a `line` which calls ssh needs. That is done
+    /// before the call starts, so that it does not count against the suite's timeouts.
+    pub fn admit(&self, line: &str, cancel: &Cancel) -> Result<()> {
+        let Shared { site, test, .. } = &*self.shared;
+        if wiring::is_lone_server(line) {
+            let turn = site.take_turn(cancel)?;
+            locked(test).turn = turn;
+        }
+        site.hold(&[], counters_read(line).is_some(), cancel)
+    }
+
     /// Prepares the local shell's `line`, a call of ssh that starts one side of a `meeting`. Returns
     /// the value for the shim's variable, or `None` if the line is to run unannounced.
     pub fn announce(
@@ -104,16 +117,24 @@ impl Broker {
             let wiring = ssh
                 .as_ref()
                 .map_or(Wiring::Fixed, |ssh| Wiring::of(&Remote::parse(&ssh.line), site.turns.get().is_some()));
-            let reserved =
-                ssh.filter(|_| wiring != Wiring::Fixed).map(|ssh| site.host(&ssh.host, cancel)?.port(cancel));
-            let reserved = reserved.transpose()?;
+            let mut reserved = Vec::new();
+            let mut reserve = |wanted| -> Result<u16> {
+                let Some(ssh) = ssh.as_ref().filter(|_| wanted) else { return Ok(0) };
+                let (port, ticket) = site.host(&ssh.host, cancel)?.port(cancel)?;
+                reserved.push(ticket);
+                Ok(port)
+            };
+            let ports = Ports {
+                out_of_band: reserve(wiring.moves_out_of_band_port())?,
+                server: reserve(wiring.moves_port_of(side))?,
+                client: 0,
+            };
             let turn = if wiring == Wiring::Fixed { site.take_turn(cancel)? } else { None };
             let (tell, told) = mpsc::channel();
-            let (port, _reserved) = reserved.unzip();
             let new = Meeting {
                 wiring,
-                port: port.unwrap_or(0),
-                _reserved,
+                ports,
+                _reserved: reserved,
                 turn: turn.into(),
                 tell,
                 told: told.into(),

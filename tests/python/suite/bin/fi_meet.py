@@ -15,6 +15,11 @@ print(side, "on port", port, os.environ.get("SAY", ""), flush=True)
 print("log line\n" * int(os.environ.get(f"{side}_LOGS", 0)), flush=True)
 if status := os.environ.get(f"{side}_EXITS"):
     sys.exit(int(status))
+if sys.argv[0].endswith("sighandler_test"):
+    with socket.create_server(("127.0.0.2", port)):
+        sys.exit(time.sleep(0.5))
+if os.environ.get("BINDS_FABRIC"):
+    fabric = socket.create_server(("127.0.0.2", int(options.get("-B", 9228))))
 if peer:
     with socket.create_connection((peer[0], port)) as connection:
         connection.sendall(os.environ["NAME"].encode())

@@ -72,6 +72,19 @@ def test_only_the_real_ssh_can_run_it(cmdline_args, repeat):
 
 
 @pytest.mark.awkward
+@pytest.mark.parametrize("repeat", range(2))
+def test_a_unit_test_binds_the_default_port(cmdline_args, repeat):
+    run(f"ssh -n a {cmdline_args.binpath}/sighandler_test", shell=True, check=True)
+
+
+@pytest.mark.awkward
+@pytest.mark.parametrize("repeat", range(2))
+def test_both_sides_bind_the_fabrics_port_too(cmdline_args, repeat):
+    cmdline_args.oob_address_exchange = True
+    ClientServerTest(cmdline_args, "BINDS_FABRIC=1 LISTEN_S=0.3").run()
+
+
+@pytest.mark.awkward
 def test_slow_server_without_a_sign(cmdline_args):
     cmdline_args.provider = "verbs"
     ClientServerTest(cmdline_args, "START_S=1.5").run()
