@@ -28,6 +28,7 @@ FABCHECK = [sys.executable, "-m", "fabcheck"]
 TIMEOUT_S = 20
 #: The tests of connected endpoints, which fabtests cannot run on tcp with -b.
 CONNECTED = "test_msg or test_cm or [msg or -msg"
+OLD_RELEASES = "\n  Before fabtests 1.19, -b makes both sides bind one port, which lab hosts share. Give --in-band."
 
 
 @dataclass
@@ -116,16 +117,16 @@ def measure(arguments: argparse.Namespace, folder: Path, env: dict[str, str]) ->
 
     theirs = [sys.executable, str(arguments.prefix / "bin/runfabtests.py"), *words]
     runner_env = {**env, "PATH": f"{folder / 'bin'}:{env['PATH']}"}
-    runner, alone, serial, workers, again = [], [], [], [], []
+    runner, alone, serial, workers = [], [], [], []
     for _ in range(arguments.rounds):
         runner.append(run_suite(theirs, runner_env, folder))
+        if not runner[-1].seconds:
+            sys.exit(f"no test passed under runfabtests.py{'' if arguments.in_band else OLD_RELEASES}")
         alone.append(run_alone(runner[-1], envs))
         serial.append(run_suite([*ours, "--nworkers=1"], env, folder))
         workers.append(run_suite([*ours, f"--nworkers={arguments.nworkers}"], env, folder))
-        # Workers use more memory at once than the other ways. A virtual machine's host may first have to supply it.
-        again.append(run_suite([*ours, f"--nworkers={arguments.nworkers}"], env, folder))
 
-    runs = runner + alone + serial + workers + again
+    runs = runner + alone + serial + workers
     names = set.intersection(*(set(run.seconds) for run in runs))
     if not names:
         sys.exit("no test passed in every way")
@@ -145,7 +146,6 @@ def measure(arguments: argparse.Namespace, folder: Path, env: dict[str, str]) ->
     for label, way in (("runfabtests.py", runner), ("fabcheck fabtests", serial)):
         print(f"{label:<30}{test_s(way):>9.3f}{test_s(way) / test_s(alone):>12.3f}{suite(way)}")
     print(f"{f'fabcheck fabtests, {arguments.nworkers} workers':<51}{suite(workers)}")
-    print(f"{'  once more, straight after':<51}{suite(again)}")
 
     # A failure may have run to its timeout, and a test that was lost took no time.
     spoilt = {name for run in runs for name in [*run.failed, *run.seconds]} - names

@@ -172,8 +172,6 @@ def _pytest_arguments(arguments: argparse.Namespace, shared: dict[str, dict[str,
         "--fabcheck-hosts": arguments.fabcheck_hosts and os.path.abspath(arguments.fabcheck_hosts),
         "--fabcheck-strict": arguments.fabcheck_strict,
         "--numprocesses": arguments.nworkers > 1 and arguments.nworkers,
-        # Tests take from milliseconds to minutes, so a worker must not queue many of them.
-        "--maxschedchunk": arguments.nworkers > 1 and 1,
         "--provider": arguments.provider,
         "--server-id": arguments.server_id,
         "--client-id": arguments.client_id,
@@ -195,6 +193,7 @@ def _pytest_arguments(arguments: argparse.Namespace, shared: dict[str, dict[str,
 
     given = {flag: value for flag, value in values.items() if value is not None and value is not False}
     words = [flag if value is True else f"{flag}={value}" for flag, value in given.items()]
+    words += ["-p", "fabcheck._dealing"] * (arguments.nworkers > 1)
     words += [f"--fabcheck-env={assignment}" for assignment in arguments.fabcheck_env]
     words += ["-v", _REPORTED[verbose], "-m", _markers(arguments, suite)]
     words += ["-k", arguments.expression] if arguments.expression else []
