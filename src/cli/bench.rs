@@ -3,6 +3,7 @@
 mod gate;
 mod measure;
 mod model;
+mod show;
 mod store;
 
 use crate::error::{Result, Status};

@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use rustix::fs::{MemfdFlags, memfd_create};
 
+use super::show;
 use super::store::{self, RunArgs, Store, again};
 use crate::bench::all_hosts;
 use crate::cli::cancel_on_signals;
@@ -25,7 +26,6 @@ use crate::plan::Case;
 use crate::print::say;
 use crate::quote::printable;
 use crate::record::{CaseRecord, Run, folder};
-use crate::results::{self, Row};
 use crate::run::Pool;
 use crate::units::{Bytes, Time};
 use crate::{payload, site};
@@ -207,7 +207,7 @@ impl Common {
         args.out = Some(dir.clone());
         let status = session::execute(&[case], site, &args, &|_| again());
         if status.is_ok() {
-            show_stored(&dir, show)?;
+            show::stored(&dir, show)?;
         } else if self.run.session.out.is_none() {
             // Only if nothing was stored.
             let _ = std::fs::remove_dir(&dir);
@@ -223,36 +223,6 @@ pub fn first_pair(mut site: Site) -> Site {
     site
 }
 
-fn show_stored(dir: &Path, show: impl Fn(&CaseRecord, &Path)) -> Result<()> {
-    for case in folder::load(dir)?.cases.iter().filter(|case| !case.results.is_empty()) {
-        say("");
-        if case.emulated {
-            say("# The hosts have an emulated device. These figures say nothing about EFA or a GPU.");
-        }
-        show(case, dir);
-    }
-    Ok(())
-}
-
-fn figure(row: &Row, column: &str) -> f64 {
-    row.get(column).and_then(serde_json::Number::as_f64).unwrap_or(f64::NAN)
-}
-
-fn show_spread(case: &CaseRecord) {
-    const COLUMNS: [&str; 7] = ["mean_us", "min_us", "p50_us", "p90_us", "p99_us", "max_us", "mb_per_sec"];
-    let line = |row| {
-        format!("{}\t{}", figure(row, "bytes"), COLUMNS.map(|column| format!("{:.2}", figure(row, column))).join("\t"))
-    };
-    store::table([format!("bytes\t{}", COLUMNS.join("\t"))].into_iter().chain(case.results.iter().map(line)));
-}
-
-fn show_osu(case: &CaseRecord, title: &str, heading: &str, column: &str) {
-    say(format_args!("# fabcheck {title} Test\n# {:<8}{heading:>20}", "Size [B]"));
-    for row in &case.results {
-        say(format_args!("{:10}{:20.2}", results::bytes(row).unwrap_or_default(), figure(row, column)));
-    }
-}
-
 impl Pingpong {
     pub fn execute(self) -> Result<Status> {
         match &self.alone {
@@ -263,7 +233,7 @@ impl Pingpong {
         let Self { backend, req, resp, segs, fabric, common, .. } = self;
         common.retire_earlier()?;
         let workload = Workload { backend: Some(backend), req, resp, segs, ..fabric.workload(Kind::Pingpong) };
-        common.run(common.case(Some(&fabric.provider), workload)?, common.site.load()?, |case, _| show_spread(case))
+        common.run(common.case(Some(&fabric.provider), workload)?, common.site.load()?, |case, _| show::spread(case))
     }
 }
 
@@ -289,7 +259,7 @@ impl MultiLat {
         let args = &common.run.session;
         if !all_hosts || args.dry_run {
             return common
-                .run(case, common.site.load()?, |case, _| show_multi_lat(case, pairs, std::slice::from_ref(case)));
+                .run(case, common.site.load()?, |case, _| show::multi_lat(case, pairs, std::slice::from_ref(case)));
         }
         if !case.counters().is_empty() {
             return Err(Error::usage("--all-hosts cannot assert on counters, since a host may serve several pairs"));
@@ -303,34 +273,7 @@ impl MultiLat {
         let outcomes = all_hosts::run(&case, &pool, &cancel, &store::waiting)?;
         let (dir, ranks) = (store.dir.clone(), Vec::from_iter(outcomes.iter().map(|outcome| outcome.record.clone())));
         let status = store.finish(outcomes, Some(&args.reports))?;
-        show_stored(&dir, |case, _| show_multi_lat(case, pairs, &ranks)).map(|()| status)
-    }
-}
-
-/// `ranks` has the case of each pair of hosts, on which `pairs` pairs of endpoints ran.
-fn show_multi_lat(case: &CaseRecord, pairs: u64, ranks: &[CaseRecord]) {
-    show_osu(case, "Multi Latency", "Latency [us]", "latency_us");
-    let slowest = |row: &Row| figure(row, "slowest_pair") as u64;
-    let sizes_of = |pair: u64| case.results.iter().filter(move |row| slowest(row) == pair);
-    let excess = |row: &Row| figure(row, "slowest_us") / figure(row, "latency_us");
-    // The pair that was slowest most often, shown where it stood out most.
-    let rank = |row: &Row| (sizes_of(slowest(row)).count(), excess(row));
-    let worst = case.results.iter().max_by(|a, b| rank(a).partial_cmp(&rank(b)).unwrap_or(std::cmp::Ordering::Equal));
-    if let Some(row) = worst
-        && let Some(CaseRecord { hosts, .. }) = ranks.get((slowest(row) / pairs) as usize)
-    {
-        say(printable(&format!(
-            "# Slowest of {} pairs: pair {} ({} <- {}), at {} of {} sizes. At {} B it took {:.2} us, {:.2} times the mean",
-            figure(row, "pairs"),
-            slowest(row),
-            hosts.server,
-            hosts.client,
-            rank(row).0,
-            case.results.len(),
-            figure(row, "bytes"),
-            figure(row, "slowest_us"),
-            excess(row),
-        )));
+        show::stored(&dir, |case, _| show::multi_lat(case, pairs, &ranks)).map(|()| status)
     }
 }
 
@@ -350,7 +293,7 @@ impl Bandwidth {
         }
         let iterations = fabric.iterations.or(Some(1000));
         let workload = Workload { window, sizes, iterations, verify: Some(verify), ..fabric.workload(kind) };
-        let show = |case: &CaseRecord, _: &Path| show_osu(case, "Bandwidth", "Bandwidth [MB/s]", "mb_per_sec");
+        let show = |case: &CaseRecord, _: &Path| show::osu(case, "Bandwidth", "Bandwidth [MB/s]", "mb_per_sec");
         common.run(common.case(Some(&fabric.provider), workload)?, common.site.load()?, show)
     }
 }
@@ -369,7 +312,7 @@ impl Copy {
                 case.programs.client.as_ref().and_then(|client| folder::read_file(dir, client.log.as_ref()?).ok());
             let log = printable(&String::from_utf8_lossy(&log.unwrap_or_default()));
             log.lines().filter(|line| !line.starts_with('{')).for_each(say);
-            show_spread(case);
+            show::spread(case);
         })
     }
 }
