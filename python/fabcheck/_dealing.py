@@ -10,7 +10,7 @@ from __future__ import annotations
 import fcntl
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import pytest
@@ -22,10 +22,14 @@ _LEDGER = "fabcheck_ledger"
 def pytest_configure(config: pytest.Config) -> None:
     if path := getattr(config, "workerinput", {}).get(_LEDGER):
         config.pluginmanager.register(_Worker(_Ledger(os.open(path, os.O_RDWR))))
-    elif config.option.dist == "load":
+    elif config.option.dist == "load" and not _has_own_scheduler(config):
         file = tempfile.TemporaryFile()  # noqa: SIM115
         config.add_cleanup(file.close)
         config.pluginmanager.register(_Controller(file.fileno()))
+
+
+def _has_own_scheduler(config: pytest.Config) -> bool:
+    return any(hook.plugin_name != "dsession" for hook in config.hook.pytest_xdist_make_scheduler.get_hookimpls())
 
 
 class _Ledger:
@@ -62,7 +66,7 @@ class _Controller:
         self._fd = fd
 
     def pytest_configure_node(self, node: Any) -> None:
-        node.workerinput[_LEDGER] = f"/proc/{os.getpid()}/fd/{self._fd}"
+        node.workerinput[_LEDGER] = f"{os.path.realpath('/proc/self')}/fd/{self._fd}"
 
     def pytest_xdist_make_scheduler(self, config: pytest.Config, log: Any) -> LoadScheduling:
         return FirstFreeScheduling(config, log, _Ledger(self._fd))
@@ -109,29 +113,37 @@ class FirstFreeScheduling(LoadScheduling):
 class _Worker:
     def __init__(self, ledger: _Ledger) -> None:
         self._ledger = ledger
-        self._indices: dict[pytest.Item, int] = {}
+        self._items: list[pytest.Item] = []
+        #: A plugin may have put one item in several places.
+        self._places: dict[pytest.Item, list[int]] = {}
+        self._latest = 0
         self._reserved: int | None = None
 
-    def pytest_collection_finish(self, session: pytest.Session) -> None:
-        self._indices = {item: index for index, item in enumerate(session.items)}
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> None:
+        self._items = session.items
+        for index, item in enumerate(session.items):
+            self._places.setdefault(item, []).append(index)
+        # Which fixtures end with a test depends on the next one, and pytest knows only the next offer.
+        state: Any = session._setupstate
+        tear_down = state.teardown_exact
+        state.teardown_exact = lambda nextitem: tear_down(nextitem and self._reserve_next())
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> bool | None:
         """True passes the offer over."""
-        index = self._indices[item]
-        if not (self._ledger.reserve(index) if self._reserved is None else index == self._reserved):
+        if self._reserved is None:
+            self._reserve_one_of(self._places[item])
+        if self._reserved is None or self._items[self._reserved] is not item:
             return True
-        self._ledger.mark(index, begun=True)
-        self._reserved = None
+        self._latest, self._reserved = self._reserved, None
+        self._ledger.mark(self._latest, begun=True)
         return None
 
-    def pytest_runtest_teardown(self, item: pytest.Item, nextitem: pytest.Item | None) -> None:
-        """Which fixtures end depends on the next test, so that is settled now. `nextitem` is only the next offer."""
-        if nextitem is None:
-            return
-        items = item.session.items
+    def _reserve_next(self) -> pytest.Item | None:
         if self._reserved is None:
-            later = self._ledger.open_tests(self._indices[nextitem], len(items))
-            self._reserved = next(filter(self._ledger.reserve, later), None)
-        runner: Any = item.config.pluginmanager.get_plugin("runner")
-        runner.pytest_runtest_teardown(item, None if self._reserved is None else items[self._reserved])
+            self._reserve_one_of(self._ledger.open_tests(self._latest + 1, len(self._items)))
+        return None if self._reserved is None else self._items[self._reserved]
+
+    def _reserve_one_of(self, indices: Iterable[int]) -> None:
+        self._reserved = next(filter(self._ledger.reserve, indices), None)

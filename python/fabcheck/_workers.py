@@ -6,7 +6,6 @@ program for each worker: that is _delegate.py, which hands its streams and envir
 
 from __future__ import annotations
 
-import atexit
 import gc
 import importlib
 import marshal
@@ -21,7 +20,7 @@ import threading
 import uuid
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 import pytest
 
@@ -57,7 +56,7 @@ class Workers:
             os.close(held_until_exit)
             delegate = _await_fork(listener, lifeline)
         _work(delegate)
-        _exit_at_once()
+        sys.exit()
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_setupnodes(self, specs: list[Any]) -> None:
@@ -94,15 +93,6 @@ def _work(delegate: socket.socket) -> None:
     os.environ.update(environment)
     threading.Thread(target=_die_with, args=[delegate], daemon=True).start()
     exec(code, {"__name__": "__main__"})
-
-
-def _exit_at_once() -> NoReturn:
-    """Taking the interpreter apart would copy most of the pages that a fork shares."""
-    atexit._run_exitfuncs()
-    for stream in (sys.stdout, sys.stderr):
-        with suppress(OSError, ValueError):
-            stream.flush()
-    os._exit(0)
 
 
 def _die_with(delegate: socket.socket) -> None:

@@ -56,6 +56,11 @@ def suite(tmp_path):
 
 
 @pytest.fixture
+def words(suite, hosts_file):
+    return ["fabtests", "tcp", "a", "b", "--hosts", hosts_file, "--suite", suite / "pytest", "-p", suite / "bin"]
+
+
+@pytest.fixture
 def is_running():
     def look(word):
         for file in Path("/proc").glob("[0-9]*/cmdline"):

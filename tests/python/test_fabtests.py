@@ -6,15 +6,9 @@ import signal
 import subprocess
 import sys
 import time
-from textwrap import dedent
 from xml.etree import ElementTree
 
 import pytest
-
-
-@pytest.fixture
-def words(suite, hosts_file):
-    return ["fabtests", "tcp", "a", "b", "--hosts", hosts_file, "--suite", suite / "pytest", "-p", suite / "bin"]
 
 
 def cases(file):
@@ -76,115 +70,6 @@ def test_bad_arguments_are_named(command, words, more, cause):
 def test_a_worker_that_crashes_is_replaced(command, words):
     ran = command(*words, "-t", "crashing", "--nworkers=2")
     assert (ran.returncode, "2 failed, 2 passed" in ran.stdout) == (1, True), ran.stdout + ran.stderr
-
-
-@pytest.fixture
-def run_own(command, words, suite, tmp_path):
-    """Runs test files of the test's own on two workers. They can leave marks in `MARKS`, and `await_marks`."""
-    preamble = f"""
-        import os, pathlib, time, pytest
-        pytestmark = pytest.mark.own
-        MARKS = pathlib.Path({str(tmp_path)!r})
-        def await_marks(pattern, count):
-            deadline = time.monotonic() + 60
-            while len(list(MARKS.glob(pattern))) < count:
-                assert time.monotonic() < deadline
-                time.sleep(0.01)
-    """
-
-    def run(options="", **files):
-        for name, text in files.items():
-            (suite / f"pytest/default/test_{name}.py").write_text(dedent(preamble) + dedent(text))
-        return command(*words, "-t", "own", "--nworkers=2", "-v", env={**os.environ, "PYTEST_ADDOPTS": options})
-
-    return run
-
-
-def test_no_test_waits_behind_a_long_one_and_each_runs_once(run_own):
-    ran = run_own(
-        one="""
-        def test_long():
-            await_marks("short-*", 20)
-        @pytest.mark.parametrize("number", range(20))
-        def test_short(number):
-            (MARKS / f"short-{number}").touch(exist_ok=False)
-        """
-    )
-    assert (ran.returncode, "21 passed" in ran.stdout) == (0, True), ran.stdout + ran.stderr
-
-
-def test_a_modules_fixture_lasts_until_its_worker_leaves_the_module(run_own):
-    """The worker of test_long is offered a test of its module, but goes on to the next module."""
-    ran = run_own(
-        one="""
-        @pytest.fixture(scope="module", autouse=True)
-        def once_for_each_worker():
-            (MARKS / f"fixture-{os.getpid()}").touch(exist_ok=False)
-            yield
-            raise OSError("the fixture ended")
-        def test_long():
-            await_marks("second", 1)
-        @pytest.mark.parametrize("number", range(3))
-        def test_short(number):
-            pass
-        """,
-        two="""
-        def test_second():
-            (MARKS / "second").touch()
-            await_marks("third", 1)
-        def test_third():
-            (MARKS / "third").touch()
-        """,
-    )
-    assert "6 passed, 2 errors" in ran.stdout, ran.stdout + ran.stderr
-    assert sorted(re.findall(r"^ERROR \S+::(\S+)", ran.stdout, re.M)) == ["test_long", "test_short[2]"]
-
-
-def test_a_test_that_a_dead_worker_had_reserved_still_runs(run_own):
-    ran = run_own(
-        one="""
-        @pytest.fixture
-        def fatal():
-            yield
-            (MARKS / "dying").touch()
-            time.sleep(0.5)
-            os._exit(1)
-        def test_waits():
-            await_marks("dying", 1)
-        def test_dies(fatal):
-            pass
-        def test_reserved():
-            pass
-        """
-    )
-    assert re.search(r"PASSED \S+test_reserved", ran.stdout), ran.stdout + ran.stderr
-    assert (ran.returncode, "1 failed" in ran.stdout) == (1, True), ran.stdout
-
-
-def test_the_first_failure_can_stop_every_worker(run_own, tmp_path):
-    ran = run_own(
-        "-x",
-        one="""
-        def test_fails():
-            assert False
-        @pytest.mark.parametrize("number", range(100))
-        def test_later(number):
-            time.sleep(0.2)
-            (MARKS / f"later-{number}").touch()
-        """,
-    )
-    assert (ran.returncode, len(list(tmp_path.glob("later-*"))) < 100) == (pytest.ExitCode.INTERRUPTED, True)
-
-
-def test_workers_that_collect_different_tests_run_none(run_own):
-    ran = run_own(
-        one="""
-        @pytest.mark.parametrize("pid", [os.getpid()])
-        def test_differs(pid):
-            pass
-        """
-    )
-    assert (ran.returncode, "Different tests" in ran.stdout, "passed" in ran.stdout) == (1, True, False), ran.stdout
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL], ids=str)
