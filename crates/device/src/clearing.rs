@@ -74,58 +74,67 @@ unsafe fn leave_to_kernel(piece: *mut c_void) -> bool {
 #[cfg(test)]
 mod tests {
     use std::os::fd::AsRawFd;
-    use std::os::unix::fs::FileExt;
 
     use super::*;
 
     const LEN: usize = LEAST_BYTES + 3 * PIECE_BYTES;
-    /// The part to clear starts and ends within a page.
-    const CLEARED: std::ops::Range<usize> = 100..LEN - 100;
-    const MARKED: [usize; 6] = [CLEARED.start - 1, CLEARED.start, LEN / 3, LEN / 2, CLEARED.end - 1, CLEARED.end];
+    /// The part to set starts and ends within a page.
+    const SET: std::ops::Range<usize> = 100..LEN - 100;
+    const MARKED: [usize; 6] = [SET.start - 1, SET.start, LEN / 3, LEN / 2, SET.end - 1, SET.end];
+    const PRIVATE: c_int = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
 
-    /// Gives the marked bytes of a new mapping after `prepare` and `memset`, and the share of it that is resident.
-    fn after_memset(flags: c_int, fd: c_int, byte: c_int, prepare: impl Fn(&mut [u8])) -> ([u8; 6], f64) {
-        let mut resident = vec![0u8; LEN / SMALLEST_PAGE_BYTES];
-        // SAFETY: every access lies in a mapping that only this function knows.
+    fn with_mapping<T>(flags: c_int, fd: c_int, work: impl FnOnce(*mut c_void) -> T) -> T {
+        // SAFETY: the mapping is new, and nothing uses it after `work`.
         unsafe {
             let start = libc::mmap(std::ptr::null_mut(), LEN, libc::PROT_READ | libc::PROT_WRITE, flags, fd, 0);
             assert_ne!(start, libc::MAP_FAILED);
-            prepare(std::slice::from_raw_parts_mut(start.cast(), LEN));
-            let block = start.byte_add(CLEARED.start);
-            assert_eq!(black_box(memset as unsafe extern "C" fn(_, _, _) -> _)(block, byte, CLEARED.len()), block);
-            assert_eq!(libc::mincore(start, LEN, resident.as_mut_ptr()), 0);
-            let marks = MARKED.map(|at| *start.cast::<u8>().add(at));
+            let result = work(start);
             libc::munmap(start, LEN);
-            let pages = LEN / libc::sysconf(libc::_SC_PAGESIZE) as usize;
-            (marks, resident.iter().filter(|page| *page & 1 == 1).count() as f64 / pages as f64)
+            result
         }
     }
 
-    fn mark(block: &mut [u8]) {
-        MARKED.into_iter().for_each(|at| block[at] = 7);
+    /// What `memset` leaves of some sevens, and the share of the block that is then resident.
+    fn after_memset(byte: c_int) -> ([u8; 6], f64) {
+        // SAFETY: every access lies in the mapping, and `resident` has a byte for each of its pages.
+        with_mapping(PRIVATE, -1, |start| unsafe {
+            let marks = MARKED.map(|at| start.cast::<u8>().add(at));
+            marks.iter().for_each(|mark| mark.write(7));
+            let block = start.byte_add(SET.start);
+            assert_eq!(black_box(memset as unsafe extern "C" fn(_, _, _) -> _)(block, byte, SET.len()), block);
+            let mut resident = vec![0u8; LEN / libc::sysconf(libc::_SC_PAGESIZE) as usize];
+            assert_eq!(libc::mincore(start, LEN, resident.as_mut_ptr()), 0);
+            let count = resident.iter().filter(|page| *page & 1 == 1).count();
+            (marks.map(|mark| mark.read()), count as f64 / resident.len() as f64)
+        })
     }
 
     #[test]
     fn used_pages_are_cleared_and_the_rest_stay_absent() {
-        let (marks, resident) = after_memset(libc::MAP_PRIVATE | libc::MAP_ANONYMOUS, -1, 0, mark);
+        let (marks, resident) = after_memset(0);
         assert_eq!(marks, [7, 0, 0, 0, 0, 7]);
         assert!(resident < 0.1, "{resident}");
     }
 
     #[test]
     fn another_byte_is_written_everywhere() {
-        let (marks, _) = after_memset(libc::MAP_PRIVATE | libc::MAP_ANONYMOUS, -1, 1, |_| ());
-        assert_eq!(marks, [0, 1, 1, 1, 1, 0]);
+        assert_eq!(after_memset(1), ([7, 1, 1, 1, 1, 7], 1.0));
     }
 
     #[test]
-    fn a_files_contents_do_not_come_back() {
+    fn only_unused_private_memory_is_left_to_the_kernel() {
         let file = tempfile::tempfile().unwrap();
         file.set_len(LEN as u64).unwrap();
-        MARKED.into_iter().for_each(|at| file.write_all_at(&[7], at as u64).unwrap());
-        file.sync_all().unwrap();
-        // SAFETY: this takes no pointer. It leaves the marks on disk alone, where mincore does not see them.
-        unsafe { libc::posix_fadvise(file.as_raw_fd(), 0, 0, libc::POSIX_FADV_DONTNEED) };
-        assert_eq!(after_memset(libc::MAP_PRIVATE, file.as_raw_fd(), 0, |_| ()).0, [7, 0, 0, 0, 0, 7]);
+        // SAFETY: the mapping is longer than a piece.
+        let is_left = |flags, fd, used: bool| {
+            with_mapping(flags, fd, |start| unsafe {
+                fill(start, 7, used.into());
+                leave_to_kernel(start)
+            })
+        };
+        assert!(is_left(PRIVATE, -1, false));
+        assert!(!is_left(PRIVATE, -1, true));
+        assert!(!is_left(libc::MAP_SHARED | libc::MAP_ANONYMOUS, -1, false));
+        assert!(!is_left(libc::MAP_PRIVATE, file.as_raw_fd(), false));
     }
 }
