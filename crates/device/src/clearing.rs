@@ -125,8 +125,8 @@ mod tests {
     fn only_unused_private_memory_is_left_to_the_kernel() {
         let file = tempfile::tempfile().unwrap();
         file.set_len(LEN as u64).unwrap();
-        // SAFETY: the mapping is longer than a piece.
         let is_left = |flags, fd, used: bool| {
+            // SAFETY: the mapping is longer than a piece.
             with_mapping(flags, fd, |start| unsafe {
                 fill(start, 7, used.into());
                 leave_to_kernel(start)
