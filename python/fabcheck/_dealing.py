@@ -127,7 +127,7 @@ class _Worker:
         # Which fixtures end with a test depends on the next one, and pytest knows only the next offer.
         state: Any = session._setupstate
         tear_down = state.teardown_exact
-        state.teardown_exact = lambda nextitem: tear_down(nextitem and self._reserve_next())
+        state.teardown_exact = lambda nextitem: tear_down(nextitem and self._reserve_from(nextitem))
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> bool | None:
@@ -140,9 +140,11 @@ class _Worker:
         self._ledger.mark(self._latest, begun=True)
         return None
 
-    def _reserve_next(self) -> pytest.Item | None:
+    def _reserve_from(self, offered: pytest.Item) -> pytest.Item | None:
+        """An earlier test may be open again after a crash, but this worker would not be offered it."""
         if self._reserved is None:
-            self._reserve_one_of(self._ledger.open_tests(self._latest + 1, len(self._items)))
+            start = max(self._latest + 1, self._places[offered][0])
+            self._reserve_one_of(self._ledger.open_tests(start, len(self._items)))
         return None if self._reserved is None else self._items[self._reserved]
 
     def _reserve_one_of(self, indices: Iterable[int]) -> None:
