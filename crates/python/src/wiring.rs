@@ -46,13 +46,13 @@ pub enum Wiring {
     Fixed,
 }
 
-/// The free ports of one side. Those that its wiring does not use are 0.
+/// The free ports that one side is told of: those that its wiring moves.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Ports {
-    pub out_of_band: u16,
+    pub out_of_band: Option<u16>,
     /// The server's port on the fabric.
-    pub server: u16,
-    pub client: u16,
+    pub server: Option<u16>,
+    pub client: Option<u16>,
 }
 
 impl Wiring {
@@ -80,25 +80,25 @@ impl Wiring {
     pub fn moves_port_of(self, side: Side) -> bool {
         self == Self::Both || (self, side) == (Self::InBand, Side::Server)
     }
+}
 
-    pub fn apply(self, remote: &mut Remote, side: Side, ports: Ports) {
+impl Ports {
+    pub fn apply(self, remote: &mut Remote, side: Side) {
         remote.edit_arguments(|arguments| {
-            for word in arguments.iter_mut().filter(|word| self.moves_out_of_band_port() && is_out_of_band(word)) {
-                *word = Word::of(format!("{}={}", word.value, ports.out_of_band));
+            if let Some(port) = self.out_of_band {
+                for word in arguments.iter_mut().filter(|word| is_out_of_band(word)) {
+                    *word = Word::of(format!("{}={port}", word.value));
+                }
             }
-            let flags = match side {
-                Side::Server => &[("-B", Side::Server, ports.server)][..],
-                Side::Client => &[("-B", Side::Client, ports.client), ("-P", Side::Server, ports.server)],
-            };
-            let moved = flags.iter().filter(|(_, whose, _)| self.moves_port_of(*whose));
-            arguments
-                .splice(0..0, moved.flat_map(|(flag, _, port)| [flag.to_string(), port.to_string()]).map(Word::of));
+            let (own, peers) = if side == Side::Server { (self.server, None) } else { (self.client, self.server) };
+            let flag = |flag: &str, port: Option<u16>| port.map(|port| [flag.to_owned(), port.to_string()]);
+            arguments.splice(0..0, flag("-B", own).into_iter().chain(flag("-P", peers)).flatten().map(Word::of));
         });
     }
 
-    pub fn sign(self, server: &Remote, ports: Ports) -> Sign {
-        if self.moves_out_of_band_port() {
-            return Sign::Port(ports.out_of_band);
+    pub fn sign(self, server: &Remote) -> Sign {
+        if let Some(port) = self.out_of_band {
+            return Sign::Port(port);
         }
         let words = server.program();
         let visible = provider(server).is_some_and(|provider| VISIBLE_PROVIDERS.contains(&provider))
@@ -142,15 +142,20 @@ mod tests {
             ("cd x && fi_rdm", true, "cd x && fi_rdm"),
         ] {
             let mut remote = Remote::parse(line);
-            let ports = Ports { out_of_band: 6, server: 7, client: 8 };
-            Wiring::of(&remote, among_workers).apply(&mut remote, Side::Client, ports);
+            let wiring = Wiring::of(&remote, among_workers);
+            let ports = Ports {
+                out_of_band: wiring.moves_out_of_band_port().then_some(6),
+                server: wiring.moves_port_of(Side::Server).then_some(7),
+                client: wiring.moves_port_of(Side::Client).then_some(8),
+            };
+            ports.apply(&mut remote, Side::Client);
             assert_eq!(remote.argv("sh", None)[2], wired);
         }
     }
 
     #[test]
     fn only_a_server_without_a_sign_is_waited_for_blindly() {
-        let sign = |line| Wiring::Fixed.sign(&Remote::parse(line), Ports::default());
+        let sign = |line| Ports::default().sign(&Remote::parse(line));
         assert_eq!(sign("fi_rdm -p verbs"), Sign::Any { wait_ms: 1000 });
         assert_eq!(sign("fi_rdm -p 'tcp;ofi_rxm'"), Sign::Any { wait_ms: 20_000 });
     }

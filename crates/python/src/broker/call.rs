@@ -93,8 +93,8 @@ impl Shared {
         let (own_port, _reserved) = wants_port.then(|| host.port(cancel)).transpose()?.unzip();
         let mut ready = None;
         if let Some((side, meeting)) = role {
-            meeting.wiring.apply(&mut remote, *side, Ports { client: own_port.unwrap_or(0), ..meeting.ports });
-            ready = (*side == Side::Server).then(|| meeting.wiring.sign(&remote, meeting.ports));
+            Ports { client: own_port, ..meeting.ports }.apply(&mut remote, *side);
+            ready = (*side == Side::Server).then(|| meeting.ports.sign(&remote));
         }
         let shell = host.facts.env.get("SHELL").map_or("/bin/sh", String::as_str);
         let sysfs = host.spec.sysfs.as_ref().and_then(|root| root.to_str()).filter(|root| *root != "/sys");

@@ -118,16 +118,16 @@ impl Broker {
                 .as_ref()
                 .map_or(Wiring::Fixed, |ssh| Wiring::of(&Remote::parse(&ssh.line), site.turns.get().is_some()));
             let mut reserved = Vec::new();
-            let mut reserve = |wanted| -> Result<u16> {
-                let Some(ssh) = ssh.as_ref().filter(|_| wanted) else { return Ok(0) };
+            let mut reserve = |wanted| -> Result<Option<u16>> {
+                let Some(ssh) = ssh.as_ref().filter(|_| wanted) else { return Ok(None) };
                 let (port, ticket) = site.host(&ssh.host, cancel)?.port(cancel)?;
                 reserved.push(ticket);
-                Ok(port)
+                Ok(Some(port))
             };
             let ports = Ports {
                 out_of_band: reserve(wiring.moves_out_of_band_port())?,
                 server: reserve(wiring.moves_port_of(side))?,
-                client: 0,
+                client: None,
             };
             let turn = if wiring == Wiring::Fixed { site.take_turn(cancel)? } else { None };
             let (tell, told) = mpsc::channel();
