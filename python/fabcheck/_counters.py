@@ -13,12 +13,12 @@ class Snapshot(Mapping[str, int]):
 
     def __init__(self, native: _native.Snapshot) -> None:
         self._native = native
-        self._values = native.values()
-        self._totals = self._values.totals()
+        values = native.values()
+        self._values, self._totals = Delta(values), values.totals()
 
     def __getitem__(self, name: str) -> int:
         # One that is there but has no number raises as it does in a change.
-        return Delta(self._values)[name]
+        return self._values[name]
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._totals)
