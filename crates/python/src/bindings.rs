@@ -234,7 +234,7 @@ impl Broker {
         Ok(self.running()?.dir().into())
     }
 
-    fn admit(&self, py: Python<'_>, line: &str) -> PyResult<()> {
+    fn admit(&self, py: Python<'_>, line: &str) -> PyResult<bool> {
         let broker = self.running()?;
         wait(py, |cancel| broker.admit(line, cancel))
     }
@@ -280,11 +280,6 @@ fn check(assertion: &str, server: &Delta, client: &Delta) -> PyResult<(Option<bo
 }
 
 #[pyfunction]
-fn reads_counters(line: &str) -> bool {
-    crate::command::counters_read(line).is_some()
-}
-
-#[pyfunction]
 #[pyo3(name = "main")]
 fn command_line(py: Python<'_>, argv: Vec<OsString>) -> u8 {
     py.detach(|| fabcheck::cli::main(argv))
@@ -301,6 +296,5 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<Delta>()?;
     module.add_class::<Broker>()?;
     module.add_function(wrap_pyfunction!(check, module)?)?;
-    module.add_function(wrap_pyfunction!(reads_counters, module)?)?;
     module.add_function(wrap_pyfunction!(command_line, module)?)
 }

@@ -126,9 +126,9 @@ class Router:
         if os.getpid() != self._pid or not _CALLS_SSH.search(line):
             return original(process, args, *rest, **named)
         self._adapt_common()
-        if _native.reads_counters(line):
+        reads_counters = self._broker.admit(line)
+        if reads_counters:
             self._on_counters()
-        self._broker.admit(line)
         role = self._role(line) if named.get("shell") and isinstance(args, str) else None
         if role is None:
             return original(process, args, *rest, **named)

@@ -91,13 +91,15 @@ impl Broker {
 
     /// Waits for the hold on the hosts, and the turn, that a `line` which calls ssh needs. That is done
     /// before the call starts, so that it does not count against the suite's timeouts.
-    pub fn admit(&self, line: &str, cancel: &Cancel) -> Result<()> {
+    /// Says whether the line reads counters.
+    pub fn admit(&self, line: &str, cancel: &Cancel) -> Result<bool> {
         let Shared { site, test, .. } = &*self.shared;
         if wiring::is_lone_server(line) {
             let turn = site.take_turn(cancel)?;
             locked(test).turn = turn;
         }
-        site.hold(&[], counters_read(line).is_some(), cancel)
+        let reads_counters = counters_read(line).is_some();
+        site.hold(&[], reads_counters, cancel).map(|()| reads_counters)
     }
 
     /// Prepares the local shell's `line`, a call of ssh that starts one side of a `meeting`. Returns
