@@ -127,7 +127,7 @@ class _Worker:
         # Which fixtures end with a test depends on the next one, and pytest knows only the next offer.
         state: Any = session._setupstate
         tear_down = state.teardown_exact
-        state.teardown_exact = lambda nextitem: tear_down(nextitem and self._reserve_from(nextitem))
+        state.teardown_exact = lambda nextitem: tear_down(nextitem and self._still_needed(nextitem))
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> bool | None:
@@ -139,6 +139,11 @@ class _Worker:
         self._latest, self._reserved = self._reserved, None
         self._ledger.mark(self._latest, begun=True)
         return None
+
+    def _still_needed(self, offered: pytest.Item) -> object:
+        """The node whose fixtures stay. A test that follows itself loses its own: pytest forgets their values."""
+        ending, following = self._items[self._latest], self._reserve_from(offered)
+        return ending.parent if following is ending else following
 
     def _reserve_from(self, offered: pytest.Item) -> pytest.Item | None:
         """An earlier test may be open again after a crash, but this worker would not be offered it."""

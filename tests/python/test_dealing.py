@@ -77,6 +77,31 @@ def test_a_modules_fixture_lasts_until_its_worker_leaves_the_module(run_own):
     assert sorted(re.findall(r"^ERROR \S+::(\S+)", ran.stdout, re.M)) == ["test_long", "test_short[2]"]
 
 
+def test_a_test_that_follows_itself_on_a_worker_is_set_up_again(run_own, tmp_path):
+    ran = run_own(
+        conftest="def pytest_collection_modifyitems(items): items += [i for i in items if i.name == 'test_twice']",
+        one="""
+        def log(event):
+            with (MARKS / f"log-{os.getpid()}").open("a") as file:
+                print(event, file=file)
+        @pytest.fixture(scope="module")
+        def shared():
+            log("module")
+        @pytest.fixture
+        def mark(shared):
+            log("up")
+            yield MARKS / f"run-{time.monotonic_ns()}"
+            log("down")
+        def test_holds_the_other_worker():
+            await_marks("run-*", 2)
+        def test_twice(mark):
+            mark.touch()
+        """,
+    )
+    assert (ran.returncode, " 3 passed in" in ran.stdout) == (0, True), ran.stdout + ran.stderr
+    assert [log.read_text().split() for log in tmp_path.glob("log-*")] == [["module", "up", "down", "up", "down"]]
+
+
 def test_a_test_that_a_dead_worker_had_reserved_still_runs(run_own):
     ran = run_own(
         one="""
