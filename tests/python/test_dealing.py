@@ -15,7 +15,10 @@ FIVE = """
 
 @pytest.fixture
 def run_own(command, words, suite, tmp_path):
-    """Runs test files of the test's own on two workers. They can leave marks in `MARKS`, and `await_marks`."""
+    """Runs test files of the test's own on two workers. They can leave marks in `MARKS`, and `await_marks`.
+
+    The mark `worker-ended` is left once the controller has seen a worker go.
+    """
     preamble = f"""
         import os, pathlib, time, pytest
         pytestmark = pytest.mark.own
@@ -26,10 +29,14 @@ def run_own(command, words, suite, tmp_path):
                 assert time.monotonic() < deadline
                 time.sleep(0.01)
     """
+    marking = f"""
+        def pytest_testnodedown():
+            open({str(tmp_path / "worker-ended")!r}, "w").close()
+    """
 
     def run(options="", conftest="", **files):
         with (suite / "pytest/conftest.py").open("a") as file:
-            file.write(dedent(conftest))
+            file.write(dedent(marking) + dedent(conftest))
         for name, text in files.items():
             (suite / f"pytest/default/test_{name}.py").write_text(dedent(preamble) + dedent(text))
         return command(*words, "-t", "own", "--nworkers=2", "-v", env={**os.environ, "PYTEST_ADDOPTS": options})
@@ -109,7 +116,7 @@ def test_a_test_that_a_dead_worker_had_reserved_still_runs(run_own):
         def fatal():
             yield
             (MARKS / "dying").touch()
-            time.sleep(0.5)
+            await_marks("worker-ended", 1)
             os._exit(1)
         def test_waits():
             await_marks("dying", 1)
@@ -153,11 +160,10 @@ def test_a_test_that_is_lost_with_its_worker_is_not_green(run_own):
     ran = run_own(
         one="""
         def test_lost(record_property):
-            await_marks("last", 1)
-            time.sleep(0.5)
+            await_marks("worker-ended", 1)
             record_property("cannot be sent", object())
         def test_last():
-            (MARKS / "last").touch()
+            pass
         """
     )
     assert ran.returncode == pytest.ExitCode.INTERNAL_ERROR, ran.stdout
