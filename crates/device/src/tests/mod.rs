@@ -63,6 +63,8 @@ fn fork(body: impl FnOnce()) -> libc::pid_t {
             let failed = std::panic::catch_unwind(std::panic::AssertUnwindSafe(body)).is_err();
             std::process::exit(failed.into())
         }
+        // As a pid, -1 would have `kill` reach every process of the user.
+        -1 => panic!("cannot fork: {}", std::io::Error::last_os_error()),
         child => child,
     }
 }
