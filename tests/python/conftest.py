@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -13,6 +14,9 @@ pytest_plugins = ["pytester"]
 collect_ignore = ["suite"]
 
 FABCHECK = [sys.executable, "-m", "fabcheck"]
+
+# A shell starts a background job with SIGINT ignored, which the programs that the tests interrupt would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")
