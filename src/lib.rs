@@ -5,34 +5,11 @@
 #![doc(hidden)]
 #![forbid(unsafe_code)]
 
-pub mod bench;
-pub mod cancel;
-pub mod checker;
+pub mod base;
 pub mod cli;
-pub mod compare;
-pub mod config;
-pub mod counters;
-mod digest;
-pub mod doctor;
-pub mod error;
-pub mod expr;
-pub mod host;
-pub mod lab;
-pub mod matrix;
-pub mod model;
-pub mod mutate;
-mod payload;
-pub mod plan;
-pub mod print;
-pub mod protocol;
-pub mod quote;
-pub mod record;
-pub mod report;
-pub mod results;
-pub mod run;
-pub mod side;
-pub mod site;
-pub mod slurm;
-pub mod trace;
-pub mod units;
-pub mod verdict;
+pub mod engine;
+pub mod hosts;
+pub mod judge;
+pub mod spec;
+pub mod store;
+pub mod tools;

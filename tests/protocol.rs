@@ -3,7 +3,7 @@
 mod common;
 
 use common::{Said, Sandbox, libfabrics, project};
-use fabcheck::trace::Trace;
+use fabcheck::judge::trace::Trace;
 
 fn run(sandbox: &Sandbox, args: &[&str], libfabric: &[String]) -> Said {
     sandbox.command(args).args(libfabric).output().unwrap().into()

@@ -231,7 +231,7 @@ fn certificates_and_patterns_go_to_openssh_unasked() {
 
     lab.authorize(&format!("cert-authority {}", lab.new_key("authority", &[])));
     lab.new_key("certified", &[]);
-    lab.tool("ssh-keygen", &["-s", "authority", "-I", "test", "-n", fabcheck::host::own_user(), "certified.pub"]);
+    lab.tool("ssh-keygen", &["-s", "authority", "-I", "test", "-n", fabcheck::hosts::own_user(), "certified.pub"]);
     assert_eq!(chosen(&lab, &lab.host(json!({"identity": "certified"}))), "openssh");
 }
 
@@ -239,7 +239,7 @@ fn certificates_and_patterns_go_to_openssh_unasked() {
 fn the_jump_key_takes_a_chain_and_says_which_hop_failed() {
     let lab = Lab::up();
     let (address, port) = (lab.b.address(), lab.b.port.unwrap());
-    let hop = format!("{}@{address}:{port}", fabcheck::host::own_user());
+    let hop = format!("{}@{address}:{port}", fabcheck::hosts::own_user());
     let through = |jump: &str| lab.host(json!({"jump": jump}));
     lab.run(&through(&hop)).expect(0, &[]);
     lab.run(&through(&format!("{hop},{hop}"))).expect(0, &[]);

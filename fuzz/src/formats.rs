@@ -5,26 +5,28 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use fabcheck::bench::baseline::Baseline;
-use fabcheck::checker::render::{self, Look, Measure};
-use fabcheck::checker::sample;
-use fabcheck::checker::sheet::Sheet;
-use fabcheck::compare::Comparison;
-use fabcheck::config::faults::Faults;
-use fabcheck::config::hosts::Site;
-use fabcheck::config::matrix::{Cells, MatrixFile};
-use fabcheck::config::{hostlist, yaml};
-use fabcheck::error::InputError;
-use fabcheck::expr::{Assertion, Type, Value};
-use fabcheck::matrix::Matrix;
-use fabcheck::matrix::shard::Shard;
-use fabcheck::plan::{self, Wiring};
-use fabcheck::protocol::map::Map;
-use fabcheck::record::folder;
-use fabcheck::report::{self, html, junit, markdown};
-use fabcheck::side::Side;
-use fabcheck::units::{Bytes, Time, Version};
-use fabcheck::{bench, model, results, trace};
+use fabcheck::base::error::InputError;
+use fabcheck::base::side::Side;
+use fabcheck::base::units::{Bytes, Time, Version};
+use fabcheck::judge::protocol::map::Map;
+use fabcheck::judge::{results, trace};
+use fabcheck::spec::expr::{Assertion, Type, Value};
+use fabcheck::spec::faults::Faults;
+use fabcheck::spec::hosts::Site;
+use fabcheck::spec::matrix::Matrix;
+use fabcheck::spec::matrix::file::{Cells, MatrixFile};
+use fabcheck::spec::model;
+use fabcheck::spec::plan::{self, Wiring};
+use fabcheck::spec::{hostlist, yaml};
+use fabcheck::store::folder;
+use fabcheck::store::shard::Shard;
+use fabcheck::tools::bench;
+use fabcheck::tools::bench::baseline::Baseline;
+use fabcheck::tools::checker::render::{self, Look, Measure};
+use fabcheck::tools::checker::sample;
+use fabcheck::tools::checker::sheet::Sheet;
+use fabcheck::tools::compare::Comparison;
+use fabcheck::tools::report::{self, html, junit, markdown};
 use fabcheck_agent::wire::{self, Reply};
 
 use crate::command::{Remote, Ssh};
@@ -42,7 +44,7 @@ pub const FORMATS: [Format; 15] = [
     Format { name: "suite", read: suite, shipped: &["suites"] },
     Format { name: "hosts", read: hosts, shipped: &["hosts.yaml"] },
     Format { name: "matrix", read: matrix, shipped: &[] },
-    Format { name: "model", read: parameters, shipped: &["src/model/parameters.yaml"] },
+    Format { name: "model", read: parameters, shipped: &["src/spec/model/parameters.yaml"] },
     Format { name: "assertion", read: assertion, shipped: &[] },
     Format { name: "flag", read: flag, shipped: &[] },
     Format { name: "run", read: run, shipped: &[] },
@@ -91,7 +93,7 @@ fn suite(bytes: &[u8]) -> Option<()> {
     let load = |file: &Path| plan::load(&[file.to_owned()], &Default::default());
     for case in from_file(bytes, load)? {
         assert!(case.program.argv(Side::Client, case.provider.as_deref(), &Wiring::UNKNOWN).is_some());
-        _ = (case.traffic(), fabcheck::matrix::fingerprint(&case));
+        _ = (case.traffic(), fabcheck::spec::matrix::fingerprint(&case));
     }
     Some(())
 }
@@ -217,7 +219,10 @@ fn packets(bytes: &[u8]) -> Option<()> {
 fn reply(bytes: &[u8]) -> Option<()> {
     let frame = [&(bytes.len() as u32).to_be_bytes(), &[0; 4], bytes].concat();
     if let Reply::Counters(snapshot) = wire::read(&mut &frame[..]).ok()?.message {
-        _ = (fabcheck::counters::totals(&snapshot), fabcheck::counters::cache_time(&snapshot, Default::default()));
+        _ = (
+            fabcheck::judge::counters::totals(&snapshot),
+            fabcheck::judge::counters::cache_time(&snapshot, Default::default()),
+        );
     }
     Some(())
 }

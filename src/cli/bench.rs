@@ -6,7 +6,7 @@ mod model;
 mod show;
 mod store;
 
-use crate::error::{Result, Status};
+use crate::base::error::{Result, Status};
 
 #[derive(clap::Args)]
 pub struct Args {

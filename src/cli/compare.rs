@@ -4,11 +4,12 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use super::report::refuse_to_replace;
-use crate::compare::Comparison;
-use crate::error::{Error, InputError, Result, Status};
-use crate::print::say;
-use crate::record::{Run, folder};
-use crate::report::save;
+use crate::base::error::{Error, InputError, Result, Status};
+use crate::base::print::say;
+use crate::store::folder;
+use crate::store::record::Run;
+use crate::tools::compare::Comparison;
+use crate::tools::report::save;
 
 #[derive(clap::Args)]
 #[command(after_help = "Exit status: 0 no regression; 1 a case newly fails or is no longer checked; 2 bad input; \

@@ -5,10 +5,11 @@ use super::counters::hosts::{HostArgs, there_is_a_hosts_file};
 use super::counters::print;
 use super::session::this_machine;
 use super::site::SiteArgs;
-use crate::config::hosts::{Hosts, Site};
-use crate::doctor::{self, Report};
-use crate::error::{Result, Status};
-use crate::{host, site};
+use crate::base::error::{Result, Status};
+use crate::hosts;
+use crate::hosts::site;
+use crate::spec::hosts::{Hosts, Site};
+use crate::tools::doctor::{self, Report};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -45,7 +46,7 @@ pub fn execute(args: Args) -> Result<Status> {
     let cancel = cancel_on_signals()?;
     let site = site::open(args.site()?, &cancel)?;
     let specs = args.host.specs(&site.hosts)?;
-    let checkups = host::fan_out(&specs, |spec| doctor::examine(spec, &args.providers, &cancel));
+    let checkups = hosts::fan_out(&specs, |spec| doctor::examine(spec, &args.providers, &cancel));
     cancel.check()?;
     let pairs = match args.host.names.is_empty() {
         true => site.hosts.pairs.clone(),

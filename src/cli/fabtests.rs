@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 
-use crate::error::{Error, InputError, Result, Status};
+use crate::base::error::{Error, InputError, Result, Status};
 
 const PYTHON: &str = "python3";
 

@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 
 use super::cancel_on_signals;
-use crate::config::faults::Faults;
-use crate::config::lab::LabOptions;
-use crate::error::{Result, Status};
-use crate::lab::standing;
-use crate::print::say;
-use crate::quote::shell_line;
+use crate::base::error::{Result, Status};
+use crate::base::print::say;
+use crate::base::quote::shell_line;
+use crate::hosts::lab::standing;
+use crate::spec::faults::Faults;
+use crate::spec::lab::LabOptions;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -5,11 +5,11 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
-use crate::config::workload::word;
-use crate::error::{Error, Result, Status};
-use crate::plan::{self, Case, Overrides, Selection};
-use crate::print::{note, say};
-use crate::quote::printable;
+use crate::base::error::{Error, Result, Status};
+use crate::base::print::{note, say};
+use crate::base::quote::printable;
+use crate::spec::plan::{self, Case, Overrides, Selection};
+use crate::spec::workload::word;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -6,17 +6,18 @@ use super::list::ChoiceArgs;
 use super::run::ConditionArgs;
 use super::session::{self, SessionArgs};
 use super::site::SiteArgs;
-use crate::config::de::from_node;
-use crate::config::matrix::{Cells, MatrixFile, Pairing};
-use crate::config::workload::{Memory, word};
-use crate::config::yaml::{Node, Value};
-use crate::error::{InputError, Result, Status};
-use crate::matrix::{Matrix, shard};
-use crate::plan::Case;
-use crate::plan::shipped;
-use crate::print::{note, say};
-use crate::quote::printable;
-use crate::quote::shell_line;
+use crate::base::error::{InputError, Result, Status};
+use crate::base::print::{note, say};
+use crate::base::quote::printable;
+use crate::base::quote::shell_line;
+use crate::spec::de::from_node;
+use crate::spec::matrix::Matrix;
+use crate::spec::matrix::file::{Cells, MatrixFile, Pairing};
+use crate::spec::plan::Case;
+use crate::spec::plan::shipped;
+use crate::spec::workload::{Memory, word};
+use crate::spec::yaml::{Node, Value};
+use crate::store::shard;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -4,11 +4,11 @@ use std::path::PathBuf;
 
 use super::report::ReportArgs;
 use super::session::new_run_dir;
-use crate::error::{Result, Status};
-use crate::matrix::merge::Merge;
-use crate::print::note;
-use crate::quote::printable;
-use crate::report::terminal::Terminal;
+use crate::base::error::{Result, Status};
+use crate::base::print::note;
+use crate::base::quote::printable;
+use crate::store::merge::Merge;
+use crate::tools::report::terminal::Terminal;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -23,10 +23,10 @@ use std::ffi::OsString;
 use clap::{CommandFactory, Parser, Subcommand};
 use console::style;
 
-use crate::cancel::Cancel;
-use crate::error::{Error, Result, Status};
-use crate::print::{note, say};
-use crate::quote::printable;
+use crate::base::cancel::Cancel;
+use crate::base::error::{Error, Result, Status};
+use crate::base::print::{note, say};
+use crate::base::quote::printable;
 
 const EXIT_STATUSES: &str = "Exit status: 0 all held; 1 a check failed; 2 bad usage or input; \
 3 the harness could not tell; 4 nothing ran (an empty shard gives 0); 130 interrupted.";

@@ -6,15 +6,15 @@ use serde_json::json;
 
 use super::cancel_on_signals;
 use super::run::SuiteArgs;
-use crate::cancel::Cancel;
-use crate::error::{Result, Status};
-use crate::mutate::{self, MUTATIONS, Trial};
-use crate::plan::{self, Case};
-use crate::print::{note, say};
-use crate::quote::printable;
-use crate::record::{CaseRecord, Tally, Verdict};
-use crate::run::{self, Event, Pool};
-use crate::site;
+use crate::base::cancel::Cancel;
+use crate::base::error::{Result, Status};
+use crate::base::print::{note, say};
+use crate::base::quote::printable;
+use crate::engine::{self, Event, Pool};
+use crate::hosts::site;
+use crate::spec::plan::{self, Case};
+use crate::store::record::{CaseRecord, Tally, Verdict};
+use crate::tools::mutate::{self, MUTATIONS, Trial};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -89,7 +89,7 @@ pub fn execute(args: Args) -> Result<Status> {
 fn run_round(cases: &[Case], pool: &Pool, cancel: &Cancel) -> Result<IndexMap<String, CaseRecord>> {
     let progress = ProgressBar::new(cases.len() as u64);
     let mut records = IndexMap::new();
-    let ran = run::all(cases, pool, 1, cancel, |event| {
+    let ran = engine::all(cases, pool, 1, cancel, |event| {
         if let Event::Finished(case, outcome) = event {
             records.insert(case.name.clone(), outcome.record);
             progress.inc(1);

@@ -2,11 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::error::{Error, InputError, Result, Status};
-use crate::print::note;
-use crate::quote::printable;
-use crate::record::{Run, folder};
-use crate::report::{html, junit, markdown};
+use crate::base::error::{Error, InputError, Result, Status};
+use crate::base::print::note;
+use crate::base::quote::printable;
+use crate::store::folder;
+use crate::store::record::Run;
+use crate::tools::report::{html, junit, markdown};
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("format").args(["html", "markdown", "junit"]).required(true).multiple(true))]

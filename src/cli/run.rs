@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 use super::list::ChoiceArgs;
 use super::session::{self, SessionArgs};
 use super::site::SiteArgs;
-use crate::config::env;
-use crate::error::{Result, Status};
-use crate::plan::{self, Case, Overrides};
-use crate::print::note;
-use crate::quote::shell_line;
-use crate::units::Time;
+use crate::base::error::{Result, Status};
+use crate::base::print::note;
+use crate::base::quote::shell_line;
+use crate::base::units::Time;
+use crate::spec::env;
+use crate::spec::plan::{self, Case, Overrides};
 
 #[derive(clap::Args)]
 pub struct Args {

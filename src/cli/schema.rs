@@ -3,11 +3,11 @@
 use schemars::generate::SchemaSettings;
 use serde_json::{Value, json};
 
-use crate::config::hosts::HostsFile;
-use crate::config::matrix::MatrixFile;
-use crate::config::suite::SuiteFile;
-use crate::error::{Result, Status};
-use crate::print::say;
+use crate::base::error::{Result, Status};
+use crate::base::print::say;
+use crate::spec::hosts::HostsFile;
+use crate::spec::matrix::file::MatrixFile;
+use crate::spec::suite::SuiteFile;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -7,22 +7,22 @@ use indexmap::IndexSet;
 
 use super::report::ReportArgs;
 use super::{cancel_on_signals, list};
-use crate::config::hosts::{HostSpec, Hosts, Site, Transport};
-use crate::config::workload::word;
-use crate::error::{Error, Result, Status};
-use crate::matrix::fingerprint;
-use crate::matrix::resume::Earlier;
-use crate::matrix::shard::Shard;
-use crate::plan::{self, Case, Wiring};
-use crate::print::{note, say};
-use crate::quote::printable;
-use crate::quote::shell_line;
-use crate::record::folder::{self, Folder};
-use crate::record::{ProgramRecord, Run, ShardRecord};
-use crate::report::terminal::Terminal;
-use crate::run::{self, Event, Pool};
-use crate::side::Side;
-use crate::site;
+use crate::base::error::{Error, Result, Status};
+use crate::base::print::{note, say};
+use crate::base::quote::printable;
+use crate::base::quote::shell_line;
+use crate::base::side::Side;
+use crate::engine::{self, Event, Pool};
+use crate::hosts::site;
+use crate::spec::hosts::{HostSpec, Hosts, Site, Transport};
+use crate::spec::matrix::fingerprint;
+use crate::spec::plan::{self, Case, Wiring};
+use crate::spec::workload::word;
+use crate::store::folder::{self, Folder};
+use crate::store::record::{ProgramRecord, Run, ShardRecord};
+use crate::store::resume::Earlier;
+use crate::store::shard::Shard;
+use crate::tools::report::terminal::Terminal;
 
 const RUNS: &str = "fabcheck-runs";
 
@@ -151,7 +151,7 @@ impl Session<'_> {
         let cancel = cancel_on_signals()?;
         let site = site::open(site.wanting(&Vec::from_iter(types)), &cancel)?;
         let pool = Pool::connect(&site.hosts, &cancel)?;
-        run::check_instance_types(rest, &pool)?;
+        engine::check_instance_types(rest, &pool)?;
         plan::check_counters(rest, &pool.counter_names(&cancel)?)?;
 
         let dir = self.dir()?;
@@ -160,7 +160,7 @@ impl Session<'_> {
         let mut folder = Folder::create(&dir, start)?;
         let mut terminal = Terminal::new(rest.len(), args.quiet);
         let positions: HashMap<_, _> = plan.iter().map(|(position, case)| (&case.name, *position)).collect();
-        let ran = run::all(rest, &pool, args.jobs.into(), &cancel, |event| {
+        let ran = engine::all(rest, &pool, args.jobs.into(), &cancel, |event| {
             match event {
                 Event::Started(case) => terminal.started(&case.name),
                 Event::Waiting(..) if args.quiet && args.jobs > 1 => {}

@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::config::hosts::Site;
-use crate::config::lab::LabOptions;
-use crate::error::{InputError, Result};
-use crate::slurm;
+use crate::base::error::{InputError, Result};
+use crate::hosts::slurm;
+use crate::spec::hosts::Site;
+use crate::spec::lab::LabOptions;
 
 const DEFAULT_FILE: &str = "hosts.yaml";
 

@@ -2,11 +2,12 @@
 
 use std::path::PathBuf;
 
-use crate::error::{InputError, Result, Status};
-use crate::print::{note, say};
-use crate::quote::printable;
-use crate::record::{CaseRecord, folder};
-use crate::trace::Trace;
+use crate::base::error::{InputError, Result, Status};
+use crate::base::print::{note, say};
+use crate::base::quote::printable;
+use crate::judge::trace::Trace;
+use crate::store::folder;
+use crate::store::record::CaseRecord;
 
 #[derive(clap::Args)]
 pub struct Args {

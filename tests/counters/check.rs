@@ -122,7 +122,7 @@ fn a_terminals_ctrl_c_arrives_once() {
     // Signals are relayed in order, so a second would come before USR1 does.
     let script =
         "trap 'echo INT >> got' INT; trap 'exit 0' USR1; echo $PPID > pid; mv pid ready; while :; do sleep 0.05; done";
-    let line = fabcheck::quote::shell_line([FABCHECK].into_iter().chain(words("tx_bytes == 0", &[], script)));
+    let line = fabcheck::base::quote::shell_line([FABCHECK].into_iter().chain(words("tx_bytes == 0", &[], script)));
     let mut terminal = sandbox.program("env");
     terminal.args(["--default-signal=INT", "script", "-qec", &format!("trap : INT; {line}; exit $?"), "/dev/null"]);
     if sandbox.program("script").arg("-V").output().is_err() {

@@ -31,7 +31,7 @@ fn free_port() -> u16 {
 }
 
 fn configuration(dir: &Path) -> String {
-    let (dir, user) = (dir.display(), fabcheck::host::own_user());
+    let (dir, user) = (dir.display(), fabcheck::hosts::own_user());
     let hostname = rustix::system::uname().nodename().to_string_lossy().into_owned();
     // The daemons listen either on the address of this machine's name or on all.
     let own = (hostname.as_str(), 0).to_socket_addrs().into_iter().flatten().find(|address| address.is_ipv4());

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
-use fabcheck::config::hosts::{HostSpec, Site};
+use fabcheck::spec::hosts::{HostSpec, Site};
 use serde_json::{Value, json};
 
 use crate::common::{Said, Sandbox, wait_until};

@@ -6,12 +6,12 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
-use fabcheck::cancel::{Cancel, LATENCY};
-use fabcheck::config::env::{self, Env};
-use fabcheck::counters::{self, Problem};
-use fabcheck::error::{Error, Result};
-use fabcheck::host::{Ending, KEEP_BYTES, Spawn};
-use fabcheck::side::{Side, Sides};
+use fabcheck::base::cancel::{Cancel, LATENCY};
+use fabcheck::base::error::{Error, Result};
+use fabcheck::base::side::{Side, Sides};
+use fabcheck::hosts::{Ending, KEEP_BYTES, Spawn};
+use fabcheck::judge::counters::{self, Problem};
+use fabcheck::spec::env::{self, Env};
 use pyo3::exceptions::{PyKeyboardInterrupt, PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 use serde_json::json;
@@ -110,7 +110,7 @@ impl Site {
             env.extend(self.0.forced.clone());
             self.0.hold(&[name], false, cancel)?;
             let host = self.0.host(name, cancel)?;
-            let line = fabcheck::quote::shell_line(&argv);
+            let line = fabcheck::base::quote::shell_line(&argv);
             let spawn = Spawn { argv, env: host.env(&env, None), keep_bytes: Some(KEEP_BYTES), ..Spawn::default() };
             let ran = host.run(spawn, stdin, timeout, cancel)?;
             let mut evidence = locked(&self.0.evidence);
@@ -135,11 +135,11 @@ impl Site {
     fn case(&self, py: Python<'_>, keys: &str, server: &str, client: &str) -> PyResult<String> {
         let outcome = wait(py, |cancel| case::run(&self.0, keys, Sides { server, client }, cancel))?;
         let record = &outcome.record;
-        let details = fabcheck::report::details(record, "".as_ref()).join("\n  ");
+        let details = fabcheck::tools::report::details(record, "".as_ref()).join("\n  ");
         let summary = format!("{} {}  {}\n  {details}", record.verdict, record.name, record.setting());
         let logs = Sides::from_fn(|side| String::from_utf8_lossy(outcome.logs[side].as_deref().unwrap_or_default()));
         let sequence = outcome.trace.as_ref().map(|trace| trace.sequence());
-        let summary = fabcheck::quote::printable(summary.trim_end());
+        let summary = fabcheck::base::quote::printable(summary.trim_end());
         Ok(json!({ "record": record, "summary": summary, "logs": logs, "sequence": sequence }).to_string())
     }
 

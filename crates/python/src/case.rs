@@ -3,16 +3,16 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use fabcheck::cancel::Cancel;
-use fabcheck::config::suite;
-use fabcheck::config::yaml::{self, Entry, Node};
-use fabcheck::counters::Delta;
-use fabcheck::error::{Error, InputError, Result};
-use fabcheck::expr::{Assertion, Check, Type, Value};
-use fabcheck::plan::{self, Case, Name, Overrides};
-use fabcheck::record::folder::Outcome;
-use fabcheck::run::case;
-use fabcheck::side::{Side, Sides};
+use fabcheck::base::cancel::Cancel;
+use fabcheck::base::error::{Error, InputError, Result};
+use fabcheck::base::side::{Side, Sides};
+use fabcheck::engine::case;
+use fabcheck::judge::counters::Delta;
+use fabcheck::spec::expr::{Assertion, Check, Type, Value};
+use fabcheck::spec::plan::{self, Case, Name, Overrides};
+use fabcheck::spec::suite;
+use fabcheck::spec::yaml::{self, Entry, Node};
+use fabcheck::store::folder::Outcome;
 
 use crate::locked;
 use crate::site::{Site, say_waiting};
@@ -55,7 +55,7 @@ pub fn run(site: &Site, json: &str, names: Sides<&str>, cancel: &Cancel) -> Resu
     if !case.counters().is_empty() {
         let mut on_hosts = BTreeSet::new();
         for host in &hosts {
-            on_hosts.extend(fabcheck::counters::totals(&host.snapshot(cancel)?).into_keys());
+            on_hosts.extend(fabcheck::judge::counters::totals(&host.snapshot(cancel)?).into_keys());
         }
         plan::check_counters(std::slice::from_ref(&case), &on_hosts)?;
     }

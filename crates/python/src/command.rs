@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use fabcheck::config::env::Env;
+use fabcheck::spec::env::Env;
 use regex::Regex;
 
 use crate::shell::{self, Word};
@@ -134,7 +134,8 @@ impl Remote {
         let written = |words: &Vec<Word>| words.iter().map(|word| word.written.as_str()).collect::<Vec<_>>().join(" ");
         let mut script = self.words.as_ref().map_or_else(|| self.script.clone(), written);
         if let Some(root) = sysfs.filter(|root| !script.contains(*root)) {
-            script = script.replace(DEVICES, &format!("{}/class/infiniband", fabcheck::quote::shell_line([root])));
+            script =
+                script.replace(DEVICES, &format!("{}/class/infiniband", fabcheck::base::quote::shell_line([root])));
         }
         let shell = self.shell.as_deref().unwrap_or(users_shell);
         // Under sshd, bash would read ~/.bashrc again, and undo the host's `env`.

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use fabcheck::counters::{Delta, Problem, Snapshot};
-use fabcheck::quote::printable;
+use fabcheck::base::quote::printable;
+use fabcheck::judge::counters::{Delta, Problem, Snapshot};
 
 const MAX_LOGS: usize = 16;
 const MAX_LOG_BYTES: usize = 64 << 10;

@@ -14,7 +14,7 @@ pub struct Word {
 
 impl Word {
     pub fn of(value: String) -> Self {
-        Self { written: fabcheck::quote::shell_line([&value]), value, literal: true }
+        Self { written: fabcheck::base::quote::shell_line([&value]), value, literal: true }
     }
 
     /// The variable that it sets, if it has the form `NAME=VALUE`.

@@ -4,14 +4,15 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 
-use fabcheck::cancel::Cancel;
-use fabcheck::config::env::Env;
-use fabcheck::config::hosts::{self, HostSpec, Hosts};
-use fabcheck::counters::{Delta, Snapshot, known};
-use fabcheck::error::{Error, InputError, Result};
-use fabcheck::host::{self, Host, Ticket};
-use fabcheck::print::note;
-use fabcheck::run::settle;
+use fabcheck::base::cancel::Cancel;
+use fabcheck::base::error::{Error, InputError, Result};
+use fabcheck::base::print::note;
+use fabcheck::engine::settle;
+use fabcheck::hosts::{self, Host, Ticket};
+use fabcheck::judge::counters::{Delta, Snapshot};
+use fabcheck::spec::counters as known;
+use fabcheck::spec::env::Env;
+use fabcheck::spec::hosts::{self, HostSpec, Hosts};
 
 use crate::evidence::{self, Evidence};
 use crate::locked;
@@ -32,7 +33,7 @@ pub struct Site {
     hold: Mutex<Hold>,
     connections: Mutex<HashMap<String, Arc<Host>>>,
     /// What was started for the hosts. `None` once the site is closed.
-    open: Mutex<Option<fabcheck::site::Open>>,
+    open: Mutex<Option<fabcheck::hosts::site::Open>>,
 }
 
 /// A hold lasts until the outermost scope ends: a test, or a block that counts.
@@ -70,7 +71,7 @@ impl Site {
             (None, true) => hosts::Site::Lab(Default::default()),
             (None, false) => hosts::Site::Hosts(Hosts::default()),
         };
-        let open = fabcheck::site::open(selected, cancel)?;
+        let open = fabcheck::hosts::site::open(selected, cancel)?;
         let file = open.lab.as_ref().map(|lab| lab.dir().join("hosts.yaml")).or(file.map(Path::to_owned));
         Ok(Self {
             hosts: open.hosts.clone(),
@@ -92,7 +93,7 @@ impl Site {
     }
 
     pub fn file_for_workers(&self) -> Result<Option<&Path>> {
-        if self.hosts.hosts.values().any(|host| host.job.is_some()) && !fabcheck::slurm::is_within_job() {
+        if self.hosts.hosts.values().any(|host| host.job.is_some()) && !fabcheck::hosts::slurm::is_within_job() {
             let error = InputError::new("each worker would ask Slurm for nodes of its own");
             return Err(error.cure("Run within salloc or sbatch, or without workers.").into());
         }
@@ -139,7 +140,7 @@ impl Site {
         missing.sort_by_key(|spec| &spec.name);
         missing.dedup_by_key(|spec| &spec.name);
         connections.extend(
-            host::connect_all(&missing, cancel)?.into_iter().map(|host| (host.name().to_owned(), Arc::new(host))),
+            hosts::connect_all(&missing, cancel)?.into_iter().map(|host| (host.name().to_owned(), Arc::new(host))),
         );
         Ok(specs.iter().map(|spec| connections[&spec.name].clone()).collect())
     }
@@ -183,7 +184,7 @@ impl Site {
         let hosts = self.connect(&names, cancel)?;
         let new: Vec<&Host> =
             hosts.iter().map(|host| &**host).filter(|host| !hold.identities.contains(&host.facts.identity)).collect();
-        let tickets = host::lock(&new, hold.exclusive, cancel, &say_waiting)?;
+        let tickets = hosts::lock(&new, hold.exclusive, cancel, &say_waiting)?;
         hold.tickets.extend(tickets);
         hold.identities.extend(new.iter().map(|host| host.facts.identity.clone()));
         for host in new {

@@ -8,8 +8,8 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
-use fabcheck::cancel::Cancel;
-use fabcheck::error::{Error, Result};
+use fabcheck::base::cancel::Cancel;
+use fabcheck::base::error::{Error, Result};
 use rustix::fs::{FlockOperation, flock};
 use rustix::io::Errno;
 

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use fabcheck::host::Sign;
-use fabcheck::side::Side;
+use fabcheck::base::side::Side;
+use fabcheck::hosts::Sign;
 
 use crate::command::Remote;
 use crate::shell::Word;

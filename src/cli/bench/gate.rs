@@ -5,20 +5,20 @@ use std::time::{Duration, Instant};
 
 use super::measure::first_pair;
 use super::store::{self, Store};
-use crate::bench::baseline::Baseline;
-use crate::bench::gate::{self, Base, Comparison, Trial};
-use crate::bench::ratio::{Answer, MIN_ROUNDS, Ratio, Rule};
+use crate::base::error::{Error, Result, Status};
+use crate::base::print::{note, say};
+use crate::base::quote::printable;
 use crate::cli::cancel_on_signals;
 use crate::cli::report::{ReportArgs, refuse_to_replace};
 use crate::cli::run::{SuiteArgs, absolute_prefix};
-use crate::config::env;
-use crate::error::{Error, Result, Status};
-use crate::plan::{self, Case, Overrides};
-use crate::print::{note, say};
-use crate::quote::printable;
-use crate::record::{Run, Verdict};
-use crate::run::{self, Pool};
-use crate::site;
+use crate::engine::{self, Pool};
+use crate::hosts::site;
+use crate::spec::env;
+use crate::spec::plan::{self, Case, Overrides};
+use crate::store::record::{Run, Verdict};
+use crate::tools::bench::baseline::Baseline;
+use crate::tools::bench::gate::{self, Base, Comparison, Trial};
+use crate::tools::bench::ratio::{Answer, MIN_ROUNDS, Ratio, Rule};
 
 const BETWEEN_NOTES: Duration = Duration::from_secs(5);
 
@@ -122,7 +122,7 @@ pub fn execute(args: Args) -> Result<Status> {
     let mut baseline = Baseline::new(&run);
     let store = Store::create(run, args.out.as_deref(), false)?;
     let mut once =
-        |case: &Case| run::case::with_retries(case, || pool.hosts_of(pair, &cancel), &cancel, &store::waiting);
+        |case: &Case| engine::case::with_retries(case, || pool.hosts_of(pair, &cancel), &cancel, &store::waiting);
     let mut noted: Option<Instant> = None;
     let mut progress = |round: usize, open: usize| {
         if noted.is_none_or(|last| last.elapsed() >= BETWEEN_NOTES) {

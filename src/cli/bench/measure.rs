@@ -12,23 +12,25 @@ use rustix::fs::{MemfdFlags, memfd_create};
 
 use super::show;
 use super::store::{self, RunArgs, Store, again};
-use crate::bench::all_hosts;
+use crate::base::error::{Error, Result, Status};
+use crate::base::payload;
+use crate::base::print::say;
+use crate::base::quote::printable;
+use crate::base::units::{Bytes, Time};
 use crate::cli::cancel_on_signals;
 use crate::cli::run::OverrideArgs;
 use crate::cli::session;
 use crate::cli::site::SiteArgs;
-use crate::config::de::Located;
-use crate::config::hosts::Site;
-use crate::config::suite::{CaseSpec, Variant};
-use crate::config::workload::{Backend, Direction, Kind, Memory, Workload, word};
-use crate::error::{Error, Result, Status};
-use crate::plan::Case;
-use crate::print::say;
-use crate::quote::printable;
-use crate::record::{CaseRecord, Run, folder};
-use crate::run::Pool;
-use crate::units::{Bytes, Time};
-use crate::{payload, site};
+use crate::engine::Pool;
+use crate::hosts::site;
+use crate::spec::de::Located;
+use crate::spec::hosts::Site;
+use crate::spec::plan::Case;
+use crate::spec::suite::{CaseSpec, Variant};
+use crate::spec::workload::{Backend, Direction, Kind, Memory, Workload, word};
+use crate::store::folder;
+use crate::store::record::{CaseRecord, Run};
+use crate::tools::bench::all_hosts;
 
 /// A sweep takes far longer than a suite's case.
 const TIMEOUT: Duration = Duration::from_secs(1800);

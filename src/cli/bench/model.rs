@@ -3,19 +3,19 @@
 use std::path::PathBuf;
 
 use super::store::{self, Store};
-use crate::bench::sweep::{self, Sweep};
-use crate::bench::{self, claims};
+use crate::base::error::{InputError, Result, Status};
+use crate::base::print::{note, say};
+use crate::base::quote::printable;
+use crate::base::units::Bytes;
 use crate::cli::report::{refuse_to_replace, retire_run};
-use crate::error::{InputError, Result, Status};
-use crate::model::fit::{self, Fit};
-use crate::model::{Parameters, Path, file};
-use crate::print::{note, say};
-use crate::quote::printable;
-use crate::record::folder::Outcome;
-use crate::record::{CaseRecord, Run, Verdict};
-use crate::report::plot::{Panel, Plot, Scale, Series};
-use crate::report::{self};
-use crate::units::Bytes;
+use crate::spec::model::fit::{self, Fit};
+use crate::spec::model::{Parameters, Path, file};
+use crate::store::folder::Outcome;
+use crate::store::record::{CaseRecord, Run, Verdict};
+use crate::tools::bench::sweep::{self, Sweep};
+use crate::tools::bench::{self, claims};
+use crate::tools::report::plot::{Panel, Plot, Scale, Series};
+use crate::tools::report::{self};
 
 const SIZES: [u64; 6] = [8, 64, 1 << 10, 64 << 10, 1 << 20, 16 << 20];
 /// Residuals beyond this are more than a quiet machine's noise.

@@ -3,11 +3,12 @@
 use std::path::Path;
 
 use super::store;
-use crate::error::Result;
-use crate::print::say;
-use crate::quote::printable;
-use crate::record::{CaseRecord, folder};
-use crate::results::{self, Row};
+use crate::base::error::Result;
+use crate::base::print::say;
+use crate::base::quote::printable;
+use crate::judge::results::{self, Row};
+use crate::store::folder;
+use crate::store::record::CaseRecord;
 
 pub fn stored(dir: &Path, show: impl Fn(&CaseRecord, &Path)) -> Result<()> {
     for case in folder::load(dir)?.cases.iter().filter(|case| !case.results.is_empty()) {

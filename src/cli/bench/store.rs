@@ -5,15 +5,15 @@ use std::path::{Path, PathBuf};
 
 use tabwriter::{Alignment, TabWriter};
 
+use crate::base::error::{Result, Status};
+use crate::base::print::{note, say};
+use crate::base::quote::printable;
+use crate::base::quote::shell_line;
 use crate::cli::report::ReportArgs;
 use crate::cli::session::{self, SessionArgs};
-use crate::error::{Result, Status};
-use crate::print::{note, say};
-use crate::quote::printable;
-use crate::quote::shell_line;
-use crate::record::Run;
-use crate::record::folder::{Folder, Outcome};
-use crate::report::terminal::Terminal;
+use crate::store::folder::{Folder, Outcome};
+use crate::store::record::Run;
+use crate::tools::report::terminal::Terminal;
 
 /// A run's flags, without those that divide or continue a long list of cases.
 pub struct RunArgs {

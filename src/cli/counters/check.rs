@@ -6,13 +6,13 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use super::ShowArgs;
-use crate::checker::check::Assertions;
-use crate::checker::command::Relay;
-use crate::checker::render::{Format, Look, Measure, render};
-use crate::checker::sheet::Sheet;
-use crate::error::{Error, Result, Status};
-use crate::print::note;
-use crate::quote::printable;
+use crate::base::error::{Error, Result, Status};
+use crate::base::print::note;
+use crate::base::quote::printable;
+use crate::tools::checker::check::Assertions;
+use crate::tools::checker::command::Relay;
+use crate::tools::checker::render::{Format, Look, Measure, render};
+use crate::tools::checker::sheet::Sheet;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -2,12 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::cancel::Cancel;
-use crate::checker::source::Readers;
+use crate::base::cancel::Cancel;
+use crate::base::error::{InputError, Result};
 use crate::cli::site::SiteArgs;
-use crate::config::hostlist;
-use crate::config::hosts::{HostSpec, Hosts, Site};
-use crate::error::{InputError, Result};
+use crate::spec::hostlist;
+use crate::spec::hosts::{HostSpec, Hosts, Site};
+use crate::tools::checker::source::Readers;
 
 #[derive(clap::Args)]
 pub struct HostArgs {

@@ -9,13 +9,13 @@ use std::time::Instant;
 
 use self::hosts::SourceArgs;
 use super::cancel_on_signals;
-use crate::checker::render::{Format, Look, Measure, render};
-use crate::checker::sheet::Sheet;
-use crate::checker::{sample, source};
-use crate::error::{Error, Result, Status};
-use crate::print::note;
-use crate::quote::printable;
-use crate::units::Time;
+use crate::base::error::{Error, Result, Status};
+use crate::base::print::note;
+use crate::base::quote::printable;
+use crate::base::units::Time;
+use crate::tools::checker::render::{Format, Look, Measure, render};
+use crate::tools::checker::sheet::Sheet;
+use crate::tools::checker::{sample, source};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -6,7 +6,7 @@
 mod counters;
 mod endpoint;
 mod faults;
-#[path = "../../../../src/lab/sysfs.rs"]
+#[path = "../../../../src/hosts/lab/sysfs.rs"]
 mod sysfs;
 mod tools;
 mod transfers;

@@ -7,10 +7,10 @@ use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use fabcheck::cancel::{Cancel, LATENCY};
-use fabcheck::error::{Error, Result};
-use fabcheck::host::{Ending, Event, Finished, Host, Sign, Spawn, Stream};
-use fabcheck::side::Side;
+use fabcheck::base::cancel::{Cancel, LATENCY};
+use fabcheck::base::error::{Error, Result};
+use fabcheck::base::side::Side;
+use fabcheck::hosts::{Ending, Event, Finished, Host, Sign, Spawn, Stream};
 use fabcheck_agent::wire::Reply;
 
 use super::Shared;

@@ -4,8 +4,8 @@ use std::sync::mpsc::{Receiver, Sender};
 use std::sync::{Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
-use fabcheck::host::Ticket;
-use fabcheck::verdict::SKIP_STATUSES;
+use fabcheck::hosts::Ticket;
+use fabcheck::judge::verdict::SKIP_STATUSES;
 
 use crate::turns::Turn;
 use crate::wiring::{Ports, Wiring};

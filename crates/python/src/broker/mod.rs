@@ -18,9 +18,9 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::thread;
 use std::time::Instant;
 
-use fabcheck::cancel::Cancel;
-use fabcheck::error::{Error, Result};
-use fabcheck::side::Side;
+use fabcheck::base::cancel::Cancel;
+use fabcheck::base::error::{Error, Result};
+use fabcheck::base::side::Side;
 use rustix::fs::{StatVfsMountFlags, statvfs};
 use tempfile::TempDir;
 

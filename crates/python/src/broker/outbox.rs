@@ -8,7 +8,7 @@ use std::os::unix::net::UnixStream;
 use std::sync::mpsc::{self, Sender};
 use std::thread::Scope;
 
-use fabcheck::cancel::{Cancel, LATENCY};
+use fabcheck::base::cancel::{Cancel, LATENCY};
 
 use crate::frame;
 

@@ -1,0 +1,11 @@
+//! What every layer uses: errors and exit statuses, Ctrl-C, units, quoting and the embedded programs.
+
+pub mod cancel;
+pub mod digest;
+pub mod error;
+pub mod payload;
+pub mod print;
+pub mod quote;
+pub mod side;
+pub mod text;
+pub mod units;

@@ -1,0 +1,91 @@
+//! A lab that outlives the command that started it: `fabcheck lab up` and `down`.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use rustix::process::{Pid, Signal, kill_process};
+use serde::{Deserialize, Serialize};
+
+use super::{Lab, files};
+use crate::base::cancel::Cancel;
+use crate::base::error::{Error, InputError, Result};
+use crate::base::payload;
+use crate::spec::hosts::Hosts;
+use crate::spec::lab::LabOptions;
+
+const RECORD: &str = "lab.json";
+
+#[derive(Serialize, Deserialize)]
+struct Record {
+    state: PathBuf,
+    guards: Vec<u32>,
+}
+
+impl Record {
+    fn read(dir: &Path) -> Option<Self> {
+        serde_json::from_slice(&fs::read(dir.join(RECORD)).ok()?).ok()
+    }
+
+    /// Process ids are reused, so each is believed only if it runs this lab's own program.
+    fn running(&self) -> Vec<Pid> {
+        let program = self.state.join(payload::AGENT.file);
+        let is_guard = |pid: &&u32| {
+            let argv = fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+            argv.split(|&byte| byte == 0).take(2).eq([program.as_os_str().as_encoded_bytes(), b"keep"])
+        };
+        self.guards.iter().filter(is_guard).filter_map(|&pid| Pid::from_raw(pid.try_into().ok()?)).collect()
+    }
+}
+
+/// Starts a lab, and writes the files that reach it into `dir`.
+pub fn up(dir: &Path, options: &LabOptions, cancel: &Cancel) -> Result<Hosts> {
+    if Record::read(dir).is_some_and(|record| !record.running().is_empty()) {
+        return Err(InputError::new("a lab is already up here")
+            .in_file(dir)
+            .cure("End it with `fabcheck lab down`, or choose another --dir.")
+            .into());
+    }
+    down(dir)?;
+    if let Some(taken) = [files::HOSTS, files::SSH_CONFIG, files::SSH, RECORD]
+        .iter()
+        .map(|name| dir.join(name))
+        .find(|file| file.exists())
+    {
+        return Err(InputError::new("the lab would overwrite it").in_file(&taken).cure("Choose another --dir.").into());
+    }
+    let mut lab = Lab::launch(options, false, cancel)?;
+    let hosts = lab.hosts()?;
+    files::write(&lab, dir).map_err(Error::writing(dir))?;
+    let record =
+        Record { state: lab.dir().to_owned(), guards: lab.hosts.iter().filter_map(|host| host.sshd.id()).collect() };
+    serde_json::to_vec(&record)
+        .map_err(Into::into)
+        .and_then(|bytes| fs::write(dir.join(RECORD), bytes))
+        .map_err(Error::writing(dir))?;
+    lab.hosts.iter_mut().for_each(|host| host.sshd.detach());
+    lab.state.disable_cleanup(true);
+    Ok(hosts)
+}
+
+/// Ends the lab of `dir` and removes its files, and only those. False if there was none.
+pub fn down(dir: &Path) -> Result<bool> {
+    let Some(record) = Record::read(dir) else { return Ok(false) };
+    record.running().into_iter().for_each(|guard| kill_process(guard, Signal::TERM).unwrap_or_default());
+    let began = Instant::now();
+    while !record.running().is_empty() {
+        if began.elapsed() > Duration::from_secs(15) {
+            return Err(Error::Harness(format!("the lab's processes {:?} did not end", record.guards)));
+        }
+        std::thread::sleep(Duration::from_millis(2));
+    }
+    if record.state.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"fabcheck-lab-")) {
+        let _ = fs::remove_dir_all(&record.state);
+    }
+    for name in [files::HOSTS, files::SSH_CONFIG, files::SSH, RECORD] {
+        let _ = fs::remove_file(dir.join(name));
+    }
+    let _ = fs::remove_dir(dir.join("bin"));
+    let _ = fs::remove_dir(dir);
+    Ok(true)
+}

@@ -1,0 +1,248 @@
+//! A host: one connection, one agent.
+//!
+//! A transport gives a byte stream to a shell on the host, [`bootstrap`] turns the shell into the
+//! agent, and [`link`] carries requests to it.
+
+mod bootstrap;
+pub mod lab;
+mod link;
+mod probe;
+mod process;
+mod programs;
+pub mod site;
+pub mod slurm;
+mod srun;
+mod ssh;
+mod transport;
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError, mpsc};
+use std::thread;
+use std::time::{Duration, Instant};
+
+pub use fabcheck_agent::wire::{Exit, Facts, Sign, Spawn, Stream};
+use fabcheck_agent::wire::{Hello, Reply, Request};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+use self::link::Link;
+pub use self::link::{Event, Ticket};
+pub use self::probe::{Libfabric, Presence, Probe};
+pub use self::process::{Capture, Ending, Finished, KEEP_BYTES};
+pub use self::ssh::own_user;
+pub(crate) use self::transport::end_group;
+use crate::base::cancel::Cancel;
+use crate::base::error::{Error, Result};
+use crate::base::payload;
+use crate::judge::counters::Snapshot;
+use crate::spec::env::Env;
+use crate::spec::hosts::{HostSpec, Transport};
+use crate::spec::profiles;
+
+const HEARTBEAT: Duration = Duration::from_secs(30);
+/// Profiles that load modules are slow, however quickly the host answers.
+const LEAST_LOGIN_LIMIT: Duration = Duration::from_secs(20);
+const NOTICEABLE_WAIT: Duration = Duration::from_secs(3);
+/// How many hosts are connected to, or asked, at once.
+const FAN_OUT: usize = 64;
+
+type Question = (Env, Vec<String>);
+
+/// Dropping a host ends all that it started, and waits for that.
+pub struct Host {
+    pub spec: HostSpec,
+    pub facts: Facts,
+    link: Link,
+    workload: Mutex<Option<String>>,
+    /// The output of programs that tell about the host, by their environment and argv.
+    answers: Mutex<HashMap<Question, Arc<Finished>>>,
+}
+
+impl Host {
+    pub fn connect(spec: &HostSpec, cancel: &Cancel) -> Result<Self> {
+        spec.check()?;
+        let pipe = bootstrap::start_agent(spec, cancel);
+        cancel.check()?;
+        let pipe = pipe.map_err(|cause| Error::Host { host: spec.name.clone(), cause })?;
+
+        let heartbeat = spec.heartbeat.map_or(HEARTBEAT, |time| time.0);
+        let limit = transport::connect_timeout(spec).max(LEAST_LOGIN_LIMIT);
+        let login = spec.login.unwrap_or(!matches!(spec.transport, Some(Transport::Local | Transport::Slurm)));
+        let hello = Hello {
+            sysfs: spec.sysfs.clone().unwrap_or_else(|| "/sys".into()),
+            login_ms: login.then_some(limit.as_millis() as u64),
+            heartbeat_ms: heartbeat.as_millis() as u64,
+        };
+        // The host's peers know nothing of this machine's ssh aliases.
+        let fabric_address = spec.fabric_address.clone().or_else(|| pipe.address.clone());
+        // The agent's own word on a slow login shell must come first.
+        let link = Link::new(pipe, limit * 2);
+        let mut host = Self {
+            spec: HostSpec { fabric_address, ..spec.clone() },
+            facts: Facts::default(),
+            link,
+            workload: Mutex::default(),
+            answers: Mutex::default(),
+        };
+        let Reply::Facts(facts) = host.ask(Request::Hello(hello), &[], cancel)?.0 else {
+            return Err(host.misunderstood());
+        };
+        host.facts = *facts;
+        host.link.keep_alive(heartbeat);
+        Ok(host)
+    }
+
+    pub fn name(&self) -> &str {
+        &self.spec.name
+    }
+
+    pub fn instance_type(&self) -> Option<&str> {
+        self.spec.instance_type.as_deref().map(profiles::full_name).or(self.facts.product.as_deref())
+    }
+
+    /// Why the connection is gone, if it is.
+    pub fn lost(&self) -> Option<String> {
+        self.link.lost()
+    }
+
+    pub fn fault(&self, cause: impl Into<String>) -> Error {
+        Error::Host { host: self.spec.name.clone(), cause: cause.into() }
+    }
+
+    fn misunderstood(&self) -> Error {
+        self.fault("the agent gave an answer of the wrong kind")
+    }
+
+    fn ask(&self, request: Request, payload: &[u8], cancel: &Cancel) -> Result<(Reply, Ticket)> {
+        self.ask_patiently(request, payload, cancel, &|_| ())
+    }
+
+    fn ask_patiently(
+        &self,
+        request: Request,
+        payload: &[u8],
+        cancel: &Cancel,
+        on_wait: &dyn Fn(&str),
+    ) -> Result<(Reply, Ticket)> {
+        let (sink, events) = mpsc::channel();
+        let ticket = self.link.request(&request, payload, move |event| drop(sink.send(event)));
+        let mut event = cancel.recv(&events, Some(Instant::now() + NOTICEABLE_WAIT))?;
+        if event.is_none() {
+            on_wait(self.name());
+            event = cancel.recv(&events, None)?;
+        }
+        match event {
+            Some(Event::Reply(Reply::Failed(cause), _) | Event::Lost(cause)) => Err(self.fault(cause)),
+            Some(Event::Reply(reply, _)) => Ok((reply, ticket)),
+            None => Err(self.misunderstood()),
+        }
+    }
+
+    /// The counters as they read now, which may be from the kernel's cache.
+    pub fn snapshot(&self, cancel: &Cancel) -> Result<Snapshot> {
+        let Reply::Counters(snapshot) = self.ask(Request::Counters, &[], cancel)?.0 else {
+            return Err(self.misunderstood());
+        };
+        Ok(snapshot)
+    }
+
+    pub fn tick(&self) -> Duration {
+        Duration::from_micros(self.facts.tick_us)
+    }
+
+    /// A free TCP port, reserved until the ticket is dropped.
+    pub fn port(&self, cancel: &Cancel) -> Result<(u16, Ticket)> {
+        let (Reply::Port(port), ticket) = self.ask(Request::Port, &[], cancel)? else {
+            return Err(self.misunderstood());
+        };
+        Ok((port, ticket))
+    }
+
+    /// Starts a program, whose `env` should come from [`Host::env`]. Dropping the ticket ends it.
+    pub fn spawn(&self, spawn: Spawn, stdin: &[u8], sink: impl Fn(Event) + Send + 'static) -> Ticket {
+        self.link.request(&Request::Spawn(spawn), stdin, sink)
+    }
+
+    /// What to lay over the login environment: the host's `env`, then `overrides`, with a libfabric
+    /// build's folders searched first. That build is `libfabric`, or else the host's own.
+    pub fn env(&self, overrides: &Env, libfabric: Option<&str>) -> Env {
+        let mut env = self.spec.env.clone();
+        env.extend(overrides.clone());
+        if let Some(prefix) = libfabric.or(self.spec.libfabric.as_deref()) {
+            self.search_first(&mut env, "LD_LIBRARY_PATH", &format!("{prefix}/lib:{prefix}/lib64"));
+            self.search_first(&mut env, "PATH", &format!("{prefix}/bin"));
+        }
+        env
+    }
+
+    fn search_first(&self, env: &mut Env, variable: &str, folders: &str) {
+        let rest = env.get(variable).or(self.facts.env.get(variable)).filter(|rest| !rest.is_empty());
+        env.insert(variable.to_owned(), rest.map_or_else(|| folders.to_owned(), |rest| format!("{folders}:{rest}")));
+    }
+
+    /// The path on the host of the built-in workloads' program, which is uploaded on first use.
+    pub fn workload(&self, cancel: &Cancel) -> Result<String> {
+        let mut path = self.workload.lock().unwrap_or_else(PoisonError::into_inner);
+        if path.is_none() {
+            let program = programs::for_host(&self.spec, &payload::WORKLOAD, &self.facts.arch)
+                .map_err(|cause| self.fault(cause))?;
+            for upload in [&[][..], &program.bytes] {
+                let request = Request::Install { name: program.cache_name(), bytes: program.bytes.len() as u64 };
+                if let Reply::Path(Some(found)) = self.ask(request, upload, cancel)?.0 {
+                    *path = Some(found);
+                    break;
+                }
+            }
+        }
+        path.clone().ok_or_else(|| self.misunderstood())
+    }
+}
+
+/// Holds the hosts until the tickets are dropped: `exclusive` to count traffic, else shared.
+///
+/// `on_wait` is told the name of a host that stays taken for a while.
+pub fn lock(hosts: &[&Host], exclusive: bool, cancel: &Cancel, on_wait: &dyn Fn(&str)) -> Result<Vec<Ticket>> {
+    // One order for every process, so that two runs cannot each wait for the other.
+    let mut hosts = hosts.to_vec();
+    hosts.sort_by_key(|host| &host.facts.identity);
+    hosts.dedup_by_key(|host| &host.facts.identity);
+    hosts.iter().map(|host| Ok(host.ask_patiently(Request::Lock { exclusive }, &[], cancel, on_wait)?.1)).collect()
+}
+
+/// Does `work` for many items at once. The results are in the items' order.
+pub fn fan_out<I: Sync, T: Send>(items: &[I], work: impl Fn(&I) -> T + Sync) -> Vec<T> {
+    allow_open_files(items.len());
+    let work = &work;
+    let batch = |batch: &[I]| {
+        thread::scope(|scope| {
+            let threads: Vec<_> = batch.iter().map(|item| scope.spawn(move || work(item))).collect();
+            threads
+                .into_iter()
+                .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+                .collect::<Vec<_>>()
+        })
+    };
+    items.chunks(FAN_OUT).flat_map(batch).collect()
+}
+
+/// The usual soft limit of 1024 would end at about 250 hosts.
+fn allow_open_files(hosts: usize) {
+    let (limit, wanted) = (getrlimit(Resource::Nofile), 256 + 8 * hosts as u64);
+    if limit.current.is_some_and(|soft| soft < wanted) {
+        let current = Some(limit.maximum.map_or(wanted, |hard| hard.min(wanted)));
+        // If this fails, so does the host that finds no file left, and says so.
+        let _ = setrlimit(Resource::Nofile, Rlimit { current, ..limit });
+    }
+}
+
+/// Connects to every host, or names each that could not be reached.
+pub fn connect_all(specs: &[&HostSpec], cancel: &Cancel) -> Result<Vec<Host>> {
+    let (mut hosts, mut faults) = (Vec::new(), Vec::new());
+    for connected in fan_out(specs, |spec| Host::connect(spec, cancel)) {
+        match connected {
+            Ok(host) => hosts.push(host),
+            Err(e) => faults.push(e.to_string()),
+        }
+    }
+    cancel.check()?;
+    if faults.is_empty() { Ok(hosts) } else { Err(Error::Harness(faults.join("\n"))) }
+}

@@ -1,0 +1,94 @@
+//! Asks a host's libfabric what it can do. Answers are kept for the connection's life.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, PoisonError};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Ending, Finished, Host, KEEP_BYTES, Spawn};
+use crate::base::cancel::Cancel;
+use crate::base::error::Result;
+use crate::spec::env::Env;
+
+const LIMIT: Duration = Duration::from_secs(60);
+
+/// The output of `fabcheck-workload probe`.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Probe {
+    pub libfabric: Option<Libfabric>,
+    pub problem: Option<String>,
+    pub providers: Vec<String>,
+    pub capabilities: BTreeMap<String, Presence>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Libfabric {
+    pub version: String,
+    pub path: String,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Presence {
+    pub present: bool,
+    pub reason: Option<String>,
+}
+
+/// Whether a variable can change what a host has. The rest, a case's tuning and faults among it,
+/// is left out of the probe: a capability that a case switches off must fail it, not skip it.
+fn selects_software(name: &str) -> bool {
+    name.starts_with("LD_") || matches!(name, "PATH" | "FI_PROVIDER_PATH" | "CUDA_VISIBLE_DEVICES")
+}
+
+impl Host {
+    /// Runs a program that only tells about the host, unless it has answered before.
+    fn answer(&self, argv: Vec<String>, env: &Env, cancel: &Cancel) -> Result<Arc<Finished>> {
+        let mut own = self.spec.env.clone();
+        own.extend(env.clone().into_iter().filter(|(name, _)| selects_software(name)));
+        let key = (own, argv);
+        let mut answers = self.answers.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(answer) = answers.get(&key) {
+            return Ok(answer.clone());
+        }
+        let spawn = Spawn { argv: key.1.clone(), env: key.0.clone(), keep_bytes: Some(KEEP_BYTES), ..Spawn::default() };
+        let answer = Arc::new(self.run(spawn, &[], Some(LIMIT), cancel)?);
+        if answer.ending == Ending::Status(0) {
+            answers.insert(key, answer.clone());
+        }
+        Ok(answer)
+    }
+
+    fn script(&self, script: &str, args: &[&str], env: &Env, cancel: &Cancel) -> Result<String> {
+        let argv = ["/bin/sh", "-c", script, "sh"].iter().chain(args).map(|arg| (*arg).to_owned()).collect();
+        Ok(self.answer(argv, env, cancel)?.stdout.text().into_owned())
+    }
+
+    /// `env` is from [`Host::env`]. With a `provider`, only that one is looked for.
+    pub fn probe(&self, env: &Env, provider: Option<&str>, cancel: &Cancel) -> Result<Probe> {
+        let mut argv = vec![self.workload(cancel)?, "probe".into()];
+        argv.extend(provider.into_iter().flat_map(|provider| ["--provider".into(), provider.into()]));
+        let ran = self.answer(argv, env, cancel)?;
+        let probe = ran.stdout.text().lines().find_map(|line| serde_json::from_str(line).ok());
+        probe.filter(|_| ran.ending == Ending::Status(0)).ok_or_else(|| {
+            self.fault(format!("the probe of its libfabric {}: {}", ran.ending, ran.last_words().unwrap_or_default()))
+        })
+    }
+
+    /// `env`, changed so that a probe loads the libfabric that `program` does. fabtests usually
+    /// finds its own through a path that was set when it was linked.
+    pub fn env_as_for(&self, program: &str, env: &Env, cancel: &Cancel) -> Result<Env> {
+        let libraries = self.script(r#"ldd "$(command -v "$1")"; true"#, &[program], env, cancel)?;
+        let folder = libraries
+            .lines()
+            .find_map(|line| line.trim().strip_prefix("libfabric.so.1 => ")?.rsplit_once("/libfabric.so.1"));
+        let mut env = env.clone();
+        folder.into_iter().for_each(|(folder, _)| self.search_first(&mut env, "LD_LIBRARY_PATH", folder));
+        Ok(env)
+    }
+
+    /// Whether `library` is the libfabric of the build at `prefix`, through whatever links.
+    pub fn is_of_build(&self, library: &str, prefix: &str, cancel: &Cancel) -> Result<bool> {
+        let script = r#"for lib in lib lib64; do [ "$1" -ef "$2/$lib/libfabric.so.1" ] && echo yes; done; true"#;
+        Ok(self.script(script, &[library, prefix], &Env::new(), cancel)?.contains("yes"))
+    }
+}

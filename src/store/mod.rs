@@ -1,0 +1,7 @@
+//! What is kept of a run. Start at [`record::Run`], which is `run.json`, and [`folder::Folder`].
+
+pub mod folder;
+pub mod merge;
+pub mod record;
+pub mod resume;
+pub mod shard;

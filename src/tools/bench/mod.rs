@@ -1,0 +1,18 @@
+//! Benchmarks that take more than one case: sweeps read back for a fit, one measurement over many
+//! hosts, and the gate between two builds.
+
+pub mod all_hosts;
+pub mod baseline;
+pub mod claims;
+pub mod gate;
+pub mod ratio;
+pub mod sweep;
+
+use crate::judge::results::Row;
+
+/// A row of results. A figure that is not finite is left out, as JSON has no word for it.
+pub fn row<'a>(bytes: u64, figures: impl IntoIterator<Item = (&'a str, f64)>) -> Row {
+    let figures =
+        figures.into_iter().filter_map(|(name, value)| Some((name.to_owned(), serde_json::Number::from_f64(value)?)));
+    [("bytes".to_owned(), bytes.into())].into_iter().chain(figures).collect()
+}

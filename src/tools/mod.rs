@@ -1,0 +1,8 @@
+//! What is built on the engine and on stored runs: a module for each command that is more than a run.
+
+pub mod bench;
+pub mod checker;
+pub mod compare;
+pub mod doctor;
+pub mod mutate;
+pub mod report;

@@ -1,0 +1,35 @@
+//! How a case ended, as reports and comparisons tell it.
+
+use serde::Serialize;
+
+use crate::store::record::{CaseRecord, Verdict};
+
+/// A verdict, with the two marks that change its meaning.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum State {
+    Pass,
+    Flaky,
+    Fail,
+    ExpectedFailure,
+    Skip,
+    Error,
+}
+
+impl State {
+    pub fn of(case: &CaseRecord) -> Self {
+        match case.verdict {
+            Verdict::Pass if case.flaky => Self::Flaky,
+            Verdict::Pass => Self::Pass,
+            Verdict::Skip if case.expected_failure => Self::ExpectedFailure,
+            Verdict::Skip => Self::Skip,
+            Verdict::Fail => Self::Fail,
+            Verdict::Error => Self::Error,
+        }
+    }
+
+    /// Whether the case told anything about libfabric.
+    pub fn ran(self) -> bool {
+        !matches!(self, Self::Skip | Self::Error)
+    }
+}

@@ -1,0 +1,95 @@
+//! The terminal: results on stdout as they come, and on a terminal a live line on stderr.
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use console::{Style, style};
+use indicatif::{ProgressBar, ProgressStyle};
+
+use super::{details, went_wrong};
+use crate::base::error::Status;
+use crate::base::print::{note, say};
+use crate::base::quote::printable;
+use crate::store::record::{CaseRecord, Run, Verdict};
+
+/// How many of the cases that went wrong the summary names again.
+const MOST_REPEATED: usize = 20;
+
+pub struct Terminal {
+    bar: ProgressBar,
+    running: Vec<String>,
+    quiet: bool,
+    began: Instant,
+}
+
+fn headline(case: &CaseRecord) -> String {
+    let (word, colour) = match case.verdict {
+        Verdict::Pass if case.flaky => ("FLAKY".to_owned(), Style::new().yellow()),
+        Verdict::Pass => (case.verdict.to_string(), Style::new().green()),
+        Verdict::Skip => (case.verdict.to_string(), Style::new().yellow()),
+        Verdict::Fail | Verdict::Error => (case.verdict.to_string(), Style::new().red()),
+    };
+    format!("{} {}  {}", colour.bold().apply_to(word), printable(&case.name), printable(&case.setting()))
+}
+
+impl Terminal {
+    /// With `quiet`, cases that pass or are skipped are only counted.
+    pub fn new(cases: usize, quiet: bool) -> Self {
+        let look = ProgressStyle::with_template("{spinner} [{elapsed_precise}] {bar:24} {pos}/{len}  {wide_msg}");
+        let bar = ProgressBar::new(cases as u64).with_style(look.unwrap_or_else(|_| ProgressStyle::default_bar()));
+        if !bar.is_hidden() {
+            bar.enable_steady_tick(Duration::from_millis(120));
+        }
+        Self { bar, running: Vec::new(), quiet, began: Instant::now() }
+    }
+
+    pub fn started(&mut self, name: &str) {
+        self.running.push(name.to_owned());
+        self.show_running();
+    }
+
+    fn show_running(&self) {
+        self.bar.set_message(printable(&self.running.join(", ")).replace('\n', " "));
+    }
+
+    pub fn waiting(&self, name: &str, host: &str) {
+        self.note(&format!("{name} is waiting for {host}, which another case or run holds"));
+    }
+
+    pub fn note(&self, text: &str) {
+        self.bar.suspend(|| note(printable(text)));
+    }
+
+    pub fn finished(&mut self, case: &CaseRecord, dir: &Path) {
+        self.running.retain(|name| *name != case.name);
+        self.show_running();
+        self.bar.inc(1);
+        if !self.quiet || case.flaky || went_wrong(case) {
+            let details: String = details(case, dir).iter().map(|line| format!("\n  {}", printable(line))).collect();
+            self.bar.suspend(|| say(format_args!("{}{details}", headline(case))));
+        }
+    }
+
+    pub fn summary(&self, run: &Run, dir: &Path) {
+        self.bar.finish_and_clear();
+        let wrong: Vec<_> = run.cases.iter().filter(|case| went_wrong(case)).collect();
+        say("");
+        // In a short run they are still on the screen.
+        if run.cases.len() > MOST_REPEATED {
+            wrong.iter().take(MOST_REPEATED).for_each(|case| say(headline(case)));
+        }
+        let tally = run.tally();
+        let status = tally.status();
+        let counts = if status == Status::Held { style(tally).green() } else { style(tally).red() };
+        let emulated = if run.emulated { ", on an emulated device" } else { "" };
+        say(format_args!(
+            "{} in {:.1} s{emulated}. Stored in {}",
+            counts.bold(),
+            self.began.elapsed().as_secs_f64(),
+            dir.display()
+        ));
+        if status == Status::NothingRan {
+            say("No case passed or failed, so nothing was checked.");
+        }
+    }
+}
