@@ -20,6 +20,8 @@ pub struct Libfabric {
     pub(super) dupinfo: unsafe extern "C" fn(Info) -> Info,
     pub(super) freeinfo: unsafe extern "C" fn(Info),
     pub(super) fabric: unsafe extern "C" fn(*mut sys::fi_fabric_attr, *mut *mut sys::fid_fabric, *mut c_void) -> c_int,
+    getparams: unsafe extern "C" fn(*mut *mut sys::fi_param, *mut c_int) -> c_int,
+    freeparams: unsafe extern "C" fn(*mut sys::fi_param),
     strerror: unsafe extern "C" fn(c_int) -> *const c_char,
     /// We ask for the library's own API, so providers act as for a program built against it.
     pub(super) api_version: u32,
@@ -67,6 +69,8 @@ impl Libfabric {
                 dupinfo: library.function("fi_dupinfo")?,
                 freeinfo: library.function("fi_freeinfo")?,
                 fabric: library.function("fi_fabric")?,
+                getparams: library.function("fi_getparams")?,
+                freeparams: library.function("fi_freeparams")?,
                 strerror: library.function("fi_strerror")?,
                 api_version,
                 version,
@@ -78,6 +82,35 @@ impl Libfabric {
     /// Major and minor.
     pub fn release(&self) -> (u32, u32) {
         (self.api_version >> 16, self.api_version & 0xffff)
+    }
+
+    /// Each environment variable that the library has defined so far, with its type.
+    pub fn variables(&self) -> Vec<(String, &'static str)> {
+        let (mut list, mut count) = (std::ptr::null_mut(), 0);
+        // SAFETY: on success the list has `count` entries, until it is freed.
+        let mut found: Vec<_> = unsafe {
+            if (self.getparams)(&mut list, &mut count) != 0 || list.is_null() {
+                return Vec::new();
+            }
+            let kind = |kind| match kind {
+                sys::FI_PARAM_INT => "int",
+                sys::FI_PARAM_BOOL => "bool",
+                sys::FI_PARAM_SIZE_T => "size",
+                _ => "string",
+            };
+            let all = std::slice::from_raw_parts(list, count as usize);
+            let found = all.iter().map(|param| (string(param.name), kind(param.type_))).collect();
+            (self.freeparams)(list);
+            found
+        };
+        // The efa provider reads these with `getenv`, and does not define them.
+        let file = std::fs::read(&self.path).unwrap_or_default();
+        for name in ["FI_EFA_USE_HW_CNTR", "FI_EFA_USE_SQ_REQ_ID_64_BIT"] {
+            if memchr::memmem::find(&file, format!("{name}\0").as_bytes()).is_some() {
+                found.push((name.into(), "int"));
+            }
+        }
+        found
     }
 
     /// Words for an error code of either sign.
