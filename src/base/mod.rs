@@ -5,6 +5,7 @@ pub mod digest;
 pub mod error;
 pub mod payload;
 pub mod print;
+pub mod process;
 pub mod quote;
 pub mod side;
 pub mod text;

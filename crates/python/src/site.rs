@@ -12,7 +12,7 @@ use fabcheck::hosts::{self, Host, Ticket};
 use fabcheck::judge::counters::{Delta, Snapshot};
 use fabcheck::spec::counters as known;
 use fabcheck::spec::env::Env;
-use fabcheck::spec::hosts::{self, HostSpec, Hosts};
+use fabcheck::spec::hosts::{HostSpec, Hosts, Site as Selected};
 
 use crate::evidence::{self, Evidence};
 use crate::locked;
@@ -67,9 +67,9 @@ impl Site {
     pub fn open(file: Option<&Path>, lab: bool, forced: Env, cancel: &Cancel) -> Result<Self> {
         let selected = match (file, lab) {
             (Some(_), true) => return Err(Error::usage("both a hosts file and the lab were asked for. Keep one")),
-            (Some(file), false) => hosts::Site::load(file)?,
-            (None, true) => hosts::Site::Lab(Default::default()),
-            (None, false) => hosts::Site::Hosts(Hosts::default()),
+            (Some(file), false) => Selected::load(file)?,
+            (None, true) => Selected::Lab(Default::default()),
+            (None, false) => Selected::Hosts(Hosts::default()),
         };
         let open = fabcheck::hosts::site::open(selected, cancel)?;
         let file = open.lab.as_ref().map(|lab| lab.dir().join("hosts.yaml")).or(file.map(Path::to_owned));
