@@ -9,27 +9,33 @@ CONDA := $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(
 space := $(subst ,, )
 prefixes = $(subst $(space),:,$(addsuffix $1,$(abspath $(wildcard $(LIBFABRICS)))))
 
-.PHONY: run install test lint deps test-deps libfabrics agent
+.PHONY: run install test lint payloads deps test-deps libfabrics agent
 
-run: deps
+run: payloads
 	cargo run --locked -- run suites/efa-runt.yaml --lab
 
-install: deps
+install: payloads
 	cargo install --locked --path .
 
 test: export FABCHECK_LIBFABRIC_PREFIXES ?= $(call prefixes,)
 test: export FABCHECK_LIBFABRICS ?= $(call prefixes,/lib)
-test: $(VENV)/ready
-	cargo test --locked --workspace --no-fail-fast
+test: SHELL := /bin/bash
+test: .SHELLFLAGS := -o pipefail -c
+test: $(VENV)/ready payloads
+	cargo test --locked --workspace --no-fail-fast | tee target/cargo-test.log
 	VIRTUAL_ENV="$(abspath $(VENV))" $(VENV)/bin/maturin develop --locked --quiet
-	$(VENV)/bin/pytest -rs tests/python tests/browser
+	$(VENV)/bin/pytest -rs --junit-xml target/pytest.xml tests/python tests/browser
 
-lint: $(VENV)/ready
+lint: $(VENV)/ready payloads
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/mypy
+
+payloads: deps
+	@echo "Building the programs that fabcheck embeds. The first time takes a few minutes."
+	@scripts/build-payloads "$$(rustc --print host-tuple)" "$${CARGO_TARGET_DIR:-target}/payloads"
 
 deps:
 	@scripts/install-deps build

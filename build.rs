@@ -38,35 +38,48 @@ fn main() {
 /// A slice of each shipped suite's path and text.
 fn suites() -> String {
     println!("cargo::rerun-if-changed=suites");
-    let entries = fs::read_dir("suites").expect("the suites are part of the source").flatten();
-    let mut paths: Vec<_> =
-        entries.map(|entry| entry.path()).filter(|path| path.extension().is_some_and(|end| end == "yaml")).collect();
+    let mut paths = yaml_files("suites".as_ref());
     paths.sort();
     let entry = |path: &PathBuf| format!("({path:?}, {:?}),", fs::read_to_string(path).expect("a suite is UTF-8"));
     format!("&[{}]", paths.iter().map(entry).collect::<String>())
+}
+
+fn yaml_files(folder: &Path) -> Vec<PathBuf> {
+    let mut files = Vec::new();
+    for entry in fs::read_dir(folder).expect("the suites are part of the source") {
+        let path = entry.expect("the suites' folder can be read").path();
+        if path.is_dir() {
+            files.extend(yaml_files(&path));
+        } else if path.extension().is_some_and(|end| end == "yaml") {
+            files.push(path);
+        }
+    }
+    files
 }
 
 fn build(out: &Path) -> PathBuf {
     let target = env::var("TARGET").expect("cargo sets TARGET");
     // OUT_DIR is TARGET_DIR/PROFILE/build/PACKAGE/out; all profiles share one build of the payloads.
     let target_dir = out.ancestors().nth(4).unwrap_or(out).join("payloads");
-    let cargo = |verb: &str, args: &[String]| {
-        let mut cargo = Command::new(env::var_os("CARGO").expect("cargo sets CARGO"));
-        cargo.args([verb, "--profile=payload", "--target", &target, "--target-dir"]).arg(&target_dir).args(args);
-        // Neither clippy's wrapper nor maturin's flags are meant for the payloads.
-        cargo.env_remove("RUSTC_WORKSPACE_WRAPPER").env_remove("CARGO_ENCODED_RUSTFLAGS");
-        let built = cargo.status().is_ok_and(|status| status.success());
-        assert!(
-            built,
-            "the embedded programs did not build. They need libfabric's and libibverbs' headers and libclang: `make deps` installs them"
-        );
-    };
-    let [agent, dynamic @ ..] = PAYLOADS.map(|(_, folder, _)| {
-        println!("cargo::rerun-if-changed=crates/{folder}");
-        format!("--package=fabcheck-{folder}")
-    });
-    cargo("build", &dynamic);
-    // The agent is static, so that it starts on any Linux.
-    cargo("rustc", &[agent, "--bin=fabcheck-agent".into(), "--".into(), "-Ctarget-feature=+crt-static".into()]);
-    target_dir.join(target).join("payload")
+    let status = Command::new("sh").args(["scripts/build-payloads", &target]).arg(&target_dir).status();
+    assert!(
+        status.is_ok_and(|status| status.success()),
+        "the embedded programs did not build. They need libfabric's and libibverbs' headers and libclang: `make deps` installs them"
+    );
+    let built = target_dir.join(target).join("payload");
+    for file in ["scripts/build-payloads", "Cargo.toml", "Cargo.lock"] {
+        println!("cargo::rerun-if-changed={file}");
+    }
+    for (_, folder, file) in PAYLOADS {
+        println!("cargo::rerun-if-changed=crates/{folder}/Cargo.toml");
+        // cargo lists each product's sources, those of the crates that it uses too, as a make rule.
+        let rule = fs::read_to_string(built.join(file).with_extension("d")).expect("cargo writes a .d file");
+        let sources = rule.trim_end().replace("\\ ", "\0");
+        for source in sources.split(' ').skip(1).map(|source| PathBuf::from(source.replace('\0', " "))) {
+            if !source.starts_with(&target_dir) {
+                println!("cargo::rerun-if-changed={}", source.display());
+            }
+        }
+    }
+    built
 }

@@ -48,7 +48,7 @@ pub const FORMATS: [Format; 15] = [
     Format { name: "assertion", read: assertion, shipped: &[] },
     Format { name: "flag", read: flag, shipped: &[] },
     Format { name: "run", read: run, shipped: &[] },
-    Format { name: "snapshot", read: snapshot, shipped: &["tests/counters/fixtures"] },
+    Format { name: "snapshot", read: snapshot, shipped: &["tests/cli/counters/fixtures"] },
     Format { name: "map", read: map, shipped: &[] },
     Format { name: "baseline", read: baseline, shipped: &[] },
     Format { name: "sweep", read: sweep, shipped: &[] },

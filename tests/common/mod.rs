@@ -1,5 +1,5 @@
 //! Runs the real `fabcheck` in a folder of its own, and finds what it left running.
-#![allow(dead_code)]
+#![allow(dead_code, unused_macros)]
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -26,18 +26,40 @@ pub fn project(path: &str) -> String {
 /// `FABCHECK_LIBFABRIC_PREFIXES`.
 pub fn libfabrics() -> Vec<Vec<String>> {
     let prefixes = std::env::var("FABCHECK_LIBFABRIC_PREFIXES").unwrap_or_default();
-    if prefixes.is_empty() {
-        skip("FABCHECK_LIBFABRIC_PREFIXES is not set, so only the system's libfabric is tested");
-    }
     let others =
         prefixes.split(':').filter(|prefix| !prefix.is_empty()).map(|prefix| vec!["--libfabric".into(), prefix.into()]);
     [Vec::new()].into_iter().chain(others).collect()
 }
 
-/// Says that something was not tested, past the test runner's capture of output.
-pub fn skip(why: &str) {
-    use std::io::Write;
-    let _ = writeln!(std::io::stderr(), "skipped: {why}");
+/// The prefix of a release, such as `2.6`, for a test that `#[needs(libfabrics)]`.
+pub fn libfabric_prefix(release: &str) -> String {
+    let prefixes = std::env::var("FABCHECK_LIBFABRIC_PREFIXES").unwrap();
+    let prefix = prefixes.split(':').find(|prefix| prefix.ends_with(release));
+    prefix.unwrap_or_else(|| panic!("no folder in FABCHECK_LIBFABRIC_PREFIXES ends in {release}")).to_owned()
+}
+
+/// Makes a test for each libfabric of a function that takes the flags that select one.
+macro_rules! test_on_each_libfabric {
+    ($test:ident) => {
+        mod $test {
+            #[test]
+            fn system() {
+                super::$test(&[]);
+            }
+
+            #[fabcheck_needs::needs(libfabrics)]
+            #[test]
+            fn v1_22() {
+                super::$test(&["--libfabric".into(), crate::common::libfabric_prefix("1.22")]);
+            }
+
+            #[fabcheck_needs::needs(libfabrics)]
+            #[test]
+            fn v2_6() {
+                super::$test(&["--libfabric".into(), crate::common::libfabric_prefix("2.6")]);
+            }
+        }
+    };
 }
 
 /// The limit only ends a hang; it is no measure of speed.

@@ -77,12 +77,6 @@ impl Fault {
     }
 }
 
-pub fn can_make_namespaces() -> bool {
-    let mut command = Command::new("unshare");
-    command.args(["--net", "--mount", "ip", "link", "add", "type", "veth"]).stderr(Stdio::null());
-    command.status().is_ok_and(|status| status.success())
-}
-
 /// A process that keeps namespaces alive for as long as its stdin is open.
 struct Namespace(Child);
 
@@ -184,39 +178,46 @@ impl<'a> Scene<'a> {
         (said.status == Some(0)).then_some(said.stdout)
     }
 
-    /// Brings the fault about at a random moment, unless the run ends first.
-    pub fn strike(&mut self, run: &mut Child, random: &mut fastrand::Rng) {
+    /// Brings the fault about, after a random wait of less than `latest`. False if the run or the
+    /// victim had ended by then.
+    pub fn strike(&mut self, run: &mut Child, latest: Duration, random: &mut fastrand::Rng) -> bool {
         let mark = match self.fault {
             Kill(mark) => mark,
             KillBothAgents => " serve ",
             KillSshSession | FreezeSshSession | CutNetwork => " start ",
             SignalFabcheck => " run ",
-            _ => return,
+            // `set` has put the others in place.
+            _ => return true,
         };
-        std::thread::sleep(Duration::from_millis(random.u64(..800)));
+        std::thread::sleep(latest.mul_f64(random.f64()));
         let mut victim = None;
         wait_until("there is a process to strike", || {
             let found: Vec<_> = self.sandbox.processes().into_iter().filter(|(_, line)| line.contains(mark)).collect();
             victim = random.choice(found).map(|(pid, _)| pid);
             victim.is_some() || run.try_wait().unwrap().is_some()
         });
-        let Some(victim) = victim else { return };
+        let Some(victim) = victim else { return false };
         let signal =
             |pid: Option<i32>, signal| pid.and_then(Pid::from_raw).filter(|pid| kill_process(*pid, signal).is_ok());
         match self.fault {
-            CutNetwork => self.shell(0, "ip link set wire down"),
-            SignalFabcheck => drop(signal(
-                Some(run.id() as i32),
-                random.choice([Signal::KILL, Signal::KILL, Signal::TERM, Signal::INT]).unwrap(),
-            )),
-            KillSshSession => drop(signal(parent(victim, "sshd"), Signal::KILL)),
-            FreezeSshSession => self.frozen = signal(parent(victim, "sshd"), Signal::STOP),
-            KillBothAgents => {
-                for pid in [parent(victim, "fabcheck-agent"), Some(victim)] {
-                    signal(pid, Signal::KILL);
-                }
+            CutNetwork => {
+                self.shell(0, "ip link set wire down");
+                run.try_wait().unwrap().is_none()
             }
-            _ => drop(signal(Some(victim), Signal::KILL)),
+            SignalFabcheck => {
+                let chosen = random.choice([Signal::KILL, Signal::KILL, Signal::TERM, Signal::INT]).unwrap();
+                signal(Some(run.id() as i32), chosen).is_some()
+            }
+            KillSshSession => signal(parent(victim, "sshd"), Signal::KILL).is_some(),
+            FreezeSshSession => {
+                self.frozen = signal(parent(victim, "sshd"), Signal::STOP);
+                self.frozen.is_some()
+            }
+            KillBothAgents => {
+                let killed = [parent(victim, "fabcheck-agent"), Some(victim)].map(|pid| signal(pid, Signal::KILL));
+                killed.iter().all(Option::is_some)
+            }
+            _ => signal(Some(victim), Signal::KILL).is_some(),
         }
     }
 }

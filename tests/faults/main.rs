@@ -2,6 +2,7 @@
 //! no false pass, no hang, no finished result lost, and no process left.
 //!
 //! `FABCHECK_FAULT_SEEDS=FIRST..END` chooses the seeds. The default meets each fault once.
+//! A trial whose fault missed does not count, and is repeated.
 
 #[path = "../common/mod.rs"]
 mod common;
@@ -12,7 +13,8 @@ use std::process::{Child, Stdio};
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use common::{Said, Sandbox, libfabrics, skip, wait_until};
+use common::{Said, Sandbox, libfabrics, wait_until};
+use fabcheck_needs::needs;
 use inject::{FAULTS, Fault, Scene};
 
 /// Long enough that a loaded machine is not taken for a lost one.
@@ -77,11 +79,17 @@ fn audit(said: &Said, stored: Option<String>) -> bool {
     passed.iter().filter(|case| case["name"] != "flood").count() == 2
 }
 
-/// Returns whether the fault kept a true case from passing.
+/// Returns whether the fault kept a true case from passing. Each miss halves the wait before the strike.
 fn trial(seed: u64, fault: Fault, libfabric: &[String]) -> bool {
     let mut random = fastrand::Rng::with_seed(seed);
+    let mut waits = (0..8).map(|misses| Duration::from_millis(800 >> misses));
+    waits.find_map(|latest| attempt(fault, libfabric, latest, &mut random)).expect("the fault was never injected")
+}
+
+/// As `trial`, or None if the fault missed. The rules must hold even then.
+fn attempt(fault: Fault, libfabric: &[String], latest: Duration, random: &mut fastrand::Rng) -> Option<bool> {
     let sandbox = Sandbox::new();
-    let mut scene = Scene::set(&sandbox, fault, HEARTBEAT, &mut random);
+    let mut scene = Scene::set(&sandbox, fault, HEARTBEAT, random);
     sandbox.write("suite.yaml", suite(&scene, random.bool()));
     let lab = sandbox.processes();
 
@@ -91,7 +99,7 @@ fn trial(seed: u64, fault: Fault, libfabric: &[String]) -> bool {
         command.args(libfabric).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
     };
     let mut runs: Vec<Child> = outs.iter().map(start).collect();
-    scene.strike(&mut runs[0], &mut random);
+    let mut injected = scene.strike(&mut runs[0], latest, random);
     wait_until("the run has ended", || runs.iter_mut().all(|run| run.try_wait().unwrap().is_some()));
 
     let (ended, limit) = (Instant::now(), CLEAN_UP + if fault.silences() { HEARTBEAT } else { Duration::ZERO });
@@ -112,27 +120,34 @@ fn trial(seed: u64, fault: Fault, libfabric: &[String]) -> bool {
         let held = audit(&said, scene.read(&format!("{out}/run.json")));
         assert!(fault.must_hold().is_none_or(|must| must == held), "{said:?}");
         disturbed |= !held;
+        // A disk can be large enough for the whole run.
+        injected &= fault != Fault::FullDisk || said.stderr.contains("No space left") || !held;
     }
-    disturbed
+    injected.then_some(disturbed)
 }
 
 #[test]
-fn no_fault_gives_a_false_pass_a_hang_a_lost_result_or_a_stray_process() {
+fn no_fault_of_a_process_a_login_or_the_device_breaks_a_rule() {
+    campaign(|fault| !fault.needs_namespaces());
+}
+
+#[needs(namespaces)]
+#[test]
+fn no_fault_of_the_network_or_a_disk_breaks_a_rule() {
+    campaign(Fault::needs_namespaces);
+}
+
+fn campaign(chosen: fn(Fault) -> bool) {
     let seeds = std::env::var("FABCHECK_FAULT_SEEDS").unwrap_or_else(|_| format!("0..{}", FAULTS.len()));
     let (first, end) = seeds.split_once("..").expect("FIRST..END");
-    let seeds = Mutex::new(first.parse::<u64>().unwrap()..end.parse().unwrap());
-    let (libfabric, namespaces) = (libfabrics().pop().unwrap(), inject::can_make_namespaces());
-    if !namespaces {
-        skip("a cut network, a full disk and mounted homes need the right to make namespaces");
-    }
+    let seeds = first.parse::<u64>().unwrap()..end.parse().unwrap();
+    let seeds = seeds.map(|seed| (seed, FAULTS[seed as usize % FAULTS.len()])).filter(|(_, fault)| chosen(*fault));
+    assert!(seeds.clone().next().is_some(), "FABCHECK_FAULT_SEEDS holds no seed for these faults");
+    let (seeds, libfabric) = (Mutex::new(seeds), libfabrics().pop().unwrap());
     let (tally, broken) = (Mutex::new(BTreeMap::new()), Mutex::new(Vec::new()));
     let next_seed = || seeds.lock().unwrap().next();
     let work = || {
-        while let Some(seed) = next_seed() {
-            let fault = FAULTS[seed as usize % FAULTS.len()];
-            if fault.needs_namespaces() && !namespaces {
-                continue;
-            }
+        while let Some((seed, fault)) = next_seed() {
             match std::panic::catch_unwind(|| trial(seed, fault, &libfabric)) {
                 Ok(disturbed) => {
                     let mut tally = tally.lock().unwrap();

@@ -17,7 +17,9 @@ pub fn load<T>(path: &Path, interpret: impl FnOnce(Node) -> Result<T, InputError
     }
 }
 
-/// Every shipped suite, if `folder` stands for them.
+/// The shipped suites in `folder`, such as `suites`, if no such folder is on disk.
 pub fn files_in(folder: &Path) -> Option<Vec<PathBuf>> {
-    (folder == Path::new("suites") && !folder.exists()).then(|| SUITES.iter().map(|(path, _)| path.into()).collect())
+    let paths = SUITES.iter().map(|(path, _)| PathBuf::from(path));
+    let files: Vec<_> = paths.filter(|path| path.parent() == Some(folder)).collect();
+    (!files.is_empty() && !folder.exists()).then_some(files)
 }

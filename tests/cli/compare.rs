@@ -1,8 +1,6 @@
 //! `fabcheck compare`.
 
-mod common;
-
-use common::{Said, Sandbox, project};
+use crate::common::{Said, Sandbox, project};
 use serde_json::{Value, json};
 
 /// A whole run on one real host, in which the case `steady` passes beside `cases`.

@@ -1,10 +1,8 @@
 //! The agent on a host that misbehaves, and the programs that it must end.
 
-mod common;
-
 use std::process::Stdio;
 
-use common::{Said, Sandbox, case, local_host, wait_until};
+use crate::common::{Said, Sandbox, case, local_host, wait_until};
 use rustix::process::{Pid, Signal, kill_process};
 
 #[test]

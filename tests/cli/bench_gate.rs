@@ -1,10 +1,8 @@
 //! `fabcheck bench gate`, on a program whose times are scripted, and on a real workload.
 
-mod common;
-
 use std::process::Stdio;
 
-use common::{Said, Sandbox};
+use crate::common::{Said, Sandbox};
 
 /// Its time at 8 bytes wavers by NOISE percent around 100, and at 64 bytes around TIME.
 const PROGRAM: &str = r#"printf %s "${BUILD:-b}" >> "$1/order"
@@ -122,7 +120,7 @@ fn a_gate_that_is_cut_short_keeps_what_was_settled() {
     sandbox.write("program", format!("{PROGRAM}[ $(wc -c < \"$1/order\") -lt 3 ] || sleep 100"));
     let mut command = sandbox.command(&["bench", "gate", "suite.yaml", "--out", "out", "--junit", "j.xml"]);
     let child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-    common::wait_until("the first round", || sandbox.read("order").len() >= 3);
+    crate::common::wait_until("the first round", || sandbox.read("order").len() >= 3);
     rustix::process::kill_process(rustix::process::Pid::from_child(&child), rustix::process::Signal::INT).unwrap();
     Said::from(child.wait_with_output().unwrap()).expect(130, &["Round 1: 1 of 2 cases are still open", "1 not run"]);
     assert_eq!(sandbox.json("out/run.json")["cases"][0]["name"], "bad");

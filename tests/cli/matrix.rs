@@ -1,11 +1,11 @@
 //! The matrix, instance profiles, shards, resuming and merging, through the real command.
 
-mod common;
-
 use std::collections::BTreeSet;
 use std::process::Stdio;
 
-use common::{Said, Sandbox, project, skip, wait_until};
+use fabcheck_needs::needs;
+
+use crate::common::{Said, Sandbox, libfabric_prefix, project, wait_until};
 use serde_json::Value;
 
 const LOCAL: &str = "hosts: {here: {transport: local}}";
@@ -42,12 +42,10 @@ fn ran(sandbox: &Sandbox) -> String {
     ran
 }
 
+#[needs(libfabrics)]
 #[test]
 fn a_slice_of_the_shipped_matrix_gives_the_documented_verdicts() {
-    let prefixes = std::env::var("FABCHECK_LIBFABRIC_PREFIXES").unwrap_or_default();
-    let [middle, new] = prefixes.split(':').collect::<Vec<_>>()[..] else {
-        return skip("FABCHECK_LIBFABRIC_PREFIXES does not name libfabric 1.22 and 2.6");
-    };
+    let [middle, new] = ["1.22", "2.6"].map(libfabric_prefix);
     let sandbox = Sandbox::new();
     let expected = [
         ("tagged@c5n.18xlarge/efa/1.17<-2.6", "pass"),
@@ -118,11 +116,16 @@ cases: [{name: read, requires: rdma-read}, {name: gpu, workload: {memory: cuda}}
     // The server's rightful skip does not hide the client's fault.
     let only_client = hosts.replace("c5n.18xlarge", "p5").replacen("\"p5\"", "c5n", 1);
     claiming(only_client, "read").expect(1, &["b lacks rdma-read"]);
+}
+
+#[needs(no_rdma)]
+#[test]
+fn a_host_without_the_device_that_its_type_promises_fails() {
+    let sandbox = Sandbox::new();
+    sandbox.write("suite.yaml", "cases: [{name: read, provider: efa, workload: {kind: read-bw}, requires: rdma-read}]");
     let bare = format!("hosts: {{here: {{transport: local, instance_type: p5, sysfs: {}}}}}", sandbox.dir().display());
-    if std::path::Path::new("/sys/class/infiniband").exists() {
-        return skip("this machine has RDMA devices, so it cannot play a host without one");
-    }
-    claiming(bare, "read").expect(1, &["no usable efa provider", "promises"]);
+    sandbox.write("hosts.yaml", bare);
+    fabcheck(&sandbox, "run suite.yaml").expect(1, &["no usable efa provider", "promises"]);
 }
 
 #[test]

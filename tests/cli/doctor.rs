@@ -1,10 +1,8 @@
 //! `fabcheck doctor`, on the lab and on hand-made hosts.
 
-mod common;
-
 use std::os::unix::fs::PermissionsExt;
 
-use common::Sandbox;
+use crate::common::Sandbox;
 use serde_json::{Value, json};
 
 #[test]

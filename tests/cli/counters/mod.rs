@@ -1,8 +1,6 @@
 //! `fabcheck counters`, run as a user runs it, on trees laid out as the kernel's drivers lay them out.
 
 mod check;
-#[path = "../common/mod.rs"]
-mod common;
 mod diff;
 mod hosts;
 mod show;

@@ -1,8 +1,6 @@
 //! `fabcheck report`, as far as it can be judged without a browser. The rest is in `browser/`.
 
-mod common;
-
-use common::{Sandbox, project};
+use crate::common::{Sandbox, project};
 use serde_json::{Value, json};
 
 const ALL: [&str; 8] = ["report", "out", "--html", "r.html", "--markdown", "r.md", "--junit", "r.xml"];

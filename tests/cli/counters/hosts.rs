@@ -1,7 +1,7 @@
 //! Hosts over ssh, on the lab.
 
+use super::tree::json;
 use crate::common::{Sandbox, project};
-use crate::tree::json;
 
 #[test]
 fn hosts_are_read_and_checked_over_ssh() {
@@ -32,9 +32,9 @@ fn hosts_are_read_and_checked_over_ssh() {
 
 #[test]
 fn a_host_that_fails_does_not_hide_the_others() {
-    let sandbox = crate::tree::with_efa();
+    let sandbox = super::tree::with_efa();
     let host = |name: &str, root: &str| format!("  {name}: {{transport: local, sysfs: {:?}}}\n", sandbox.path(root));
-    sandbox.set(crate::tree::hw("efa_0", "tx_bytes"), 5);
+    sandbox.set(super::tree::hw("efa_0", "tx_bytes"), 5);
     sandbox.write("hosts.yaml", format!("hosts:\n{}{}{}", host("n1", "sys"), host("n2", "sys"), host("n3", "gone")));
     let show = |hosts| sandbox.run(&["counters", "show", "--json", "--host", hosts]);
     assert_eq!(json(show("n[1-2]").expect(0, &[]))["totals"]["tx_bytes"], 5, "one host under two names");

@@ -1,21 +1,23 @@
 //! `fabcheck bench model`.
 
-mod common;
+use fabcheck_needs::needs;
 
-use common::Sandbox;
+use crate::common::Sandbox;
 use serde_json::json;
 
 #[test]
-fn the_table_and_the_claims_are_the_reference_program_s() {
+fn the_model_gives_a_table_claims_and_a_plot() {
     let sandbox = Sandbox::new();
     let ours = sandbox.run(&["bench", "model", "--plot", "model.svg"]);
     ours.expect(0, &["     65536     64.69us      3.42us     1.01G    19.15G        77%\n"]);
     assert_eq!(ours.stdout.matches("PASS ").count(), 5);
     roxmltree::Document::parse(&sandbox.read("model.svg")).unwrap();
+}
 
-    let Ok(shared) = std::env::var("FABCHECK_SHARED") else {
-        return common::skip("FABCHECK_SHARED is not set, so the reference program is not run");
-    };
+#[needs(shared)]
+#[test]
+fn the_table_and_the_claims_are_the_reference_program_s() {
+    let (sandbox, shared) = (Sandbox::new(), std::env::var("FABCHECK_SHARED").unwrap());
     let source = std::fs::read_to_string(format!("{shared}/seeds/latency_model.py.txt")).unwrap();
     // Each change makes the reference fail another assertion first, or none.
     for (from, to, parameters, first_false) in [
@@ -29,9 +31,9 @@ fn the_table_and_the_claims_are_the_reference_program_s() {
         assert!(source.contains(from));
         sandbox.write("reference.py", source.replacen(from, to, 1));
         sandbox.write("parameters.yaml", parameters);
-        let theirs = common::Said::from(sandbox.program("python3").arg("reference.py").output().unwrap());
+        let theirs = crate::common::Said::from(sandbox.program("python3").arg("reference.py").output().unwrap());
         let ours = sandbox.run(&["bench", "model", "--parameters", "parameters.yaml"]);
-        let table = |said: &common::Said| Vec::from_iter(said.stdout.lines().take(7).map(str::to_owned));
+        let table = |said: &crate::common::Said| Vec::from_iter(said.stdout.lines().take(7).map(str::to_owned));
         assert_eq!((table(&ours), ours.status), (table(&theirs), theirs.status), "{parameters}");
         let mut claims = ours.stdout.lines().filter(|line| line.starts_with("PASS ") || line.starts_with("FAIL "));
         assert_eq!(claims.position(|line| line.starts_with("FAIL")), first_false, "{parameters}");

@@ -4,10 +4,11 @@ use std::fs::File;
 use std::io::Write;
 use std::process::{Child, Stdio};
 
+use fabcheck_needs::needs;
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::common::{Said, Sandbox, skip, wait_until};
-use crate::tree::{NO_PMA, hw, with_efa};
+use super::tree::{NO_PMA, hw, with_efa};
+use crate::common::{Said, Sandbox, wait_until};
 
 const FABCHECK: &str = env!("CARGO_BIN_EXE_fabcheck");
 
@@ -115,6 +116,7 @@ fn an_ignored_signal_stays_ignored() {
     Said::from(output.unwrap()).expect(0, &["PASS"]);
 }
 
+#[needs(terminal)]
 #[test]
 fn a_terminals_ctrl_c_arrives_once() {
     let sandbox = with_efa();
@@ -125,9 +127,6 @@ fn a_terminals_ctrl_c_arrives_once() {
     let line = fabcheck::base::quote::shell_line([FABCHECK].into_iter().chain(words("tx_bytes == 0", &[], script)));
     let mut terminal = sandbox.program("env");
     terminal.args(["--default-signal=INT", "script", "-qec", &format!("trap : INT; {line}; exit $?"), "/dev/null"]);
-    if sandbox.program("script").arg("-V").output().is_err() {
-        return skip("there is no `script` to give a terminal");
-    }
     let mut terminal = terminal.env("SHELL", "/bin/sh").stdin(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap();
     wait_for(&sandbox, "ready");
     let fabcheck = Pid::from_raw(sandbox.read("ready").trim().parse().unwrap()).unwrap();

@@ -1,26 +1,22 @@
 //! `protocol:`, `map` and `trace`, against the real provider.
 
-mod common;
-
-use common::{Said, Sandbox, libfabrics, project};
+use crate::common::{Said, Sandbox, libfabrics, project};
 use fabcheck::judge::trace::Trace;
 
 fn run(sandbox: &Sandbox, args: &[&str], libfabric: &[String]) -> Said {
     sandbox.command(args).args(libfabric).output().unwrap().into()
 }
 
-#[test]
-fn the_shipped_protocol_suites_hold() {
+test_on_each_libfabric!(the_shipped_protocol_suites_hold);
+fn the_shipped_protocol_suites_hold(libfabric: &[String]) {
     let suites = ["protocols", "runt-edges", "write", "shm"].map(|name| project(&format!("suites/efa-{name}.yaml")));
-    for libfabric in libfabrics() {
-        let sandbox = Sandbox::new();
-        let args = [&["run", "--lab", "--out", "out"], &suites.each_ref().map(String::as_str)[..]].concat();
-        run(&sandbox, &args, &libfabric).expect(0, &[" 0 failed"]);
-        for case in
-            sandbox.json("out/run.json")["cases"].as_array().unwrap().iter().filter(|case| case["verdict"] != "pass")
-        {
-            assert!(case["reason"].as_str().unwrap().starts_with("it needs libfabric 1.18"), "{case}");
-        }
+    let sandbox = Sandbox::new();
+    let args = [&["run", "--lab", "--out", "out"], &suites.each_ref().map(String::as_str)[..]].concat();
+    run(&sandbox, &args, libfabric).expect(0, &[" 0 failed"]);
+    for case in
+        sandbox.json("out/run.json")["cases"].as_array().unwrap().iter().filter(|case| case["verdict"] != "pass")
+    {
+        assert!(case["reason"].as_str().unwrap().starts_with("it needs libfabric 1.18"), "{case}");
     }
 }
 
@@ -124,44 +120,38 @@ fn inference_never_contradicts_the_trace() {
     assert!(undecided < CASES / 5);
 }
 
-#[test]
-fn map_finds_switches_to_the_byte_and_they_move_with_their_variables() {
-    for libfabric in libfabrics() {
-        let sandbox = Sandbox::new();
-        let map = |file: &str, more: &[&str]| {
-            run(
-                &sandbox,
-                &[&["map", "--lab", "-e", "FI_EFA_USE_DEVICE_RDMA=1", "--out", file], more].concat(),
-                &libfabric,
-            )
+test_on_each_libfabric!(map_finds_switches_to_the_byte_and_they_move_with_their_variables);
+fn map_finds_switches_to_the_byte_and_they_move_with_their_variables(libfabric: &[String]) {
+    let sandbox = Sandbox::new();
+    let map = |file: &str, more: &[&str]| {
+        run(&sandbox, &[&["map", "--lab", "-e", "FI_EFA_USE_DEVICE_RDMA=1", "--out", file], more].concat(), libfabric)
             .expect(0, &["emulated"]);
-            let map = sandbox.json(file);
-            map["spans"]
-                .as_array()
-                .unwrap()
-                .iter()
-                .map(|span| format!("{} {}", span["from"], span["protocol"].as_str().unwrap()))
-                .collect::<Vec<_>>()
-        };
-        // A packet of 8928 bytes, less the tagged eager header of 20.
-        assert_eq!(
-            map("usual.json", &["--min", "8900"]),
-            ["8900 eager", "8909 medium", "65537 longcts", "1048576 longread"]
-        );
-        let moved = [
-            "--min",
-            "16K",
-            "-e",
-            "FI_EFA_INTER_MAX_MEDIUM_MESSAGE_SIZE=30000",
-            "-e",
-            "FI_EFA_INTER_MIN_READ_MESSAGE_SIZE=200001",
-            "-e",
-            "FI_EFA_RUNT_SIZE=8K",
-        ];
-        assert_eq!(map("moved.json", &moved), ["16384 medium", "30001 longcts", "200001 runtread"]);
-        sandbox
-            .run(&["map", "compare", "usual.json", "moved.json"])
-            .expect(1, &["30001 to 65536       medium -> longcts", "longread -> runtread"]);
-        sandbox.run(&["map", "compare", "usual.json", "usual.json"]).expect(0, &["They agree from 8900"]);
-    }
+        let map = sandbox.json(file);
+        map["spans"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|span| format!("{} {}", span["from"], span["protocol"].as_str().unwrap()))
+            .collect::<Vec<_>>()
+    };
+    // A packet of 8928 bytes, less the tagged eager header of 20.
+    assert_eq!(
+        map("usual.json", &["--min", "8900"]),
+        ["8900 eager", "8909 medium", "65537 longcts", "1048576 longread"]
+    );
+    let moved = [
+        "--min",
+        "16K",
+        "-e",
+        "FI_EFA_INTER_MAX_MEDIUM_MESSAGE_SIZE=30000",
+        "-e",
+        "FI_EFA_INTER_MIN_READ_MESSAGE_SIZE=200001",
+        "-e",
+        "FI_EFA_RUNT_SIZE=8K",
+    ];
+    assert_eq!(map("moved.json", &moved), ["16384 medium", "30001 longcts", "200001 runtread"]);
+    sandbox
+        .run(&["map", "compare", "usual.json", "moved.json"])
+        .expect(1, &["30001 to 65536       medium -> longcts", "longread -> runtread"]);
+    sandbox.run(&["map", "compare", "usual.json", "usual.json"]).expect(0, &["They agree from 8900"]);
 }

@@ -1,7 +1,5 @@
 //! Both ssh transports against the lab's real sshd: keys, host keys, configuration and jump hosts.
 
-mod common;
-#[path = "ssh/lab.rs"]
 mod lab;
 
 use std::fs;
@@ -9,7 +7,9 @@ use std::net::TcpListener;
 use std::os::unix::fs::PermissionsExt;
 use std::process::Stdio;
 
-use common::{Said, Sandbox, project, skip, wait_until};
+use fabcheck_needs::needs;
+
+use crate::common::{Said, Sandbox, project, wait_until};
 use lab::Lab;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
@@ -280,6 +280,7 @@ fn behind_a_jump_host_each_hop_keeps_its_own_strictness_and_the_cure_works() {
 }
 
 /// The lab is in a network namespace, to which the only door is the jump host's sshd.
+#[needs(own_network)]
 #[test]
 fn the_shipped_suites_pass_through_a_jump_host_that_cannot_be_bypassed() {
     let sandbox = Sandbox::new();
@@ -291,24 +292,15 @@ fn the_shipped_suites_pass_through_a_jump_host_that_cannot_be_bypassed() {
         let script = format!("PATH=$PATH:/usr/sbin ip link set lo up && {script}");
         sandbox.program("unshare").args(unshare).args(["sh", "-c", &script, env!("CARGO_BIN_EXE_fabcheck")]).output()
     };
-    let is_isolated = isolated("true").is_ok_and(|output| output.status.success());
-    if is_isolated {
-        Said::from(isolated(r#""$0" lab up --dir lab"#).unwrap()).expect(0, &[]);
-    } else {
-        skip("no network namespace can be made (it needs unshare and ip), so the jump host could be bypassed");
-        sandbox.lab_up(&[]);
-    }
+    Said::from(isolated(r#""$0" lab up --dir lab"#).unwrap()).expect(0, &[]);
     let lab = Lab::of(sandbox);
     let sandbox = &lab.sandbox;
     let hosts = json!({"hosts": {"a": {"sysfs": lab.a.sysfs}, "b": {"sysfs": lab.b.sysfs}}});
     sandbox.write("hosts.yaml", hosts.to_string());
-    let mut door = String::new();
-    if is_isolated {
-        // Nothing of the lab listens on this side.
-        assert!(TcpListener::bind((lab.a.address(), lab.a.port.unwrap())).is_ok());
-        let (inside, config) = (&sandbox.json("lab/lab.json")["guards"][0], lab.state("a/sshd_config"));
-        door = format!("ProxyCommand nsenter -t {inside} {enter} /usr/sbin/sshd -i -f {}", config.display());
-    }
+    // Nothing of the lab listens on this side.
+    assert!(TcpListener::bind((lab.a.address(), lab.a.port.unwrap())).is_ok());
+    let (inside, config) = (&sandbox.json("lab/lab.json")["guards"][0], lab.state("a/sshd_config"));
+    let door = format!("ProxyCommand nsenter -t {inside} {enter} /usr/sbin/sshd -i -f {}", config.display());
     let aliases = sandbox.read("lab/ssh_config").replacen("Host a ", "Host bastion a ", 1);
     sandbox.write(".ssh/config", format!("{aliases}Host a b\n  ProxyJump bastion\nHost bastion\n  {door}\n"));
 

@@ -1,8 +1,6 @@
 //! `fabcheck mutate`: every shipped protocol check can fail, and one that cannot is found out.
 
-mod common;
-
-use common::{Said, Sandbox, libfabrics, project};
+use crate::common::{Said, Sandbox, libfabrics, project};
 
 #[test]
 fn every_shipped_protocol_check_is_killed() {

@@ -1,11 +1,9 @@
 //! The benchmarks that move data, as suites' cases and as subcommands. Nothing here is timed.
 
-mod common;
-
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 
-use common::Sandbox;
+use crate::common::Sandbox;
 use serde_json::Value;
 
 const LOCAL: &str = "hosts: {here: {transport: local}}";
@@ -123,7 +121,7 @@ fn an_earlier_result_does_not_outlive_a_command_that_never_starts() {
 fn copy_needs_no_hosts_file_and_says_when_it_has_no_real_gpu() {
     let sandbox = Sandbox::new();
     let copy = || sandbox.command(&words("bench copy 1 2 to --out out"));
-    common::Said::from(copy().env("CUDA_VISIBLE_DEVICES", "").output().unwrap())
+    crate::common::Said::from(copy().env("CUDA_VISIBLE_DEVICES", "").output().unwrap())
         .expect(4, &["SKIP copy", "not supported on here"]);
 
     // The stand-in, loaded on a host that is not the lab's.
@@ -132,7 +130,7 @@ fn copy_needs_no_hosts_file_and_says_when_it_has_no_real_gpu() {
     let sysfs = hosts.split([' ', '"', ',', '}', '\n']).find(|word| word.ends_with("/a/sys")).unwrap();
     let folder = std::path::Path::new(sysfs).with_file_name("lib");
     let ran = copy().env("LD_LIBRARY_PATH", folder).env("FABCHECK_CUDA_DEVICES", "1").output().unwrap();
-    common::Said::from(ran).expect(0, &["to/2: ", "(emulated device)"]);
+    crate::common::Said::from(ran).expect(0, &["to/2: ", "(emulated device)"]);
 }
 
 #[test]
@@ -165,7 +163,7 @@ fn pingpong_by_itself_keeps_its_line_and_its_statuses() {
     let client = |more: &str, fault: &str| {
         let line =
             format!("bench pingpong client --server 127.0.0.1 --port {port} --backend tcp --iters 3 --warmup 0 {more}");
-        common::Said::from(sandbox.command(&words(&line)).env("FABCHECK_CORRUPT", fault).output().unwrap())
+        crate::common::Said::from(sandbox.command(&words(&line)).env("FABCHECK_CORRUPT", fault).output().unwrap())
     };
     let (good, spoilt) = (client("--resp 5000 --check --label a\"b --gid 1", ""), client("--check", "0:3"));
     let helped = sandbox.run(&words("bench pingpong client --help"));

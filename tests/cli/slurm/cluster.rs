@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
-use crate::common::{Said, Sandbox, skip, wait_until};
+use crate::common::{Said, Sandbox, wait_until};
 
 /// Each node's partition and feature.
 const NODES: [(&str, &str, &str); 4] =
@@ -72,13 +72,8 @@ PartitionName=gpu Nodes={gpu}
 }
 
 impl Cluster {
-    /// `prepare` may start a lab, whose processes then count as idle ones. None without Slurm.
-    pub fn start(prepare: impl FnOnce(&Sandbox)) -> Option<Self> {
-        if let Some(missing) = ["munged", "slurmctld", "slurmd", "salloc"].into_iter().find(|name| find(name).is_none())
-        {
-            skip(&format!("{missing} is not installed (Debian: slurmctld slurmd slurm-client munge)"));
-            return None;
-        }
+    /// `prepare` may start a lab, whose processes then count as idle ones.
+    pub fn start(prepare: impl FnOnce(&Sandbox)) -> Self {
         let mut cluster = Self { daemons: Vec::new(), idle: Vec::new(), sandbox: Sandbox::new() };
         prepare(&cluster.sandbox);
         let dir = cluster.sandbox.path("slurm");
@@ -97,7 +92,7 @@ impl Cluster {
         }
         wait_until("the nodes are idle", || cluster.ask("sinfo -hN -o %T") == ["idle"; NODES.len()]);
         cluster.idle = cluster.sandbox.processes().into_iter().map(|(pid, _)| pid).collect();
-        Some(cluster)
+        cluster
     }
 
     fn daemon(&mut self, name: &str, args: &[&str]) {

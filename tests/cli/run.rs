@@ -1,10 +1,8 @@
 //! What `fabcheck run` says, returns and leaves when things go wrong.
 
-mod common;
-
 use std::process::Stdio;
 
-use common::{Said, Sandbox, case, local_host, wait_until};
+use crate::common::{Said, Sandbox, case, local_host, wait_until};
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 
 #[test]

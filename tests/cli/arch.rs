@@ -5,13 +5,13 @@
 //! `FABCHECK_AARCH64_ROOT` the one that `tests/fetch-aarch64-root` does.
 #![cfg(target_arch = "x86_64")]
 
-mod common;
-
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use common::{Said, Sandbox, skip, wait_until};
+use fabcheck_needs::needs;
+
+use crate::common::{Said, Sandbox, wait_until};
 use serde_json::json;
 
 const TRIVIAL: &str = "cases: [{name: trivial, client_command: ['true']}]";
@@ -19,12 +19,8 @@ const TRIVIAL: &str = "cases: [{name: trivial, client_command: ['true']}]";
 const REGISTER: &str = r#"mount -t binfmt_misc none /proc/sys/fs/binfmt_misc &&
 printf %s ':aarch64:M:18:\xb7\x00::/usr/bin/qemu-aarch64:' >/proc/sys/fs/binfmt_misc/register"#;
 
-fn folder(variable: &str, so: &str) -> Option<PathBuf> {
-    let folder = std::env::var_os(variable).and_then(|folder| fs::canonicalize(folder).ok());
-    if folder.is_none() {
-        skip(&format!("{variable} names no folder, so {so}"));
-    }
-    folder
+fn folder(variable: &str) -> PathBuf {
+    fs::canonicalize(std::env::var_os(variable).unwrap()).unwrap_or_else(|e| panic!("{variable}: {e}"))
 }
 
 fn script(sandbox: &Sandbox, name: &str, body: &str) -> PathBuf {
@@ -40,13 +36,8 @@ fn aarch64_path(sandbox: &Sandbox) -> String {
 }
 
 /// A lab in which `b` runs aarch64 programs, with the libraries in `root`, and `a` is as it was.
-fn mixed_lab(root: &Path) -> Option<Sandbox> {
+fn mixed_lab(root: &Path) -> Sandbox {
     let sandbox = Sandbox::new();
-    let registered = sandbox.program("unshare").args(["-Urm", "sh", "-c", REGISTER]).output();
-    if !Path::new("/usr/bin/qemu-aarch64").exists() || !registered.is_ok_and(|output| output.status.success()) {
-        skip("aarch64 programs cannot run: that needs qemu-user, and binfmt_misc in a user namespace (Linux 6.7)");
-        return None;
-    }
     sandbox.lab_up(&[]);
     let inner = script(&sandbox, "inner", &format!("{REGISTER} && exec /bin/sh -c \"$SSH_ORIGINAL_COMMAND\""));
     let session = format!(
@@ -60,7 +51,7 @@ PATH='{}' QEMU_LD_PREFIX='{}' exec unshare -Urm '{}'"#,
     let keys = Path::new(sandbox.json("lab/lab.json")["state"].as_str().unwrap()).join("user_key.pub");
     let forced = format!("command=\"{}\" ", script(&sandbox, "session", &session).display());
     fs::write(&keys, forced + &fs::read_to_string(&keys).unwrap()).unwrap();
-    Some(sandbox)
+    sandbox
 }
 
 fn run(sandbox: &Sandbox, suite: &str, agents: &Path) -> Said {
@@ -91,10 +82,10 @@ fn a_mismatch_names_the_cure() {
     }
 }
 
+#[needs(aarch64_programs, qemu, binfmt)]
 #[test]
 fn the_aarch64_agent_is_found_and_runs_and_ends_programs() {
-    let Some(agents) = folder("FABCHECK_AGENTS", "the aarch64 agent is not tested") else { return };
-    let Some(sandbox) = mixed_lab("/".as_ref()) else { return };
+    let (agents, sandbox) = (folder("FABCHECK_AGENTS"), mixed_lab("/".as_ref()));
     // Nothing here leaves its process group, since under qemu the agent cannot adopt orphans.
     let suite = "cases:
   - {name: speaks, client_command: [echo, hello]}
@@ -104,13 +95,10 @@ fn the_aarch64_agent_is_found_and_runs_and_ends_programs() {
     assert_eq!([&hosts["a"]["arch"], &hosts["b"]["arch"]], ["x86_64", "aarch64"]);
 }
 
+#[needs(aarch64_programs, aarch64_root, qemu, binfmt)]
 #[test]
 fn the_aarch64_workload_talks_to_the_x86_one() {
-    let so = "the aarch64 workload is not tested";
-    let (Some(agents), Some(root)) = (folder("FABCHECK_AGENTS", so), folder("FABCHECK_AARCH64_ROOT", so)) else {
-        return;
-    };
-    let Some(sandbox) = mixed_lab(&root) else { return };
+    let (agents, sandbox) = (folder("FABCHECK_AGENTS"), mixed_lab(&folder("FABCHECK_AARCH64_ROOT")));
     let suite = "cases: [{name: mixed, provider: tcp, workload: {kind: tagged-bw, size: 256KiB, iterations: 4}}]";
     run(&sandbox, suite, &agents).expect(0, &["1 passed"]);
     assert_eq!(sandbox.json("out/run.json")["hosts"]["b"]["arch"], "aarch64");

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
+use super::tree::{MAX, NO_PMA, hw, json, path, with_efa};
 use crate::common::Sandbox;
-use crate::tree::{MAX, NO_PMA, hw, json, path, with_efa};
 
 #[test]
 fn thirty_two_devices_near_the_top_sum_exactly_in_every_format() {

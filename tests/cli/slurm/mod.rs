@@ -1,14 +1,14 @@
 //! Runs through a real Slurm, with four nodes on this machine.
 
-#[path = "slurm/cluster.rs"]
 mod cluster;
-mod common;
 
 use std::fs::File;
 use std::process::Child;
 
 use cluster::Cluster;
-use common::{Said, Sandbox, project, wait_until};
+use fabcheck_needs::needs;
+
+use crate::common::{Said, Sandbox, project, wait_until};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
@@ -54,9 +54,10 @@ fn instance_types(cluster: &Cluster, out: &str) -> Value {
     run["hosts"].as_object().unwrap().iter().map(|(name, host)| (name, host["instance_type"].clone())).collect()
 }
 
+#[needs(slurm)]
 #[test]
 fn the_shipped_suites_pass_on_nodes_that_fabcheck_asks_for() {
-    let Some(cluster) = Cluster::start(|sandbox| sandbox.lab_up(&[])) else { return };
+    let cluster = Cluster::start(|sandbox| sandbox.lab_up(&[]));
     let sandbox = &cluster.sandbox;
     let hosts =
         json!({"slurm": {"time": "10m"}, "hosts": {"n1": device_of(sandbox, "a"), "n2": device_of(sandbox, "b")}});
@@ -71,9 +72,10 @@ fn the_shipped_suites_pass_on_nodes_that_fabcheck_asks_for() {
     assert_eq!(cluster.ask("squeue -h -t all -o %l,%h,%T"), ["10:00,NO,COMPLETED"]);
 }
 
+#[needs(slurm)]
 #[test]
 fn instance_types_are_found_by_partition_and_by_feature() {
-    let Some(cluster) = Cluster::start(|_| ()) else { return };
+    let cluster = Cluster::start(|_| ());
     cluster.sandbox.write("suite.yaml", TRIVIAL);
     cluster.sandbox.write("types.yaml", "slurm:\n  instance_types:\n    c5n.18xlarge:\n    p5: {partition: gpu}\n");
     run(&cluster, &["run", "suite.yaml", "--hosts", "types.yaml", "--out", "asked"]).expect(0, &[]);
@@ -92,9 +94,10 @@ fn instance_types_are_found_by_partition_and_by_feature() {
     cluster.wait_until_empty();
 }
 
+#[needs(slurm)]
 #[test]
 fn a_wanted_type_is_asked_for_only_where_it_can_be() {
-    let Some(cluster) = Cluster::start(|_| ()) else { return };
+    let cluster = Cluster::start(|_| ());
     cluster.sandbox.write("suite.yaml", TRIVIAL);
     let matrix = |hosts: &str| {
         cluster.sandbox.write("hosts.yaml", hosts);
@@ -108,9 +111,10 @@ fn a_wanted_type_is_asked_for_only_where_it_can_be() {
     cluster.wait_until_empty();
 }
 
+#[needs(slurm)]
 #[test]
 fn ssh_goes_by_a_nodes_name_and_its_client_by_its_address() {
-    let Some(cluster) = Cluster::start(|sandbox| sandbox.lab_up(&[])) else { return };
+    let cluster = Cluster::start(|sandbox| sandbox.lab_up(&[]));
     let sandbox = &cluster.sandbox;
     let aliases = sandbox.read("lab/ssh_config").replace("Host a ", "Host n1 ").replace("Host b ", "Host n2 ");
     sandbox.write(".ssh/config", aliases);
@@ -124,9 +128,10 @@ fn ssh_goes_by_a_nodes_name_and_its_client_by_its_address() {
 }
 
 /// The step that fabcheck is in holds a node's only CPU, and leaves options of its own behind.
+#[needs(slurm)]
 #[test]
 fn within_a_step_no_hosts_file_is_needed_and_every_byte_gets_through() {
-    let Some(cluster) = Cluster::start(|_| ()) else { return };
+    let cluster = Cluster::start(|_| ());
     let text: String = (0..200_000u32).map(|n| char::from((n % 128) as u8)).collect();
     cluster.sandbox.write("bytes", &text);
     cluster.sandbox.write("suite.yaml", "cases: [{name: bytes, client_command: [cat, bytes]}]");
@@ -151,9 +156,10 @@ fn within_a_step_no_hosts_file_is_needed_and_every_byte_gets_through() {
     cluster.wait_until_empty();
 }
 
+#[needs(slurm)]
 #[test]
 fn however_a_run_is_ended_the_job_is_released_and_nothing_is_left() {
-    let Some(cluster) = Cluster::start(|_| ()) else { return };
+    let cluster = Cluster::start(|_| ());
     let run = begin_endless(&cluster);
     cluster.ask("scancel 1");
     end(&cluster, run).expect(3, &["its Slurm job 1 was cancelled"]);
@@ -167,9 +173,10 @@ fn however_a_run_is_ended_the_job_is_released_and_nothing_is_left() {
     }
 }
 
+#[needs(slurm)]
 #[test]
 fn a_wait_in_the_queue_is_shown_and_can_be_ended() {
-    let Some(cluster) = Cluster::start(|_| ()) else { return };
+    let cluster = Cluster::start(|_| ());
     let queued = || {
         let run = begin(&cluster, TRIVIAL);
         wait_until("the wait is shown", || cluster.sandbox.read("said").contains("waits in the queue"));

@@ -5,8 +5,8 @@ use std::process::Stdio;
 
 use serde_json::{Value, json};
 
+use super::tree::{MAX, hw, json, path, with_efa};
 use crate::common::{Said, Sandbox};
-use crate::tree::{MAX, hw, json, path, with_efa};
 
 /// As the first release wrote it. It must never be edited.
 const FORMAT_1: &str = include_str!("fixtures/format-1.json");

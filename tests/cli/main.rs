@@ -1,0 +1,24 @@
+//! Runs `fabcheck` as a user does. It is one program, so that the crate is linked once and no core
+//! waits for a file's slowest test. `cargo test --test cli ssh::` runs one file's tests.
+
+#[macro_use]
+#[path = "../common/mod.rs"]
+mod common;
+
+mod agent;
+mod arch;
+mod bench;
+mod bench_gate;
+mod bench_model;
+mod compare;
+mod counters;
+mod doctor;
+mod matrix;
+mod mutate;
+mod protocol;
+mod report;
+mod run;
+mod runt;
+mod skips;
+mod slurm;
+mod ssh;
