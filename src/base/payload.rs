@@ -1,12 +1,13 @@
 //! The programs and libraries that fabcheck carries, and those that a user supplies in their place.
 
 use std::borrow::Cow;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use crate::base::digest::digest;
+use crate::base::text;
 
 #[derive(Clone)]
 pub struct Payload {
@@ -24,8 +25,7 @@ impl Payload {
 
     /// The file of the same name in `dir`.
     pub fn supplied_in(&self, dir: &Path) -> Result<Self, String> {
-        let path = dir.join(self.file);
-        let bytes = fs::read(&path).map_err(|e| format!("cannot read {}: {e}", path.display()))?;
+        let bytes = text::read_bytes(&dir.join(self.file), 256 << 20).map_err(|e| e.to_string())?;
         let hash = digest(&bytes, 32);
         Ok(Self { file: self.file, hash: hash.into(), bytes: bytes.into() })
     }

@@ -13,6 +13,7 @@ mod bench_model;
 mod compare;
 mod counters;
 mod doctor;
+mod input_files;
 mod matrix;
 mod mutate;
 mod protocol;

@@ -32,7 +32,11 @@ pub struct KnownHosts {
 
 impl KnownHosts {
     pub fn load(spec: &HostSpec, login: &Login) -> Result<Self, String> {
-        let read = |file: &PathBuf| text::read(file, 64 << 20).map_err(|e| e.to_string());
+        // ssh takes any bytes in a comment, and the entries themselves are ASCII.
+        let read = |file: &PathBuf| {
+            let bytes = text::read_bytes(file, 64 << 20).map_err(|e| e.to_string())?;
+            Ok::<_, String>(String::from_utf8_lossy(&bytes).into_owned())
+        };
         let files = match &spec.known_hosts {
             Some(file) => vec![(file.clone(), read(file)?)],
             None => {

@@ -14,6 +14,7 @@ use ssh2::{BlockDirections, Channel, ErrorCode, Session};
 
 use super::known_hosts::KnownHosts;
 use super::{Login, USUAL_KEYS, existing, with_suffix};
+use crate::base::text;
 use crate::hosts::transport::{self, Pipe, Tail, TailWriter};
 use crate::spec::hosts::HostSpec;
 
@@ -109,7 +110,7 @@ fn authenticate(session: &Session, login: &Login) -> Result<(), String> {
 
 /// Whether `public` is in `file` or in its `.pub`. OpenSSH's private key files hold it unencrypted.
 fn is_key_of(file: &Path, public: &[u8]) -> bool {
-    [file.to_owned(), with_suffix(file, ".pub")].iter().filter_map(|file| std::fs::read_to_string(file).ok()).any(
+    [file.to_owned(), with_suffix(file, ".pub")].iter().filter_map(|file| text::read(file, text::MAX_BYTES).ok()).any(
         |text| {
             let body: String = text.lines().filter(|line| !line.starts_with('-')).collect();
             text.contains(&STANDARD.encode(public))

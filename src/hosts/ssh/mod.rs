@@ -19,6 +19,7 @@ use self::libssh2::Opened;
 use super::transport::{self, Pipe};
 use crate::base::cancel::Cancel;
 use crate::base::quote::shell_line;
+use crate::base::text;
 use crate::spec::hosts::{HostSpec, Transport, expand_home};
 
 const USUAL_KEYS: [&str; 3] = ["~/.ssh/id_ed25519", "~/.ssh/id_ecdsa", "~/.ssh/id_rsa"];
@@ -108,7 +109,9 @@ impl Login {
 
     fn keys_suit_libssh2(&self) -> bool {
         let certified = |key: &PathBuf| with_suffix(key, "-cert.pub").exists();
-        let on_token = |key: &PathBuf| std::fs::read(with_suffix(key, ".pub")).is_ok_and(|key| key.starts_with(b"sk-"));
+        let on_token = |key: &PathBuf| {
+            text::read_bytes(&with_suffix(key, ".pub"), text::MAX_BYTES).is_ok_and(|key| key.starts_with(b"sk-"))
+        };
         let usual = self.identities.is_empty().then(|| [existing(&USUAL_KEYS), existing(&TOKEN_KEYS)].concat());
         !usual.as_ref().unwrap_or(&self.identities).iter().any(|key| certified(key) || on_token(key))
     }

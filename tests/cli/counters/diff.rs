@@ -62,9 +62,8 @@ fn a_reset_a_wrap_and_a_vanished_device_give_no_number() {
 #[test]
 fn a_stored_snapshot_opens_and_another_boot_host_or_format_is_named() {
     let later = FORMAT_1.replace("1000", "5000").replace("10:00:00", "10:00:02");
-    let wide: Vec<_> =
-        format!("\u{feff}{}", later.replace('\n', "\r\n")).encode_utf16().flat_map(u16::to_le_bytes).collect();
-    let report = json(diff(FORMAT_1, wide).expect(0, &["\"per_second\": 2000.0"]));
+    let from_windows = format!("\u{feff}{}", later.replace('\n', "\r\n"));
+    let report = json(diff(FORMAT_1, from_windows).expect(0, &["\"per_second\": 2000.0"]));
     assert_eq!(report["totals"], json!({"keep_alive_rcvd": 0, "rx_drops": 0, "tx_bytes": 4000}));
 
     let rebooted = later.replace("5f1c", "0000");
