@@ -13,7 +13,6 @@ from typing import Any
 import pytest
 import yaml
 
-from . import _workers
 from ._native import InputError
 
 _BAD_INPUT = 2
@@ -50,8 +49,7 @@ def main(argv: list[str]) -> int:
         return _refuse(error)
     print(f"cd {shlex.quote(str(suite))}; pytest {shlex.join(words)}", flush=True)
     os.chdir(suite)
-    plugins = [_workers.Workers()] if arguments.nworkers > 1 else []
-    return int(pytest.main([_workers.QUIET, *words], plugins))
+    return int(pytest.main(words))
 
 
 def _refuse(error: InputError) -> int:
@@ -172,6 +170,8 @@ def _pytest_arguments(arguments: argparse.Namespace, shared: dict[str, dict[str,
         "--fabcheck-hosts": arguments.fabcheck_hosts and os.path.abspath(arguments.fabcheck_hosts),
         "--fabcheck-strict": arguments.fabcheck_strict,
         "--numprocesses": arguments.nworkers > 1 and arguments.nworkers,
+        # xdist would send tests in batches, and a whole batch would wait behind one long test.
+        "--maxschedchunk": arguments.nworkers > 1 and 1,
         "--provider": arguments.provider,
         "--server-id": arguments.server_id,
         "--client-id": arguments.client_id,
@@ -193,7 +193,6 @@ def _pytest_arguments(arguments: argparse.Namespace, shared: dict[str, dict[str,
 
     given = {flag: value for flag, value in values.items() if value is not None and value is not False}
     words = [flag if value is True else f"{flag}={value}" for flag, value in given.items()]
-    words += ["-p", "fabcheck._dealing"] * (arguments.nworkers > 1)
     words += [f"--fabcheck-env={assignment}" for assignment in arguments.fabcheck_env]
     words += ["-v", _REPORTED[verbose], "-m", _markers(arguments, suite)]
     words += ["-k", arguments.expression] if arguments.expression else []

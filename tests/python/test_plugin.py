@@ -29,7 +29,7 @@ def test_runt(cmdline_args):
 
 def folder_in(variable):
     if not os.environ.get(variable):
-        pytest.skip(f"{variable} is not set")
+        pytest.skip(f"needs {variable}")
     return Path(os.environ[variable])
 
 

@@ -6,11 +6,9 @@ server, and takes out the suite's waiting.
 
 from __future__ import annotations
 
-import copy
 import functools
 import os
 import re
-import select
 import shutil
 import subprocess
 import sys
@@ -22,7 +20,6 @@ from types import CodeType
 from typing import Any
 
 import pytest
-import yaml
 
 from .. import Site, _native
 
@@ -60,8 +57,6 @@ class Router:
         self._patches.setenv("PATH", self._broker.dir() + os.pathsep + os.environ.get("PATH", os.defpath))
         self._patches.setattr(time, "sleep", self._sleep)
         self._wrap(subprocess.Popen, "__init__", self._popen)
-        self._wrap(subprocess.Popen, "wait", _wait_without_polling)
-        self._wrap(yaml, "safe_load", _load_options_once)
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -193,33 +188,3 @@ def _judging() -> tuple[bool, bool]:
             strict = getattr(getattr(test, "_cmdline_args", None), "strict_fabtests_mode", False)
             return known and not any(parameters.get("might_fail") for parameters in sides), bool(strict)
     return False, False
-
-
-def _wait_without_polling(original: Callable[..., int], process: Any, timeout: float | None = None) -> int:
-    """Given a timeout, Popen.wait polls, and notices an exit up to 50 ms late."""
-    if timeout is None or process.returncode is not None:
-        return original(process, timeout)
-    try:
-        handle = os.pidfd_open(process.pid)
-    except (AttributeError, OSError):
-        return original(process, timeout)
-    try:
-        poll = select.poll()
-        poll.register(handle, select.POLLIN)
-        if not poll.poll(min(max(timeout, 0) * 1000, 2**31 - 1)):
-            raise subprocess.TimeoutExpired(process.args, timeout)
-    finally:
-        os.close(handle)
-    return original(process)
-
-
-def _load_options_once(original: Callable[[Any], Any], stream: Any) -> Any:
-    """The suites parse this file again for each test, which takes longer than the engine takes for the test."""
-    if getattr(stream, "name", None) != "options.yaml":
-        return original(stream)
-    return copy.deepcopy(_parsed(original, stream.read()))
-
-
-@functools.cache
-def _parsed(load: Callable[[Any], Any], text: str) -> Any:
-    return load(text)

@@ -13,7 +13,7 @@ import pytest
 
 from .. import HarnessError, InputError, Site
 from .assertions import AssertionWatch
-from .roll_call import RollCall
+from .lost_tests import LostTestGuard
 from .routing import Router
 
 DEFAULT_HOSTS = "hosts.yaml"
@@ -61,7 +61,7 @@ class Session:
                     self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="fabcheck-")), "turns"
                 )
                 self._for_workers = {"hosts": self.site._native.file(), "turns": turns}
-                self._config.pluginmanager.register(RollCall())
+                self._config.pluginmanager.register(LostTestGuard())
             else:
                 self._router = self._cleanup.enter_context(
                     Router(self.site, self._from_controller.get("turns"), self._watch.start)

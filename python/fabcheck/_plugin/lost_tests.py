@@ -1,7 +1,7 @@
 """Keeps a run with workers from being green unless every test has reported.
 
-pytest-xdist drops a worker that meets an internal error, with the test that it was in. If the others have no more to
-do, it then ends as if all had passed.
+pytest-xdist drops a worker that meets an internal error, with the test that it was in. If the other workers have
+nothing left to do, it then ends as if all had passed.
 """
 
 from __future__ import annotations
@@ -12,7 +12,7 @@ from typing import Any
 import pytest
 
 
-class RollCall:
+class LostTestGuard:
     def __init__(self) -> None:
         self._collected: dict[str, None] = {}
         self._finished: set[str] = set()
