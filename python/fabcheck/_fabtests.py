@@ -31,6 +31,8 @@ _KINDS: dict[str, dict[str, Any]] = {
 _REPORTED = ["-rN", "-rfE", "-rfEsx", "-rA"]
 #: Runs only where it is named. The releases that have it also keep standard tests out of `quick`.
 _OPT_IN = "pre_release"
+#: pytest would warn that it cannot rewrite this package's assertions, of which there are none.
+_IMPORTED_ALREADY = "-Wignore:Module already imported so cannot be rewritten:pytest.PytestAssertRewriteWarning"
 
 
 def main(argv: list[str]) -> int:
@@ -49,7 +51,7 @@ def main(argv: list[str]) -> int:
         return _refuse(error)
     print(f"cd {shlex.quote(str(suite))}; pytest {shlex.join(words)}", flush=True)
     os.chdir(suite)
-    return int(pytest.main(words))
+    return int(pytest.main([_IMPORTED_ALREADY, *words]))
 
 
 def _refuse(error: InputError) -> int:
