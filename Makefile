@@ -1,4 +1,4 @@
-# `make run` and `make test` install what they lack, and say so first.
+# `make run`, `make check` and `make test` install what they lack, and say so first.
 
 VENV := target/venv
 export PATH := $(HOME)/.cargo/bin:$(PATH)
@@ -8,8 +8,9 @@ LIBFABRICS := target/libfabric/1.22 target/libfabric/2.6
 CONDA := $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
 space := $(subst ,, )
 prefixes = $(subst $(space),:,$(addsuffix $1,$(abspath $(wildcard $(LIBFABRICS)))))
+export FABCHECK_LIBFABRIC_PREFIXES ?= $(call prefixes,)
 
-.PHONY: run install test lint payloads deps test-deps libfabrics agent
+.PHONY: run install check test lint payloads deps test-deps libfabrics agent
 
 run: payloads
 	cargo run --locked -- run suites/efa-runt.yaml --lab
@@ -17,7 +18,12 @@ run: payloads
 install: payloads
 	cargo install --locked --path .
 
-test: export FABCHECK_LIBFABRIC_PREFIXES ?= $(call prefixes,)
+# The quick tier, under two minutes once built: the linters, the unit tests, and these of tests/cli.
+QUICK := compare:: counters:: input_files:: layers:: report:: run:: runt:: snapshots::
+check: lint
+	cargo test --locked --workspace --lib --bins --quiet
+	cargo test --locked --workspace --test cli --quiet -- $(QUICK)
+
 test: export FABCHECK_LIBFABRICS ?= $(call prefixes,/lib)
 test: SHELL := /bin/bash
 test: .SHELLFLAGS := -o pipefail -c
