@@ -19,7 +19,7 @@ install: payloads
 	cargo install --locked --path .
 
 # The quick tier, under two minutes once built: the linters, the unit tests, and these of tests/cli.
-QUICK := compare:: counters:: input_files:: layers:: report:: run:: runt:: snapshots::
+QUICK := compare:: counters:: input_files:: layers:: released:: report:: run:: runt:: snapshots::
 check: lint
 	cargo test --locked --workspace --lib --bins --quiet
 	cargo test --locked --workspace --test cli --quiet -- $(QUICK)

@@ -17,6 +17,7 @@ mod input_files;
 mod matrix;
 mod mutate;
 mod protocol;
+mod released;
 mod report;
 mod run;
 mod runt;
