@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import os
+import re
 import shlex
 import shutil
 import sys
@@ -14,6 +15,7 @@ import pytest
 import yaml
 
 from ._native import InputError
+from ._plugin.summary import skip_reason
 
 _BAD_INPUT = 2
 _SETS = {
@@ -51,7 +53,22 @@ def main(argv: list[str]) -> int:
         return _refuse(error)
     print(f"cd {shlex.quote(str(suite))}; pytest {shlex.join(words)}", flush=True)
     os.chdir(suite)
-    return int(pytest.main([_IMPORTED_ALREADY, *words]))
+    return int(pytest.main([_IMPORTED_ALREADY, *words], [_AllSkippedGuard()]))
+
+
+class _AllSkippedGuard:
+    """Gives a run in which every test was skipped the status of one without a test."""
+
+    def __init__(self) -> None:
+        self._ran = False
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        self._ran |= report.when == "call" and skip_reason(report) is None
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        if session.exitstatus == pytest.ExitCode.OK and not self._ran and not session.config.option.collectonly:
+            session.exitstatus = pytest.ExitCode.NO_TESTS_COLLECTED
+            print("\nerror: every test was skipped, so nothing was checked", file=sys.stderr)
 
 
 def _refuse(error: InputError) -> int:
@@ -125,6 +142,7 @@ def _parser(shared: dict[str, dict[str, Any]]) -> argparse.ArgumentParser:
         metavar="NAME=VALUE",
         help="set a variable, over a test's own value",
     )
+    add("--no-skips", action="store_true", help="fail a test that would be skipped")
     add("--fabcheck-strict", action="store_true", help="fail a test that reads counters and then checks nothing")
 
     add = parser.add_argument_group("the suite's own, from its options.yaml").add_argument
@@ -138,8 +156,18 @@ def _parser(shared: dict[str, dict[str, Any]]) -> argparse.ArgumentParser:
     return parser
 
 
+def _check_sets(sets: list[str], suite: Path) -> None:
+    """Beside a set that exists, a misspelt one would select nothing, unnoticed."""
+    markers = {name for name in sets if name.isidentifier() and name not in _SETS}
+    for file in [*suite.glob("pytest.ini"), *suite.rglob("*.py")] if markers else []:
+        markers -= set(re.findall(r"(?m)(?:^\s+|\bmark\.)(\w+)", file.read_text(errors="replace")))
+    if markers:
+        raise InputError(f"-t: the suite has no set `{min(markers)}`\n  Its pytest.ini lists those that it has.")
+
+
 def _markers(arguments: argparse.Namespace, suite: Path) -> str:
     sets = arguments.testsets.split(",")
+    _check_sets(sets, suite)
     terms = [" or ".join(dict.fromkeys(marker for name in sets for marker in _SETS.get(name, [name])))]
     terms += filter(None, [arguments.marker_expression])
     ini = suite / "pytest.ini"
@@ -170,6 +198,7 @@ def _pytest_arguments(arguments: argparse.Namespace, shared: dict[str, dict[str,
         "--fabcheck": True,
         "--fabcheck-lab": arguments.lab,
         "--fabcheck-hosts": arguments.fabcheck_hosts and os.path.abspath(arguments.fabcheck_hosts),
+        "--fabcheck-no-skips": arguments.no_skips,
         "--fabcheck-strict": arguments.fabcheck_strict,
         "--numprocesses": arguments.nworkers > 1 and arguments.nworkers,
         # xdist would send tests in batches, and a whole batch would wait behind one long test.

@@ -59,6 +59,7 @@ def test_an_empty_selection_is_not_green(command, words):
     [
         (["-f", "absent"], "no such exclusion file"),
         (["--nworkers=0"], "at least 1"),
+        (["-t", "functional,fualty"], "no set `fualty`"),
         (["--suite=/"], "no options.yaml"),
     ],
 )

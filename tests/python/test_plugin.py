@@ -245,7 +245,7 @@ def test_a_bad_site_ends_the_run_at_once(pytester, words, status, cause):
 def test_hosts_are_reached_by_their_ids_without_a_hosts_file(pytester, hosts_file):
     """pytester makes its folder the home folder."""
     shutil.copy(hosts_file.with_name("ssh_config"), pytester.mkdir(".ssh") / "config")
-    (pytester.path / "excluded").write_text("# saved on Windows\r\n^false\r\n", "utf-16")
+    (pytester.path / "excluded").write_text("# saved on Windows\r\n^false\r\n", "utf-8-sig")
     pytester.makepyfile("""
         import pytest
         from common import UnitTest

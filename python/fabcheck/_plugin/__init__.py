@@ -1,6 +1,7 @@
 """The pytest plugin's entry point: its options, marker and fixtures.
 
-Every project in the environment loads this, so it does nothing more until it is asked to.
+Every project in the environment loads this, so it does nothing more until it is asked to. Then `hooks.Plugin` takes
+over, which is where to start reading.
 """
 
 from __future__ import annotations
@@ -12,9 +13,9 @@ import pytest
 
 if TYPE_CHECKING:
     from .. import Pair, Site
-    from .session import Session
+    from .hooks import Plugin
 
-SESSION = "fabcheck-session"
+_NAME = "fabcheck-hooks"
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -30,12 +31,13 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         help="set a variable for every program on the hosts, over the test's own value",
     )
     add("--fabcheck-strict", action="store_true", help="fail a test that reads counters and then checks nothing")
+    add("--fabcheck-no-skips", action="store_true", help="fail a test that would be skipped")
     parser.addini("fabcheck", "as --fabcheck", type="bool", default=False)
 
 
 def _asked(config: pytest.Config, options: Any) -> bool:
     chosen = (options.fabcheck, options.fabcheck_hosts, options.fabcheck_lab, options.fabcheck_env)
-    return bool(any(chosen) or options.fabcheck_strict or config.getini("fabcheck"))
+    return bool(any(chosen) or options.fabcheck_strict or options.fabcheck_no_skips or config.getini("fabcheck"))
 
 
 @pytest.hookimpl(hookwrapper=True)
@@ -63,14 +65,14 @@ def pytest_collection_finish(session: pytest.Session) -> None:
         _start(session.config, routes_ssh=False)
 
 
-def _start(config: pytest.Config, routes_ssh: bool) -> Session:
-    from .session import Session
+def _start(config: pytest.Config, routes_ssh: bool) -> Plugin:
+    from .hooks import Plugin
 
-    session: Session | None = config.pluginmanager.get_plugin(SESSION)  # type: ignore[assignment, unused-ignore]
-    if session is None:
-        session = Session(config, routes_ssh)
-        config.pluginmanager.register(session, SESSION)
-    return session
+    plugin: Plugin | None = config.pluginmanager.get_plugin(_NAME)  # type: ignore[assignment, unused-ignore]
+    if plugin is None:
+        plugin = Plugin(config, routes_ssh)
+        config.pluginmanager.register(plugin, _NAME)
+    return plugin
 
 
 @pytest.fixture(scope="session")

@@ -10,6 +10,8 @@ from importlib.machinery import ModuleSpec
 import pytest
 
 from .. import Site
+from .._plugin import _start
+from .._plugin.hooks import Plugin
 from . import arguments
 
 _MODULES = {"common": "common.py", "efa.efa_common": "efa_common.py"}
@@ -46,8 +48,10 @@ def offer_arguments(config: pytest.Config, parser: pytest.Parser) -> None:
             config.addinivalue_line("markers", f"{marker}: as in libfabric's suites")
 
 
-def site() -> Site:
+def plugin() -> Plugin:
     """The running session's. The suites' functions take a host's name and nothing else."""
-    from .._plugin import _start
+    return _start(_configs[-1], routes_ssh=True)
 
-    return _start(_configs[-1], routes_ssh=True).site
+
+def site() -> Site:
+    return plugin().site

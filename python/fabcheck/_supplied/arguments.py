@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import re
 from pathlib import Path
 from typing import Any
@@ -69,9 +68,10 @@ def _exclusions(file: str | None, listed: str | None) -> list[re.Pattern[str]]:
     written = [("--exclusion-list", pattern) for pattern in (listed or "").split(",")]
     if file:
         try:
-            data = Path(file).read_bytes()
-            text = data.decode("utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
-        except (OSError, UnicodeError) as error:
+            text = Path(file).read_text(encoding="utf-8-sig")
+        except UnicodeError as error:
+            raise InputError(f"{file}: {error}\n  Save it as UTF-8.") from None
+        except OSError as error:
             raise InputError(f"{file}: {error}") from None
         written += [(f"{file}:{number}", line.strip()) for number, line in enumerate(text.splitlines(), 1)]
     patterns = []

@@ -9,10 +9,10 @@ from typing import Any
 import pytest
 
 from fabcheck import Failed, Host, InputError, Result
-from fabcheck._supplied import site
+from fabcheck._supplied import plugin, site
 from fabcheck._supplied.arguments import CmdlineArgs
 
-#: The built-in workload for each program, where a host has no fabtests.
+#: The built-in workload for each program, where a lab host has no fabtests.
 _WORKLOADS = {
     "fi_rdm_tagged_bw": "tagged-bw",
     "fi_rdm_bw": "msg-bw",
@@ -54,9 +54,14 @@ def _variables(words: list[str]) -> dict[str, str]:
     return {name: value for name, _, value in (word.partition("=") for word in words)}
 
 
-def _lacks(host: Host, program: str, env: dict[str, str]) -> str | None:
-    found = host.run(["sh", "-c", 'command -v "$0"', program], env=env).status == 0
-    return None if found else f"{host.name} has no {program}"
+def _lacks(arguments: CmdlineArgs, host: Host, program: str, env: dict[str, str]) -> str | None:
+    """Only a lab host may lack fabtests, and only if the user has not said where it is."""
+    __tracebackhide__ = True
+    if host.run(["sh", "-c", 'command -v "$0"', program], env=env).status == 0:
+        return None
+    if arguments.binpath or not host.emulated:
+        raise Failed(f"{host.name} has no {program}\n  Install fabtests there, or give its folder with --binpath.")
+    return f"{host.name} has no {program}"
 
 
 def _argv(arguments: CmdlineArgs, line: str) -> list[str]:
@@ -96,7 +101,7 @@ class UnitTest:
             pytest.skip("excluded")
         env = _env(site().host(server), arguments.environments, "FI_LOG_LEVEL=warn" if self._warnings else None)
         argv = _argv(arguments, self._command)
-        if not arguments.binpath and (lacking := _lacks(site().host(server), argv[0], env)):
+        if lacking := _lacks(arguments, site().host(server), argv[0], env):
             pytest.skip(lacking)
         log = _run(arguments, server, server, arguments.timeout, name=self._command, client_command=argv, env=env).logs
         for warning in self._warnings:
@@ -163,18 +168,17 @@ class ClientServerTest:
             env = case[f"{side}_env"] = _env(host, own_env, self._additional_env, arguments.environments)
             more = getattr(arguments, f"additional_{side}_arguments") or ""
             argv = commands[f"{side}_command"] = _argv(arguments, f"{lines[side]} {more}")
-            lacking = _lacks(host, argv[0], env) or lacking
+            lacking = _lacks(arguments, host, argv[0], env) or lacking
         case.update(self._stand_in(lacking) if lacking else {"name": line, **commands})
         _run(arguments, arguments.server_id, arguments.client_id, self._timeout_s, **case)
 
     def _stand_in(self, lacking: str) -> dict[str, Any]:
         arguments = self._arguments
-        if arguments.binpath:
-            raise Failed(lacking)
         kind, size = _WORKLOADS.get(self._executable), self._workload["size"]
         more = self._only_in_fabtests or arguments.additional_server_arguments or arguments.additional_client_arguments
         if not kind or more or self._memory["client"] != self._memory["server"] or not str(size).isdigit():
             pytest.skip(f"{lacking}, and no built-in workload does the same")
+        plugin().note(f"{lacking}, so the built-in {kind} stands in for it", "stand-in")
         workload = {key: value for key, value in self._workload.items() if value is not None}
         return {
             "name": f"built-in {kind}, since {lacking}",

@@ -12,16 +12,18 @@ from typing import Any
 import pytest
 
 from .. import HarnessError, InputError, Site
+from . import verdicts
 from .assertions import AssertionWatch
 from .lost_tests import LostTestGuard
 from .routing import Router
+from .summary import NOTE, Summary
 
 DEFAULT_HOSTS = "hosts.yaml"
-UNCHECKED = ("fabcheck", "read counters, and passed without evaluating an assertion on them")
-EMULATED = ("fabcheck", "the hosts' EFA devices are emulated")
+UNCHECKED = ("unchecked", "read counters, and passed without evaluating an assertion on them")
+EMULATED = "the hosts' EFA devices are emulated"
 
 
-class Session:
+class Plugin:
     def __init__(self, config: pytest.Config, routes_ssh: bool) -> None:
         self._config = config
         self._routes_ssh = routes_ssh
@@ -33,7 +35,9 @@ class Session:
         self._names: list[str] = []
         self._emulated: bool = self._from_controller.get("emulated", False)
         self._unchecked: list[str] = []
+        self._item: pytest.Item | None = None
         config.add_cleanup(self._cleanup.close)
+        config.pluginmanager.register(Summary())
 
     @cached_property
     def site(self) -> Site:
@@ -98,7 +102,7 @@ class Session:
         node.workerinput["fabcheck"] = {**self._for_workers, "emulated": self._emulated}
 
     def pytest_report_header(self) -> str:
-        return f"fabcheck: {' <- '.join(self._names)}{f'; {EMULATED[1]}' if self._emulated else ''}"
+        return f"fabcheck: {' <- '.join(self._names)}{f'; {EMULATED}' if self._emulated else ''}"
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_fixture_setup(self, fixturedef: pytest.FixtureDef[Any]) -> Generator[None, Any, None]:
@@ -113,16 +117,23 @@ class Session:
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
         if not self._concerns(item):
             return
+        self._item = item
         if any(marker.args for marker in item.iter_markers("fabcheck")):
             raise InputError('the fabcheck marker takes only keywords\n  Write it like fabcheck(protocol="eager").')
         if not self._names and self.site.pairs:
             self._choose_hosts()
             self._connect()
         if self._emulated:
-            item.user_properties.append(EMULATED)
+            self.note(EMULATED)
         self.site._native.enter(self._names, getattr(self._config.option, "provider", None) == "efa")
         if item.get_closest_marker("serial"):
             self.site._native.hold_alone()
+
+    def note(self, text: str, topic: str | None = None) -> None:
+        """Tells the reader of the summary, and of the running test's JUnit entry."""
+        note = (f"{NOTE}-{topic}" if topic else NOTE, text)
+        if self._item and note not in self._item.user_properties:
+            self._item.user_properties.append(note)
 
     def apply_markers(self, item: pytest.Item) -> None:
         """Not at the start of the set-up, where a wider fixture's cases would get one test's keys."""
@@ -139,21 +150,30 @@ class Session:
             yield
 
     @pytest.hookimpl(hookwrapper=True)
+    def pytest_make_collect_report(self) -> Generator[None, Any, None]:
+        report: pytest.CollectReport = (yield).get_result()
+        if self._config.option.fabcheck_no_skips:
+            verdicts.forbid_skip(report)
+
+    # As the outermost wrapper, it sees the report after `xfail` has had its say.
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, Any, None]:
         report: pytest.TestReport = (yield).get_result()
+        if self._config.option.fabcheck_no_skips:
+            verdicts.forbid_skip(report)
         if not self._concerns(item) or "site" not in vars(self):
             return
         native = self.site._native
         # A suite takes a command that could not run for a missing feature, and would skip or pass.
         if faults := native.take_faults():
-            _fail(report, "fabcheck could not tell: " + "\n".join(dict.fromkeys(faults)))
+            verdicts.fail(report, "fabcheck could not tell: " + "\n".join(dict.fromkeys(faults)))
         if report.when == "call":
             if report.passed and self._watch.missed():
                 item.user_properties.append(UNCHECKED)
                 if self._config.option.fabcheck_strict:
-                    _fail(report, f"the test {UNCHECKED[1]}")
+                    verdicts.fail(report, f"the test {UNCHECKED[1]}")
             if report.failed:
-                _attach(report, native.sections())
+                verdicts.attach(report, native.sections())
         if report.when == "teardown":
             if self._router:
                 self._router.end_test()
@@ -162,7 +182,6 @@ class Session:
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         properties = [tuple(each) for each in report.user_properties]
-        self._emulated |= EMULATED in properties
         if report.when == "teardown" and UNCHECKED in properties:
             self._unchecked.append(report.nodeid)
 
@@ -173,20 +192,3 @@ class Session:
                 terminalreporter.line(nodeid)
             if not self._config.option.fabcheck_strict:
                 terminalreporter.line("--fabcheck-strict makes this a failure.")
-        if self._emulated:
-            terminalreporter.line(f"fabcheck: {EMULATED[1]}")
-
-
-def _fail(report: pytest.TestReport, reason: str) -> None:
-    report.longrepr = f"{reason}\n\n{report.longreprtext}" if report.failed else reason
-    report.outcome = "failed"
-    vars(report).pop("wasxfail", None)
-
-
-def _attach(report: pytest.TestReport, sections: list[tuple[str, str]]) -> None:
-    """They go into the failure itself, because JUnit XML leaves out a report's other sections."""
-    for title, text in sections:
-        if add := getattr(report.longrepr, "addsection", None):
-            add(title, text.rstrip())
-        else:
-            report.longrepr = f"{report.longreprtext}\n--- {title} ---\n{text}"
