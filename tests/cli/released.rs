@@ -6,7 +6,7 @@ use crate::common::Sandbox;
 fn missing(line: &str) -> Vec<String> {
     let (command, words) = line.split_once(':').unwrap();
     let said = Sandbox::new().run(&Vec::from_iter(command.split(' ')));
-    let is_break = |c: char| if command.starts_with("schema") { c == '"' } else { " \n,:[]=".contains(c) };
+    let is_break = |c: char| if command.ends_with("--help") { " \n,:[]=".contains(c) } else { c == '"' };
     let is_shown = |word: &&str| said.stdout.split(is_break).any(|shown| shown == *word);
     said.expect(0, &[]);
     words.split_whitespace().filter(|word| !is_shown(word)).map(|word| format!("{command}: {word}")).collect()
