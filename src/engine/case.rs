@@ -196,6 +196,7 @@ impl Attempt<'_> {
                 ready: (side == Side::Server).then(|| case.program.sign(port)),
                 keep_bytes: Some(KEEP_BYTES),
                 trace_var: host.facts.emulated.then(|| TRACE_VARIABLE.to_owned()),
+                ..Spawn::default()
             });
             Ok(spawn.map(|spawn| Launch { host, spawn }))
         };

@@ -16,6 +16,9 @@ use super::transport::{Carrier, Pipe};
 /// Longer than the agent gives a program to end before it kills it.
 const CLOSE_LIMIT: Duration = Duration::from_secs(4);
 
+/// The most of a program's stdin that goes in one frame.
+const INPUT_BYTES: usize = 1 << 20;
+
 pub enum Event {
     Reply(Reply, Vec<u8>),
     /// The connection is gone, for this reason. Nothing follows.
@@ -164,7 +167,7 @@ impl Link {
         Ticket {
             id,
             shared: self.shared.clone(),
-            holds: matches!(request, Request::Spawn(_) | Request::Lock { .. } | Request::Port),
+            holds: matches!(request, Request::Spawn(_) | Request::Lock { .. } | Request::Port | Request::Watch),
         }
     }
 }
@@ -180,6 +183,16 @@ impl Drop for Link {
 }
 
 impl Ticket {
+    /// Adds to the stdin of an `interactive` program. It never blocks.
+    pub fn write(&self, bytes: &[u8]) {
+        let state = self.shared.state();
+        bytes.chunks(INPUT_BYTES).for_each(|part| drop(state.send(self.id, &Request::Input, part)));
+    }
+
+    pub fn close_stdin(&self) {
+        self.shared.state().send(self.id, &Request::Input, &[]).ok();
+    }
+
     /// Ends the program, but goes on delivering its last output and its exit.
     pub fn stop(&self) {
         self.shared.state().send(self.id, &Request::Release, &[]).ok();

@@ -4,6 +4,7 @@
 //! agent, and [`link`] carries requests to it.
 
 mod bootstrap;
+mod dialogue;
 pub mod lab;
 mod link;
 mod probe;
@@ -14,22 +15,26 @@ pub mod slurm;
 mod srun;
 mod ssh;
 mod transport;
+mod watch;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
-pub use fabcheck_agent::wire::{Exit, Facts, Sign, Spawn, Stream};
+pub use fabcheck_agent::owners::{Owner, Watch as LocalWatch};
+pub use fabcheck_agent::wire::{Exit, Facts, LibraryFile, Sign, Spawn, Stream};
 use fabcheck_agent::wire::{Hello, Reply, Request};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
+pub use self::dialogue::{Dialogue, Heard};
 use self::link::Link;
 pub use self::link::{Event, Ticket};
 pub use self::probe::{Libfabric, Presence, Probe};
 pub use self::process::KEEP_BYTES;
 pub use self::ssh::own_user;
 pub(crate) use self::transport::end_group;
+pub use self::watch::Watch;
 use crate::base::cancel::Cancel;
 use crate::base::error::{Error, Result};
 use crate::base::payload;
@@ -144,6 +149,14 @@ impl Host {
             return Err(self.misunderstood());
         };
         Ok(snapshot)
+    }
+
+    /// The file that `path` leads to now, and its hash. The agent hashes an unchanged file only once.
+    pub fn identify(&self, path: &str, cancel: &Cancel) -> Result<LibraryFile> {
+        match self.ask(Request::Identify { path: path.to_owned() }, &[], cancel)?.0 {
+            Reply::Library(file) => file.ok_or_else(|| self.fault(format!("it has no file {path}"))),
+            _ => Err(self.misunderstood()),
+        }
     }
 
     pub fn tick(&self) -> Duration {

@@ -27,6 +27,10 @@ impl Finished {
             Event::Reply(Reply::NotStarted { cause, .. } | Reply::Failed(cause), _) => {
                 return Some(Ending::NotStarted(cause));
             }
+            Event::Reply(Reply::Loaded(paths), _) => {
+                self.libfabrics = paths;
+                return None;
+            }
             Event::Lost(cause) => return Some(Ending::Lost(cause)),
             Event::Reply(..) => return None,
         };

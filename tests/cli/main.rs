@@ -13,6 +13,7 @@ mod bench_model;
 mod compare;
 mod counters;
 mod doctor;
+mod host_api;
 mod input_files;
 mod matrix;
 mod mutate;

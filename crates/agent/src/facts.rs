@@ -12,7 +12,7 @@ use fabcheck_agent::sysfs;
 use fabcheck_agent::wire::{Env, Facts, Hello};
 use rustix::process::{Resource, getrlimit};
 
-use crate::job::Scratch;
+use crate::scratch::Scratch;
 
 const AGENT_VAR: &str = "FABCHECK_LOGIN_AGENT";
 const FILE_VAR: &str = "FABCHECK_LOGIN_FILE";

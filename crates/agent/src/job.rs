@@ -1,240 +1,167 @@
-//! Runs one program in its own session, and streams its output in bounded memory.
+//! The agent's side of a program: it starts the program's [`keeper`](crate::keeper), feeds its stdin,
+//! and tells the engine of its output, its readiness and its end.
 
-use std::collections::{HashSet, VecDeque};
-use std::fs::File;
-use std::io::{self, PipeReader, PipeWriter, Read, Seek, Write};
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
-use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::{Child, Command, Stdio};
+use std::collections::HashMap;
+use std::io::{self, Write};
+use std::net::Shutdown;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use fabcheck_agent::wire::{Env, Exit, Reply, Spawn, Stream};
+use fabcheck_agent::wire::{self, Env, Reply, Spawn, Stream};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::fs::{MemfdFlags, memfd_create};
-use rustix::io::Errno;
-use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, set_parent_process_death_signal, setsid, waitid};
+use rustix::process::Pid;
 
-use crate::process_tree::signal_session;
-use crate::ready::Watch;
-use crate::serve::Replier;
-use crate::supervise::GRACE;
+use crate::keeper::{self, Order, Report};
+use crate::output::Output;
+use crate::ready::Readiness;
+use crate::replier::Replier;
+use crate::scratch::{Scratch, path_of};
+use crate::supervise::OUTER_GRACE;
 
 const MAX_TRACE_BYTES: u64 = 16 << 20;
 
+struct Job {
+    /// To the keeper, which ends the program when this is shut.
+    control: Arc<UnixStream>,
+    input: Option<mpsc::Sender<Vec<u8>>>,
+}
+
 #[derive(Clone, Default)]
 pub struct Jobs {
-    /// The leaders of the sessions that are running.
-    leaders: Arc<Mutex<HashSet<Pid>>>,
+    /// By the id of their requests.
+    running: Arc<Mutex<HashMap<u64, Job>>>,
     /// Set once the agent itself ends the programs. Their exits then say nothing about them.
     ending: Arc<AtomicBool>,
 }
 
 impl Jobs {
-    /// Dropping the returned handle ends the program.
-    pub fn start(&self, spawn: Spawn, env: Arc<Env>, stdin: Vec<u8>, replier: Replier) -> Option<PipeWriter> {
-        let not_started = |replier: &Replier, e: io::Error| {
-            replier.send(Reply::NotStarted { missing: e.kind() == io::ErrorKind::NotFound, cause: e.to_string() });
+    pub fn start(&self, mut spawn: Spawn, login_env: &Env, stdin: Vec<u8>, replier: Replier) {
+        spawn.env = login_env.clone().into_iter().chain(spawn.env).collect();
+        let (control, keepers_end) = match UnixStream::pair() {
+            Ok((ours, theirs)) => (Arc::new(ours), theirs),
+            Err(e) => return replier.send(not_started(&e)),
         };
-        let (released, handle) = io::pipe().map_err(|e| not_started(&replier, e)).ok()?;
+        let (input, more_input) = mpsc::channel();
+        let job = Job { control: control.clone(), input: spawn.interactive.then_some(input) };
+        self.running().insert(replier.id, job);
         let jobs = self.clone();
-        thread::spawn(move || match jobs.run(&spawn, &env, &stdin, released, &replier) {
-            Ok(_) if jobs.ending.load(Ordering::SeqCst) => {}
-            Ok(exit) => replier.send(Reply::Exited(exit)),
-            Err(e) => not_started(&replier, e),
+        thread::spawn(move || {
+            let input = std::iter::once(stdin).filter(|bytes| !bytes.is_empty()).chain(more_input);
+            let last = run(spawn, input, &control, keepers_end, &replier).unwrap_or_else(|e| not_started(&e));
+            if !jobs.ending.load(Ordering::SeqCst) {
+                replier.send(last);
+            }
+            jobs.running().remove(&replier.id);
         });
-        Some(handle)
+    }
+
+    /// No bytes close stdin.
+    pub fn feed(&self, id: u64, bytes: Vec<u8>) {
+        if let Some(job) = self.running().get_mut(&id) {
+            job.input = job.input.take().filter(|input| !bytes.is_empty() && input.send(bytes).is_ok());
+        }
+    }
+
+    pub fn stop(&self, id: u64) {
+        let _ = self.running().get(&id).map(|job| job.control.shutdown(Shutdown::Write));
     }
 
     /// Works even while the jobs' own threads are blocked on a dead connection.
     pub fn end_all(&self) {
         self.ending.store(true, Ordering::SeqCst);
+        self.running().values().for_each(|job| drop(job.control.shutdown(Shutdown::Write)));
         let began = Instant::now();
-        let signal_all = |signal| self.leaders().iter().for_each(|&leader| signal_session(leader, signal));
-        signal_all(Signal::TERM);
-        while !self.leaders().is_empty() && began.elapsed() < GRACE {
+        while !self.running().is_empty() && began.elapsed() < OUTER_GRACE {
             thread::sleep(Duration::from_millis(1));
         }
-        signal_all(Signal::KILL);
     }
 
-    fn leaders(&self) -> MutexGuard<'_, HashSet<Pid>> {
-        self.leaders.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn run(&self, spawn: &Spawn, env: &Env, stdin: &[u8], released: PipeReader, replier: &Replier) -> io::Result<Exit> {
-        let trace = spawn.trace_var.as_ref().map(|var| Scratch::new().map(|file| (var, file))).transpose()?;
-        let (exited, on_exit) = io::pipe()?;
-        let watch = spawn.ready.map(Watch::before_start);
-        let mut child = command(spawn, env, stdin)?.envs(trace.iter().map(|(var, file)| (var, file.path()))).spawn()?;
-        let leader = Pid::from_child(&child);
-        self.leaders().insert(leader);
-        // The leader stays a zombie until its session is killed, so that its id cannot be reused.
-        thread::spawn(move || {
-            while matches!(waitid(WaitId::Pid(leader), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT), Err(Errno::INTR))
-            {
-            }
-            drop(on_exit);
-        });
-        let mut outputs = outputs(&mut child, spawn.keep_bytes);
-        follow(leader, &mut outputs, watch, &exited, released, replier);
-        signal_session(leader, Signal::KILL);
-        self.leaders().remove(&leader);
-        let status = child.wait()?;
-        for output in outputs {
-            output.finish(replier);
-        }
-        if let Some((_, file)) = trace {
-            replier.send_with(Reply::Output(Stream::Trace), &file.contents(MAX_TRACE_BYTES)?);
-        }
-        Ok(status.code().map_or_else(|| Exit::Signal(status.signal().unwrap_or(0)), Exit::Status))
+    fn running(&self) -> MutexGuard<'_, HashMap<u64, Job>> {
+        self.running.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-fn command(spawn: &Spawn, env: &Env, stdin: &[u8]) -> io::Result<Command> {
-    let (program, args) = spawn.argv.split_first().ok_or_else(|| io::Error::other("the command is empty"))?;
-    let mut command = Command::new(program);
-    command.args(args).env_clear().envs(env).envs(&spawn.env);
-    command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    if !stdin.is_empty() {
-        let Scratch(mut file) = Scratch::new()?;
-        file.write_all(stdin)?;
-        file.rewind()?;
-        command.stdin(file);
-    }
-    // The signal is the last defence, for when both of the agent's processes are killed at once.
-    // SAFETY: the closure makes two system calls, and neither allocates nor locks.
-    unsafe { command.pre_exec(|| Ok(setsid().and(set_parent_process_death_signal(Some(Signal::KILL)))?)) };
-    Ok(command)
+fn not_started(cause: &io::Error) -> Reply {
+    Reply::NotStarted { missing: false, cause: cause.to_string() }
 }
 
-/// Forwards output and reports readiness until the leader exits.
-fn follow(
-    leader: Pid,
-    outputs: &mut [Output],
-    mut watch: Option<Watch>,
-    exited: &PipeReader,
-    released: PipeReader,
+/// Returns the program's last reply.
+fn run(
+    spawn: Spawn,
+    mut input: impl Iterator<Item = Vec<u8>> + Send + 'static,
+    mut control: &UnixStream,
+    keepers_end: UnixStream,
     replier: &Replier,
-) {
-    let mut kill_at: Option<Instant> = None;
+) -> io::Result<Reply> {
+    let Spawn { argv, mut env, ready, keep_bytes, trace_var, note_libfabric, interactive } = spawn;
+    let trace = trace_var.as_ref().map(|_| Scratch::new()).transpose()?;
+    env.extend(trace_var.zip(trace.as_ref().map(Scratch::path)));
+    let (stdin, _kept_open): (_, Box<dyn Send>) = if interactive {
+        let (reader, mut writer) = io::pipe()?;
+        thread::spawn(move || input.try_for_each(|bytes| writer.write_all(&bytes)));
+        (path_of(&reader), Box::new(reader))
+    } else if let Some(bytes) = input.next() {
+        let file = Scratch::new()?;
+        std::fs::write(file.path(), bytes)?;
+        (file.path(), Box::new(file))
+    } else {
+        ("/dev/null".to_owned(), Box::new(()))
+    };
+
+    let readiness = ready.map(Readiness::before_start);
+    // In a group of its own, the keeper outlives a kill of the agent's group.
+    let mut keeper = Command::new(std::env::current_exe()?)
+        .arg("run")
+        .stdin(OwnedFd::from(keepers_end))
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .process_group(0)
+        .spawn()?;
+    // This fails if the program is stopped already. The keeper then ends without starting it.
+    let _ = wire::write(&mut control, 0, &Order { argv, env, stdin, note_libfabric }, &[]);
+    let mut outputs = [
+        Output::new(Stream::Stdout, keeper.stdout.take(), keep_bytes.filter(|_| !interactive)),
+        Output::new(Stream::Stderr, keeper.stderr.take(), keep_bytes),
+    ];
+    follow(Pid::from_child(&keeper), control, &mut outputs, readiness, replier);
+    let report = wire::read::<Report>(&mut control);
+    let status = keeper.wait()?;
+    outputs.into_iter().for_each(|output| output.finish(replier));
+    if let Some(file) = trace {
+        replier.send_with(Reply::Output(Stream::Trace), &file.contents(MAX_TRACE_BYTES)?);
+    }
+    // Without a report the keeper was killed, and the program with it.
+    let Ok(report) = report else { return Ok(Reply::Exited(keeper::exit_of(status))) };
+    if note_libfabric {
+        replier.send(Reply::Loaded(report.message.libfabrics));
+    }
+    Ok(report.message.ending)
+}
+
+/// Forwards output and reports readiness until the keeper has its report, or is gone.
+fn follow(keeper: Pid, control: &UnixStream, outputs: &mut [Output], mut readiness: Option<Readiness>, to: &Replier) {
     let mut next_look = Instant::now();
     loop {
-        if let Some(seen) = watch.as_ref().filter(|_| Instant::now() >= next_look) {
-            next_look = Instant::now() + seen.interval();
-            if seen.is_ready(leader) {
-                replier.send(Reply::Ready);
-                watch = None;
+        if let Some(server) = readiness.as_ref().filter(|_| Instant::now() >= next_look) {
+            next_look = Instant::now() + server.interval();
+            if server.is_ready(keeper) {
+                to.send(Reply::Ready);
+                readiness = None;
             }
         }
-        let timeout = match kill_at {
-            Some(_) => Some(Duration::from_millis(20)),
-            None => watch.as_ref().map(Watch::interval),
-        };
-        let mut fds = vec![exited.as_fd()];
-        fds.extend(kill_at.is_none().then(|| released.as_fd()));
-        fds.extend(outputs.iter().filter_map(|output| Some(output.pipe.as_ref()?.as_fd())));
-        let mut fds: Vec<_> = fds.iter().map(|fd| PollFd::new(fd, PollFlags::IN)).collect();
-        let _ = poll(&mut fds, timeout.and_then(|timeout| Timespec::try_from(timeout).ok()).as_ref());
+        let timeout = readiness.as_ref().and_then(|server| Timespec::try_from(server.interval()).ok());
+        let fds = [control.as_fd()].into_iter().chain(outputs.iter().filter_map(Output::fd));
+        let mut fds: Vec<_> = fds.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
+        let _ = poll(&mut fds, timeout.as_ref());
         if !fds[0].revents().is_empty() {
             return;
         }
-        match kill_at {
-            None if !fds[1].revents().is_empty() => {
-                signal_session(leader, Signal::TERM);
-                kill_at = Some(Instant::now() + GRACE);
-            }
-            Some(at) if Instant::now() >= at => signal_session(leader, Signal::KILL),
-            _ => {}
-        }
-        for output in &mut *outputs {
-            output.pump(replier);
-        }
-    }
-}
-
-fn outputs(child: &mut Child, keep_bytes: Option<usize>) -> [Output; 2] {
-    let pipes = [
-        (Stream::Stdout, child.stdout.take().map(OwnedFd::from)),
-        (Stream::Stderr, child.stderr.take().map(OwnedFd::from)),
-    ];
-    pipes.map(|(stream, pipe)| Output {
-        stream,
-        pipe: pipe.filter(|pipe| rustix::io::ioctl_fionbio(pipe, true).is_ok()).map(File::from),
-        head_left: keep_bytes.unwrap_or(usize::MAX),
-        tail_bytes: keep_bytes.unwrap_or(0),
-        tail: VecDeque::new(),
-        omitted: 0,
-    })
-}
-
-/// One stream: its head is sent as it comes, its tail at the end, and the middle is counted.
-struct Output {
-    stream: Stream,
-    pipe: Option<File>,
-    head_left: usize,
-    tail_bytes: usize,
-    tail: VecDeque<u8>,
-    omitted: u64,
-}
-
-impl Output {
-    /// Moves what is in the pipe now, and says whether there was anything.
-    fn pump(&mut self, replier: &Replier) -> bool {
-        let mut buffer = [0; 64 << 10];
-        let len = match self.pipe.as_mut().map(|pipe| pipe.read(&mut buffer)) {
-            Some(Ok(len)) if len > 0 => len,
-            Some(Err(e)) if e.kind() == io::ErrorKind::WouldBlock => return false,
-            _ => {
-                self.pipe = None;
-                return false;
-            }
-        };
-        let (head, rest) = buffer[..len].split_at(len.min(self.head_left));
-        self.head_left -= head.len();
-        if !head.is_empty() {
-            replier.send_with(Reply::Output(self.stream), head);
-        }
-        self.tail.extend(rest);
-        let excess = self.tail.len().saturating_sub(self.tail_bytes);
-        self.tail.drain(..excess);
-        self.omitted += excess as u64;
-        true
-    }
-
-    fn finish(mut self, replier: &Replier) {
-        // A pipe holds at most 1 MiB; more would come from a daemon that the program left.
-        for _ in 0..32 {
-            if !self.pump(replier) {
-                break;
-            }
-        }
-        if self.omitted > 0 {
-            replier.send(Reply::Omitted(self.stream, self.omitted));
-        }
-        if !self.tail.is_empty() {
-            replier.send_with(Reply::Output(self.stream), self.tail.make_contiguous());
-        }
-    }
-}
-
-/// A file in memory that a child can open by path, and that no crash can leave behind.
-pub struct Scratch(File);
-
-impl Scratch {
-    pub fn new() -> io::Result<Self> {
-        Ok(Self(memfd_create("fabcheck", MemfdFlags::CLOEXEC)?.into()))
-    }
-
-    pub fn path(&self) -> String {
-        format!("/proc/{}/fd/{}", std::process::id(), self.0.as_raw_fd())
-    }
-
-    pub fn contents(self, limit_bytes: u64) -> io::Result<Vec<u8>> {
-        let mut bytes = Vec::new();
-        self.0.take(limit_bytes).read_to_end(&mut bytes)?;
-        Ok(bytes)
+        outputs.iter_mut().for_each(|output| _ = output.pump(to));
     }
 }

@@ -1,13 +1,24 @@
 //! The agent: the one program that fabcheck starts on a host.
 //!
-//! It is two processes. The outer one only waits, then kills whatever is left below it; the
-//! inner one serves the engine. Either cleans up when the other is killed.
+//! It is a tree of processes, each of which cleans up below itself when the one above is killed:
+//!
+//! | Verb | Process |
+//! |---|---|
+//! | `start` | Only waits, then kills whatever is left below it: [`supervise`]. |
+//! | `serve` | Answers the engine: [`serve`], where to start reading. |
+//! | `run` | One for each program, whose parent it is: [`keeper`]. |
 
 mod facts;
+mod files;
 mod job;
+mod keeper;
+mod loader;
+mod output;
 mod port;
-mod process_tree;
 mod ready;
+mod regions;
+mod replier;
+mod scratch;
 mod serve;
 mod sockets;
 mod supervise;
@@ -30,6 +41,7 @@ fn main() -> ExitCode {
         Some("serve") => serve::run(
             args.get(1).and_then(|seconds| seconds.to_str()?.parse().ok()).map_or(Duration::MAX, Duration::from_secs),
         ),
+        Some("run") => keeper::run(),
         Some("print-env") => facts::print_env(),
         _ => Err(std::io::Error::other("this program is started by fabcheck, not by hand")),
     };

@@ -4,20 +4,20 @@
 use std::fs;
 use std::time::{Duration, Instant};
 
+use fabcheck_agent::process;
 use fabcheck_agent::wire::Sign;
 use rustix::process::Pid;
 
-use crate::process_tree;
 use crate::sockets::{self, Socket};
 
-pub struct Watch {
+pub struct Readiness {
     sign: Sign,
     began: Instant,
     /// Whoever listened before the server started is not the server.
     strangers: Vec<Socket>,
 }
 
-impl Watch {
+impl Readiness {
     pub fn before_start(sign: Sign) -> Self {
         Self { sign, began: Instant::now(), strangers: sockets::tcp_listeners() }
     }
@@ -27,14 +27,14 @@ impl Watch {
         (self.began.elapsed() / 50).clamp(Duration::from_millis(1), Duration::from_millis(20))
     }
 
-    pub fn is_ready(&self, server: Pid) -> bool {
+    pub fn is_ready(&self, keeper: Pid) -> bool {
         let mut listeners = sockets::tcp_listeners();
         listeners.retain(|socket| !self.strangers.contains(socket));
         match self.sign {
             Sign::Port(port) => listeners.iter().any(|socket| socket.port == port),
             Sign::Any { wait_ms } => {
                 listeners.extend(sockets::udp_bound());
-                let mut family = process_tree::descendants(server).into_iter().chain([server]);
+                let mut family = process::descendants(keeper).into_iter();
                 self.began.elapsed() >= Duration::from_millis(wait_ms)
                     || family.any(|pid| owns_one(pid, &listeners) || maps_shm(pid))
             }

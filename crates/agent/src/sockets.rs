@@ -3,7 +3,8 @@
 use std::fs;
 use std::io;
 
-use rustix::net::{AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType, netlink, recv, send, socket_with};
+use fabcheck_agent::netlink::{Netlink, bytes_at};
+use rustix::net::AddressFamily;
 
 const TCP_LISTEN: u32 = 10;
 
@@ -34,41 +35,20 @@ fn from_proc(table: &str, state: Option<u32>) -> Vec<Socket> {
     text.iter().flat_map(|text| text.lines()).filter_map(row).collect()
 }
 
-/// The layouts are `nlmsghdr`, `inet_diag_req_v2` and `inet_diag_msg` of sock_diag(7).
+/// The layouts are `inet_diag_req_v2` and `inet_diag_msg` of sock_diag(7). It fails without the tcp_diag module.
 fn diagnose() -> io::Result<Vec<Socket>> {
     const SOCK_DIAG_BY_FAMILY: u16 = 20;
-    const REQUEST_DUMP: u16 = 0x301;
-    const NLMSG_DONE: u16 = 3;
     const IPPROTO_TCP: u8 = 6;
-    let socket =
-        socket_with(AddressFamily::NETLINK, SocketType::DGRAM, SocketFlags::CLOEXEC, Some(netlink::SOCK_DIAG))?;
+    let netlink = Netlink::open(rustix::net::netlink::SOCK_DIAG)?;
     let mut found = Vec::new();
-    let mut buffer = vec![0; 32 << 10];
     for family in [AddressFamily::INET, AddressFamily::INET6] {
-        let mut request = [0; 72];
-        request[0..4].copy_from_slice(&72u32.to_ne_bytes());
-        request[4..6].copy_from_slice(&SOCK_DIAG_BY_FAMILY.to_ne_bytes());
-        request[6..8].copy_from_slice(&REQUEST_DUMP.to_ne_bytes());
-        request[16..18].copy_from_slice(&[family.as_raw() as u8, IPPROTO_TCP]);
-        request[20..24].copy_from_slice(&(1u32 << TCP_LISTEN).to_ne_bytes());
-        send(&socket, &request, SendFlags::empty())?;
-        'dump: loop {
-            let (len, _) = recv(&socket, &mut buffer[..], RecvFlags::empty())?;
-            let mut rest = &buffer[..len];
-            while rest.len() >= 20 {
-                let word = |at: usize| u32::from_ne_bytes([rest[at], rest[at + 1], rest[at + 2], rest[at + 3]]);
-                let size = word(0) as usize;
-                match u16::from_ne_bytes([rest[4], rest[5]]) {
-                    // The dump's own status follows; it is an error without the tcp_diag module.
-                    NLMSG_DONE if word(16) == 0 => break 'dump,
-                    SOCK_DIAG_BY_FAMILY if (88..=rest.len()).contains(&size) => {
-                        found.push(Socket { port: u16::from_be_bytes([rest[20], rest[21]]), inode: word(84).into() });
-                    }
-                    _ => return Err(io::ErrorKind::Unsupported.into()),
-                }
-                rest = rest.get(size.next_multiple_of(4)..).unwrap_or_default();
-            }
-        }
+        let mut request = [0; 56];
+        request[..2].copy_from_slice(&[family.as_raw() as u8, IPPROTO_TCP]);
+        request[4..8].copy_from_slice(&(1u32 << TCP_LISTEN).to_ne_bytes());
+        found.extend(netlink.dump(SOCK_DIAG_BY_FAMILY, &request)?.iter().filter_map(|row| {
+            let (port, inode) = (u16::from_be_bytes(bytes_at(row, 4)?), u32::from_ne_bytes(bytes_at(row, 68)?));
+            Some(Socket { port, inode: inode.into() })
+        }));
     }
     Ok(found)
 }
@@ -82,6 +62,6 @@ mod tests {
         let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
         let port = listener.local_addr().unwrap().port();
         let find = |table: Vec<Socket>| table.into_iter().find(|socket| socket.port == port).unwrap();
-        assert_eq!(find(tcp_listeners()), find(from_proc("tcp", Some(TCP_LISTEN))));
+        assert_eq!(find(diagnose().unwrap()), find(from_proc("tcp", Some(TCP_LISTEN))));
     }
 }

@@ -1,67 +1,147 @@
-//! Runs one program, and when it ends kills all that it left, even what left its process group.
+//! Runs one program, and when it ends kills all that it left, even what left its session.
 
+use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::io;
-use std::process::{Command, Stdio};
-use std::sync::mpsc;
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Command, ExitStatus, Stdio};
+use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use fabcheck_agent::process::descendants;
 use rustix::io::Errno;
-use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, set_child_subreaper, wait};
+use rustix::process::{
+    Pid, Signal, WaitOptions, getpgid, getpid, kill_process, kill_process_group, set_child_subreaper, wait,
+};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 
-use crate::process_tree;
-
-/// Between SIGTERM, on which libfabric removes its files in `/dev/shm`, and SIGKILL.
+/// Between SIGTERM and SIGKILL, for a program.
 pub const GRACE: Duration = Duration::from_secs(1);
+/// The same for what is above the programs, which needs time to clean up after killing them.
+pub const OUTER_GRACE: Duration = Duration::from_millis(1800);
+/// A process stuck in the kernel cannot be killed, and must not keep the agent for ever.
+const UNKILLABLE: Duration = Duration::from_secs(8);
+
+pub enum Event {
+    /// The program has ended.
+    Exited,
+    StdinClosed,
+    /// This process got the signal.
+    Signalled(i32),
+}
+
+enum Message {
+    Event(Event),
+    Reaped(Pid, ExitStatus),
+    NoChildLeft,
+}
+
+/// Makes this process the one that adopts and reaps every orphan below it.
+pub struct Supervisor {
+    sender: Sender<Message>,
+    messages: Receiver<Message>,
+    program: Option<Pid>,
+    status: Option<ExitStatus>,
+    seen: BTreeSet<u32>,
+}
+
+impl Supervisor {
+    pub fn new(watch_stdin: bool) -> io::Result<Self> {
+        // Older qemu-user lacks this call. The program's process group is still killed there.
+        set_child_subreaper(Some(getpid())).or_else(|e| if e == Errno::INVAL { Ok(()) } else { Err(e) })?;
+        let mut signals = signal_hook::iterator::Signals::new([SIGHUP, SIGINT, SIGQUIT, SIGTERM])?;
+        let (sender, messages) = mpsc::channel();
+        let (on_signal, on_eof) = (sender.clone(), sender.clone());
+        thread::spawn(move || {
+            signals.forever().for_each(|signal| drop(on_signal.send(Message::Event(Event::Signalled(signal)))));
+        });
+        if watch_stdin {
+            thread::spawn(move || {
+                let _ = io::copy(&mut io::stdin(), &mut io::sink());
+                on_eof.send(Message::Event(Event::StdinClosed))
+            });
+        }
+        Ok(Self { sender, messages, program: None, status: None, seen: BTreeSet::new() })
+    }
+
+    pub fn spawn(&mut self, command: &mut Command) -> io::Result<()> {
+        self.program = Some(Pid::from_child(&command.spawn()?));
+        let sender = self.sender.clone();
+        thread::spawn(move || {
+            loop {
+                match wait(WaitOptions::empty()) {
+                    Ok(Some((pid, status))) => {
+                        _ = sender.send(Message::Reaped(pid, ExitStatus::from_raw(status.as_raw())))
+                    }
+                    Ok(None) | Err(Errno::INTR) => {}
+                    Err(_) => return sender.send(Message::NoChildLeft),
+                }
+            }
+        });
+        Ok(())
+    }
+
+    /// A reason to end, if one comes in time.
+    pub fn wait(&mut self, time: Duration) -> Option<Event> {
+        match self.messages.recv_timeout(time) {
+            Ok(Message::Event(event)) => return Some(event),
+            Ok(Message::Reaped(pid, status)) => self.reaped(pid, status),
+            Ok(Message::NoChildLeft) | Err(_) => drop(self.census()),
+        }
+        self.status.map(|_| Event::Exited)
+    }
+
+    /// Returns the program's status, and the id of every process that was seen below this one.
+    pub fn end_all(mut self, grace: Duration) -> (Option<ExitStatus>, BTreeSet<u32>) {
+        let began = Instant::now();
+        self.signal_all(Signal::TERM);
+        while began.elapsed() < UNKILLABLE {
+            match self.messages.recv_timeout(Duration::from_millis(10)) {
+                Ok(Message::NoChildLeft) => break,
+                Ok(Message::Reaped(pid, status)) => self.reaped(pid, status),
+                _ => {}
+            }
+            if began.elapsed() > grace {
+                self.signal_all(Signal::KILL);
+            }
+        }
+        (self.status, self.seen)
+    }
+
+    fn reaped(&mut self, pid: Pid, status: ExitStatus) {
+        self.seen.insert(pid.as_raw_pid() as u32);
+        if Some(pid) == self.program {
+            self.status.get_or_insert(status);
+        }
+    }
+
+    fn census(&mut self) -> Vec<Pid> {
+        let all = descendants(getpid());
+        self.seen.extend(all.iter().map(|pid| pid.as_raw_pid() as u32));
+        all
+    }
+
+    /// The program's group gets the signal in one step, so that no child that it forks meanwhile is missed.
+    fn signal_all(&mut self, signal: Signal) {
+        let (group, strays): (Vec<_>, Vec<_>) =
+            self.census().into_iter().partition(|pid| getpgid(Some(*pid)).ok() == self.program);
+        let adopts = || rustix::process::child_subreaper().is_ok();
+        let _ =
+            self.program.filter(|_| !group.is_empty() || !adopts()).map(|leader| kill_process_group(leader, signal));
+        strays.into_iter().for_each(|pid| _ = kill_process(pid, signal));
+    }
+}
 
 /// With `until_eof`, the end of stdin ends the program too: the lab ties its sshd to fabcheck so.
 pub fn run(program: &OsStr, args: &[OsString], until_eof: bool) -> io::Result<()> {
-    let me = getpid();
-    // Older qemu-user lacks this call. Each program's process group is still killed there.
-    set_child_subreaper(Some(me)).or_else(|e| if e == Errno::INVAL { Ok(()) } else { Err(e) })?;
-    let mut signals = signal_hook::iterator::Signals::new([SIGHUP, SIGINT, SIGQUIT, SIGTERM])?;
-    let stdin = if until_eof { Stdio::null() } else { Stdio::inherit() };
-    let child = Pid::from_child(&Command::new(program).args(args).stdin(stdin).spawn()?);
-
-    let (stop, stopped) = mpsc::channel();
-    let (on_signal, on_eof) = (stop.clone(), stop.clone());
-    thread::spawn(move || {
-        for _ in signals.forever() {
-            let _ = on_signal.send(());
-        }
-    });
-    if until_eof {
-        thread::spawn(move || {
-            let _ = io::copy(&mut io::stdin(), &mut io::sink());
-            on_eof.send(())
-        });
-    }
-    let reaper = thread::spawn(move || {
-        loop {
-            match wait(WaitOptions::empty()) {
-                Ok(Some((pid, _))) if pid == child => drop(stop.send(())),
-                Ok(_) | Err(Errno::INTR) => {}
-                Err(_) => break,
-            }
-        }
-    });
-    let _ = stopped.recv();
-
-    let began = Instant::now();
-    let signal_all = |signal| {
-        for pid in process_tree::descendants(me) {
-            let _ = kill_process(pid, signal);
-        }
-    };
-    signal_all(Signal::TERM);
-    // A process stuck in the kernel cannot be killed, and must not keep the agent for ever.
-    while !reaper.is_finished() && began.elapsed() < 10 * GRACE {
-        thread::sleep(Duration::from_millis(1));
-        if began.elapsed() > GRACE {
-            signal_all(Signal::KILL);
-        }
-    }
+    let mut supervisor = Supervisor::new(until_eof)?;
+    supervisor.spawn(Command::new(program).args(args).stdin(if until_eof {
+        Stdio::null()
+    } else {
+        Stdio::inherit()
+    }))?;
+    while supervisor.wait(Duration::MAX).is_none() {}
+    supervisor.end_all(OUTER_GRACE);
     Ok(())
 }

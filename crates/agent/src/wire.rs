@@ -10,10 +10,11 @@ use std::path::PathBuf;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::owners::Owner;
 use crate::sysfs::Snapshot;
 
 /// Raised whenever a message changes. Only an agent that the user supplies can differ.
-pub const VERSION: u32 = 2;
+pub const VERSION: u32 = 3;
 
 /// The largest header or payload, which bounds what a garbled length can allocate.
 const MAX_PART_BYTES: usize = 64 << 20;
@@ -28,6 +29,12 @@ pub enum Request {
     Ping,
     /// Starts a program; the payload is its stdin. The last reply is `Exited` or `NotStarted`.
     Spawn(Spawn),
+    /// The payload is more stdin for the program of the same id; an empty one closes it. Not answered.
+    Input,
+    /// Answered by [`Reply::Library`].
+    Identify { path: String },
+    /// Notes who owns queue pairs until `Release`. Answered by [`Reply::Done`], and then by [`Reply::Owners`].
+    Watch,
     /// Answered by [`Reply::Counters`].
     Counters,
     /// Takes the host's lock until `Release`. Answered by [`Reply::Done`] once it is held.
@@ -37,7 +44,7 @@ pub enum Request {
     /// Stores the payload, if there is one, as a program in the cache. Answered by [`Reply::Path`],
     /// which is empty unless the program is there, and has this size.
     Install { name: String, bytes: u64 },
-    /// Ends what the request of the same id started: a program, a lock or a port. Not answered.
+    /// Ends what the request of the same id started: a program, a lock, a port or a watch. Not answered.
     Release,
 }
 
@@ -59,6 +66,19 @@ pub struct Spawn {
     pub keep_bytes: Option<usize>,
     /// A variable to point at a scratch file, which is sent as [`Stream::Trace`] at the end.
     pub trace_var: Option<String>,
+    /// Whether to tell, as [`Reply::Loaded`], which libfabric the program and its descendants load.
+    pub note_libfabric: bool,
+    /// Whether stdin stays open for [`Request::Input`]. All of stdout is then sent, whatever `keep_bytes` is.
+    pub interactive: bool,
+}
+
+/// A library as it is on a host's disk.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LibraryFile {
+    /// With every link resolved.
+    pub path: String,
+    /// Of its contents, in hex.
+    pub sha256: String,
 }
 
 /// What shows that a server can take its client.
@@ -79,6 +99,9 @@ pub enum Reply {
     Counters(Snapshot),
     Port(u16),
     Path(Option<String>),
+    /// `None` if there is no such file.
+    Library(Option<LibraryFile>),
+    Owners(Vec<Owner>),
     NotStarted {
         missing: bool,
         cause: String,
@@ -87,6 +110,8 @@ pub enum Reply {
     /// The payload is the next bytes of the stream.
     Output(Stream),
     Omitted(Stream, u64),
+    /// The paths by which a libfabric was loaded.
+    Loaded(Vec<String>),
     Exited(Exit),
 }
 

@@ -4,6 +4,7 @@
 
 use crate::model::{MTU_BYTES, Model};
 use crate::os;
+use fabcheck_agent::owners::lab::Entry;
 use std::fs::{self, File};
 use std::io;
 use std::path::Path;
@@ -102,6 +103,7 @@ pub fn reset(dir: &Path) -> io::Result<()> {
 
 /// Counts another job's messages on the device for `duration`, or until the tree is removed.
 pub fn foreign_traffic(model: &Model, duration: Duration) {
+    let _owner = Entry::as_stranger(model.sysfs(), &model.name, "foreign-traffic");
     let (bytes, end) = (MTU_BYTES.into(), os::now() + duration);
     let mut counts = Counts { send_wrs: 1, send_bytes: bytes, recv_wrs: 1, recv_bytes: bytes, ..Counts::default() };
     counts.transmitted(bytes as usize);

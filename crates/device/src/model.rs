@@ -37,6 +37,13 @@ pub struct Model {
     pub lifespan: Duration,
 }
 
+impl Model {
+    /// The root of the tree that the device is in.
+    pub fn sysfs(&self) -> &Path {
+        self.dir.ancestors().nth(3).unwrap_or(&self.dir)
+    }
+}
+
 /// The emulated devices under a sysfs root, by name.
 pub fn discover(root: &Path) -> Result<Vec<Model>, String> {
     let class = root.join("class/infiniband");

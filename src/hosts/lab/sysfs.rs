@@ -42,6 +42,7 @@ pub fn write_tree(root: &Path, host_index: u16, model: &DeviceModel) -> io::Resu
         return Err(io::Error::new(io::ErrorKind::InvalidInput, message));
     }
     fs::create_dir_all(root.join("class/infiniband"))?;
+    fs::create_dir_all(root.join(fabcheck_agent::owners::lab::FOLDER))?;
     fs::create_dir_all(root.join("bus/pci/drivers/efa"))?;
     put(&root.join("class/infiniband_verbs"), "abi_version", "6")?;
     (0..model.devices).try_for_each(|index| write_device(root, host_index, index, model))

@@ -16,6 +16,7 @@ use crate::model::{Address, Gid, Model};
 use crate::os;
 use crate::status::{EXHAUSTED, Errno, INVALID, complain};
 use crate::trace::Trace;
+use fabcheck_agent::owners::lab::Entry;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -32,6 +33,8 @@ pub struct Device {
     pub counts: Counts,
     /// Whether this process has had a queue pair on it, as opposed to only probing it.
     pub used: bool,
+    /// In the host's list of owners, while this process has a queue pair on it.
+    owner: Option<Entry>,
 }
 
 struct AddressHandle {
@@ -90,7 +93,7 @@ impl Nic {
     pub fn open(&mut self, mut model: Model) -> Model {
         model.rdma_read &= !self.faults.no_rdma_read;
         model.rdma_write &= !self.faults.no_rdma_write;
-        let device = Device { model, counts: Counts::default(), used: false };
+        let device = Device { model, counts: Counts::default(), used: false, owner: None };
         self.devices.entry(device.model.gid).or_insert(device).model.clone()
     }
 
@@ -148,9 +151,11 @@ impl Nic {
                 complain(format_args!("FABCHECK_DEVICE_FABRIC: {}: {error}", self.fabric_dir.display()));
             })?),
         };
+        let device = self.devices.get_mut(&gid).ok_or(INVALID)?;
+        let owner = device.owner.take().map_or_else(|| Entry::new(device.model.sysfs(), &device.model.name), Ok)?;
+        (device.owner, device.used) = (Some(owner), true);
         let address = fabric.claim(gid, |address| self.qps.contains_key(address))?;
         self.qps.insert(address, Qp::new(config));
-        self.devices.entry(gid).and_modify(|device| device.used = true);
         Ok(address)
     }
 
@@ -170,6 +175,9 @@ impl Nic {
         self.refuse_parked(qp);
         if let Some(fabric) = &self.fabric {
             fabric.release(address);
+        }
+        if !self.qps.keys().any(|other| other.gid == address.gid) {
+            self.devices.entry(address.gid).and_modify(|device| device.owner = None);
         }
     }
 
@@ -197,7 +205,7 @@ impl Nic {
         self.flights.clear();
         self.held.clear();
         for device in self.devices.values_mut() {
-            (device.counts, device.used) = (Counts::default(), false);
+            (device.counts, device.used, device.owner) = (Counts::default(), false, None);
         }
     }
 

@@ -1,0 +1,148 @@
+//! What the engine asks of a host: dialogues, the libfabric that was loaded, and the owners of queue pairs.
+
+use std::fs;
+use std::time::{Duration, Instant};
+
+use fabcheck::base::cancel::Cancel;
+use fabcheck::base::digest::digest;
+use fabcheck::base::process::{Ending, Finished};
+use fabcheck::hosts::lab::Lab;
+use fabcheck::hosts::{Heard, Host, LocalWatch, Owner, Spawn};
+use fabcheck::spec::lab::LabOptions;
+
+use crate::common::{Said, Sandbox, wait_until};
+
+fn lab() -> (Lab, Host) {
+    let lab = Lab::start(&LabOptions::default(), &Cancel::default()).unwrap();
+    let host = connect(&lab, 0);
+    (lab, host)
+}
+
+fn connect(lab: &Lab, index: usize) -> Host {
+    Host::connect(&lab.hosts().unwrap().hosts[index], &Cancel::default()).unwrap()
+}
+
+fn shell(sandbox: &Sandbox, script: &str) -> Spawn {
+    let script = format!("cd {} && {script}", sandbox.dir().display());
+    Spawn { argv: vec!["bash".into(), "-c".into(), script], keep_bytes: Some(1000), ..Spawn::default() }
+}
+
+fn run(host: &Host, spawn: Spawn) -> Finished {
+    let finished = host.run(spawn, &[], Some(Duration::from_secs(60)), &Cancel::default()).unwrap();
+    assert_eq!(finished.ending, Ending::Status(0), "{}", finished.output.text());
+    finished
+}
+
+fn compile(sandbox: &Sandbox, source: &str, args: &[&str]) {
+    sandbox.write("source.c", source);
+    Said::from(sandbox.program("cc").arg("source.c").args(args).output().unwrap()).expect(0, &[]);
+}
+
+#[test]
+fn a_dialogue_carries_long_lines_and_ends_with_the_program() {
+    let (sandbox, (_lab, host), cancel) = (Sandbox::new(), lab(), Cancel::default());
+    let mut dialogue = host.dialogue(shell(&sandbox, "cat; echo why >&2; printf last; exit 3"));
+    assert!(matches!(dialogue.hear(Some(Instant::now()), &cancel), Ok(Heard::Nothing)));
+    for line in (0..200).map(|round| round.to_string()).chain([String::new(), "é".repeat(3 << 20)]) {
+        dialogue.say(&line);
+        assert!(matches!(dialogue.hear(None, &cancel), Ok(Heard::Line(heard)) if heard == line));
+    }
+    let finished = dialogue.finish(Duration::from_secs(60), &cancel).unwrap();
+    assert_eq!(finished.ending, Ending::Status(3));
+    assert_eq!([finished.stdout.text(), finished.stderr.text()], ["last\n", "why\n"]);
+
+    let mut missing = host.dialogue(Spawn { argv: vec!["no-such-program".into()], ..Spawn::default() });
+    assert!(matches!(missing.hear(None, &cancel), Ok(Heard::Ended(Ending::Missing))));
+}
+
+#[test]
+fn a_program_that_does_not_read_holds_up_nothing_else() {
+    let (sandbox, (_lab, host)) = (Sandbox::new(), lab());
+    let deaf = host.dialogue(shell(&sandbox, "exec sleep 600"));
+    deaf.say(&"x".repeat(3 << 20));
+    run(&host, shell(&sandbox, "true"));
+    assert_eq!(deaf.finish(Duration::ZERO, &Cancel::default()).unwrap().ending, Ending::Stopped);
+}
+
+#[test]
+fn each_libfabric_that_a_script_loads_is_noted_and_its_output_is_unchanged() {
+    let (sandbox, (_lab, host)) = (Sandbox::new(), lab());
+    let libraries = ["linked", "opened late", "unused"].map(|dir| sandbox.write(&format!("{dir}/libfabric.so.1"), ""));
+    let libraries = libraries.map(|path| path.display().to_string());
+    for path in &libraries {
+        compile(&sandbox, "int f(void) { return 0; }", &["-shared", "-Wl,-soname,libfabric.so.1", "-o", path]);
+    }
+    compile(&sandbox, "int f(void); int main(void) { return f(); }", &[&libraries[2], "-o", "links"]);
+    let opens = "#include <dlfcn.h>\nint main(int c, char **v) { dlopen(v[1], RTLD_NOW); __builtin_trap(); }";
+    compile(&sandbox, opens, &["-ldl", "-o", "opens"]);
+    let script = r#"exec 3>&1 2>/dev/null; LD_LIBRARY_PATH=$PWD/linked ./links; ./opens "$PWD/opened late/libfabric.so.1"; echo done"#;
+    let finished = run(&host, Spawn { note_libfabric: true, ..shell(&sandbox, script) });
+    assert_eq!(finished.libfabrics, libraries[..2]);
+    assert_eq!(finished.output.text(), "done\n");
+}
+
+#[test]
+fn a_library_that_is_rebuilt_in_place_gets_a_new_hash() {
+    let (sandbox, (_lab, host)) = (Sandbox::new(), lab());
+    let file = sandbox.write("libfabric.so.1.2", "old").canonicalize().unwrap();
+    std::os::unix::fs::symlink(&file, sandbox.path("link")).unwrap();
+    let identify = |name| host.identify(sandbox.path(name).to_str().unwrap(), &Cancel::default());
+    let modified = file.metadata().unwrap().modified().unwrap();
+    wait_until("its hash may be kept", || modified.elapsed().is_ok_and(|age| age > Duration::from_millis(2100)));
+    for contents in ["old", "new", "NEW"] {
+        if contents != "old" {
+            fs::write(&file, contents).unwrap();
+            fs::File::open(&file).unwrap().set_modified(modified).unwrap();
+        }
+        let found = identify("link").unwrap();
+        assert_eq!((found.path.as_ref(), found.sha256), (file.as_path(), digest(contents, 32)));
+    }
+    assert!(identify("gone").unwrap_err().to_string().contains("has no file"));
+}
+
+/// Has a queue pair until its stdin ends.
+const OWNER: &str = r#"#include <infiniband/verbs.h>
+#include <stdio.h>
+int main(void) {
+    struct ibv_context *device = ibv_open_device(ibv_get_device_list(NULL)[0]);
+    struct ibv_cq *cq = ibv_create_cq(device, 1, NULL, NULL, 0);
+    struct ibv_qp_init_attr attr = {.send_cq = cq, .recv_cq = cq, .qp_type = IBV_QPT_UD, .cap = {1, 1, 1, 1}};
+    struct ibv_qp *qp = ibv_create_qp(ibv_alloc_pd(device), &attr);
+    puts("made"), fflush(stdout), getchar();
+    return ibv_destroy_qp(qp);
+}"#;
+
+#[test]
+fn a_watch_finds_every_owner_of_a_queue_pair_on_its_host_and_no_other() {
+    let (sandbox, (lab, host), cancel) = (Sandbox::new(), lab(), Cancel::default());
+    let (stranger, neighbour) = (connect(&lab, 0), connect(&lab, 1));
+    compile(&sandbox, OWNER, &["-libverbs", "-o", "owner"]);
+    let owner = |name: &str| shell(&sandbox, &format!("ln owner {name} && ./{name}"));
+    let started = |name| {
+        let mut dialogue = stranger.dialogue(owner(name));
+        assert!(matches!(dialogue.hear(None, &cancel), Ok(Heard::Line(_))));
+        dialogue
+    };
+    run(&stranger, owner("ended"));
+    started("killed").finish(Duration::ZERO, &cancel).unwrap();
+    let _lasting = started("lasting");
+    // A session's start is known to a clock tick.
+    std::thread::sleep(Duration::from_millis(20));
+
+    let (watch, local) = (host.watch(&cancel).unwrap(), LocalWatch::start(host.spec.sysfs.as_ref().unwrap()).unwrap());
+    run(&host, owner("ours"));
+    run(&stranger, owner("brief"));
+    run(&neighbour, owner("elsewhere"));
+    let later = host.watch(&cancel).unwrap();
+    let summary = |owners: Vec<Owner>| {
+        assert!(owners.iter().all(|owner| owner.same_user && owner.device == "rdmap16s0"), "{owners:?}");
+        let mut lines: Vec<_> =
+            owners.iter().map(|it| format!("{} {} {}", it.command, it.ours, it.new_session)).collect();
+        lines.sort();
+        lines
+    };
+    assert_eq!(summary(later.finish(&cancel).unwrap()), ["lasting false false"]);
+    assert_eq!(summary(watch.finish(&cancel).unwrap()), ["brief false true", "lasting false false", "ours true true"]);
+    // The whole lab descends from this process.
+    assert_eq!(summary(local.finish().unwrap()), ["brief true true", "lasting true false", "ours true true"]);
+}
