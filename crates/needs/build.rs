@@ -31,6 +31,8 @@ const NEEDS: &[(&str, &str, &str)] = &[
     ("root", r#"[ "$(id -u)" = 0 ]"#, "root"),
     ("other_account", "grep -v '^[^:]*:[^:]*:0:' /etc/passwd | grep 'sh$'", "an account besides root that has a shell"),
     ("terminal", "script -V", "util-linux's `script`, to give it a terminal"),
+    ("system_1_17", "fi_info --version | grep 'libfabric: 1.17'", "fi_info, and libfabric 1.17 as the system's"),
+    ("huge_pages", "[ -e /sys/kernel/mm/transparent_hugepage ]", "a kernel with transparent huge pages"),
     ("no_rdma", "[ ! -e /sys/class/infiniband ]", "a machine without RDMA devices"),
     (
         "no_system_hmem",

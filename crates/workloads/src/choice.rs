@@ -1,12 +1,11 @@
 //! Choosing an endpoint that suits the workload and speaks the peer's protocol.
 
-use crate::cli::FabricOptions;
 use crate::failure::{Failure, Result};
-use crate::ffi::buffer::Memory;
-use crate::ffi::info::{Completion, Info, Operations, Query};
-use crate::ffi::libfabric::Libfabric;
-use crate::link::Link;
+use crate::oob::OobSocket;
+use crate::options::FabricOptions;
 use crate::probe;
+use crate::query::{Attributes, Completion, Operations, Query};
+use fabcheck_ofi::{Info, Libfabric, Memory};
 use serde::{Deserialize, Serialize};
 use std::{env, fs};
 
@@ -41,18 +40,19 @@ pub struct Choice {
     pub info: Info,
     pub libfabric: &'static str,
     pub peer_libfabric: String,
+    /// The likely cause, should the first message not arrive.
+    pub hint: Option<String>,
 }
 
-fn wire(info: &Info) -> Wire {
-    let attributes = info.attributes();
-    Wire { provider: attributes.provider, protocol: attributes.protocol }
+fn wire(attributes: &Attributes) -> Wire {
+    Wire { provider: attributes.provider.clone(), protocol: attributes.protocol }
 }
 
 /// Takes the server's best endpoint that the client has too. So a 1.17, whose tcp is `tcp;ofi_rxm`,
 /// meets a later version on that, and two later versions meet on their native tcp.
-pub fn choose(link: &mut Link, is_server: bool, options: &FabricOptions, operations: Operations) -> Result<Choice> {
+pub fn choose(oob: &mut OobSocket, is_server: bool, options: &FabricOptions, operations: Operations) -> Result<Choice> {
     let library = Libfabric::get()?;
-    let mut candidates = candidates(link, options, operations)?;
+    let mut candidates = candidates(oob, options, operations)?;
     let turned_off = |value: String| ["0", "no", "false", "off"].contains(&value.to_lowercase().as_str());
     let mut ours = Offer {
         libfabric: library.version.clone(),
@@ -61,53 +61,51 @@ pub fn choose(link: &mut Link, is_server: bool, options: &FabricOptions, operati
         tags_in_tcp: library.release() <= (1, 17) && !env::var(DYNAMIC_BUFFERS).is_ok_and(turned_off),
         wires: Vec::new(),
     };
-    for wire in candidates.iter().map(wire) {
+    for wire in candidates.iter().map(|(_, attributes)| wire(attributes)) {
         if !ours.wires.contains(&wire) {
             ours.wires.push(wire);
         }
     }
-    let theirs = link.exchange("offer", &ours)?;
+    let theirs = oob.exchange("offer", &ours)?;
     let (server, client) = if is_server { (&ours, &theirs) } else { (&theirs, &ours) };
     let shared = server.wires.iter().find(|wire| client.wires.contains(wire));
-    let Some(index) = candidates.iter().position(|info| Some(&wire(info)) == shared) else {
+    let Some(index) = candidates.iter().position(|(_, attributes)| Some(&wire(attributes)) == shared) else {
         return Err(Failure::unsupported(format!(
             "the sides share no wire protocol: the server's {}; the client's {}",
             server.describe(),
             client.describe()
         )));
     };
-    if let Some(obstacle) = obstacle(&wire(&candidates[index]).provider, operations, server, client) {
+    let (info, attributes) = candidates.swap_remove(index);
+    if let Some(obstacle) = shm_obstacle(server, client).filter(|_| attributes.provider == "shm") {
         return Err(Failure::unsupported(format!(
             "the server's libfabric {} cannot talk to the client's {}: {obstacle}",
             server.libfabric, client.libfabric
         )));
     }
-    Ok(Choice { info: candidates.swap_remove(index), libfabric: &library.version, peer_libfabric: theirs.libfabric })
+    let unlike_tags = attributes.provider == "tcp;ofi_rxm"
+        && operations == Operations::Tagged
+        && server.tags_in_tcp != client.tags_in_tcp;
+    let hint = unlike_tags.then(|| {
+        format!("1.17 frames tagged messages unlike later versions, unless {DYNAMIC_BUFFERS}=0 is set on its side")
+    });
+    Ok(Choice { info, libfabric: &library.version, peer_libfabric: theirs.libfabric, hint })
 }
 
-/// Pairs that claim one protocol, and would hang on their first message.
-fn obstacle(provider: &str, operations: Operations, server: &Offer, client: &Offer) -> Option<String> {
-    let later = server.release.max(client.release) > (1, 17);
-    match provider {
-        "shm" if server.boot_id != client.boot_id => Some("shm needs both on one host".into()),
-        "shm" if server.release != client.release => {
-            Some("shm lays out its shared memory differently from release to release".into())
-        }
-        "tcp;ofi_rxm" if operations == Operations::Tagged && later && (server.tags_in_tcp || client.tags_in_tcp) => {
-            Some(format!(
-                "on tcp, 1.17 frames tagged messages unlike later versions, unless {DYNAMIC_BUFFERS}=0 is set on its side"
-            ))
-        }
-        _ => None,
+/// shm promises nothing between hosts or releases, and one side would misread the other's memory.
+fn shm_obstacle(server: &Offer, client: &Offer) -> Option<&'static str> {
+    if server.boot_id != client.boot_id {
+        return Some("shm needs both on one host");
     }
+    (server.release != client.release).then_some("shm lays out its shared memory differently from release to release")
 }
 
-fn candidates(link: &Link, options: &FabricOptions, operations: Operations) -> Result<Vec<Info>> {
-    let library = Libfabric::get()?;
+fn candidates(oob: &OobSocket, options: &FabricOptions, operations: Operations) -> Result<Vec<(Info, Attributes)>> {
     let find = |query: Query| {
-        let mut found = query.run(library)?;
+        let described = |info| Attributes::of(&info).map(|attributes| (info, attributes));
+        let mut found = query.run()?.into_iter().map(described).collect::<Result<Vec<_>>>()?;
         // efa-direct has none of the protocols that the efa provider is tested for.
-        found.retain(|info| query.fabric.is_some() || info.attributes().fabric != "efa-direct");
+        found.retain(|(_, attributes)| query.fabric.is_some() || attributes.fabric != "efa-direct");
         Result::Ok(found)
     };
     let mut query = Query {
@@ -127,20 +125,20 @@ fn candidates(link: &Link, options: &FabricOptions, operations: Operations) -> R
         found = find(query)?;
     }
     if found.is_empty() {
-        return Err(what_is_lacking(library, query).unwrap_or_else(|failure| failure));
+        return Err(what_is_lacking(query).unwrap_or_else(|failure| failure));
     }
-    if !found.iter().any(|info| info.attributes().uses_ip_addresses) {
+    if !found.iter().any(|(_, attributes)| attributes.uses_ip_addresses) {
         return Ok(found);
     }
 
     // Left alone, an IP provider takes the first interface, which may not reach the peer.
-    let reaching = link.local_address().map(|address| address.to_string());
+    let reaching = oob.local_address().map(|address| address.to_string());
     query.source = options.address.as_deref().or(reaching.as_deref());
     let bound = find(query).unwrap_or_default();
     match &options.address {
         Some(address) if bound.is_empty() => Err(Failure::setup(format!(
             "provider {} has no endpoint at {address}: --address must be this host's own",
-            found[0].attributes().core_provider()
+            found[0].1.core_provider()
         ))),
         _ if bound.is_empty() => Ok(found),
         _ => Ok(bound),
@@ -148,10 +146,24 @@ fn candidates(link: &Link, options: &FabricOptions, operations: Operations) -> R
 }
 
 /// Adds the needs one by one, to name the first that cannot be met.
-fn what_is_lacking(library: &'static Libfabric, wanted: Query) -> Result<Failure> {
-    let provider = probe::providers(wanted.provider)?.join(", ");
-    let fabric = Query { provider: wanted.provider, fabric: wanted.fabric, ..Query::default() };
+fn what_is_lacking(wanted: Query) -> Result<Failure> {
+    let (library, provider) = (Libfabric::get()?, probe::providers(wanted.provider)?.join(", "));
+    let any = Query { provider: wanted.provider, ..Query::default() };
+    let fabric = Query { fabric: wanted.fabric, ..any };
     let domain = Query { domain: wanted.domain, ..fabric };
+    // A name that does not exist is a mistake, or a device that has gone.
+    for (kind, name, existing) in [
+        ("fabric", wanted.fabric, any.names(|found| &found.fabric)?),
+        ("domain", wanted.domain, fabric.names(|found| &found.domain)?),
+    ] {
+        if let Some(name) = name.filter(|name| !existing.iter().any(|other| other == name)) {
+            return Ok(Failure::setup(format!(
+                "provider {provider} of libfabric {} has no {kind} {name}: it has {}",
+                library.version,
+                existing.join(", ")
+            )));
+        }
+    }
     let operations = Query { operations: wanted.operations, ..domain };
     let completion = Query { completion: wanted.completion, ..operations };
     let memory = Query { device_memory: wanted.device_memory, ..completion };
@@ -161,15 +173,13 @@ fn what_is_lacking(library: &'static Libfabric, wanted: Query) -> Result<Failure
         Operations::Rma => "RMA",
         Operations::RmaWithData => "RMA with remote completion data",
     };
-    let mut lacking = "endpoint for this workload".to_string();
+    let mut lacking = "endpoint for this workload";
     for (query, need) in [
-        (fabric, format!("fabric {}", wanted.fabric.unwrap_or_default())),
-        (domain, format!("domain {}", wanted.domain.unwrap_or_default())),
-        (operations, operations_name.into()),
-        (completion, "delivery-complete".into()),
-        (memory, "device memory (FI_HMEM) with these settings".into()),
+        (operations, operations_name),
+        (completion, "delivery-complete"),
+        (memory, "device memory (FI_HMEM) with these settings"),
     ] {
-        if query.run(library)?.is_empty() {
+        if query.run()?.is_empty() {
             lacking = need;
             break;
         }

@@ -1,14 +1,9 @@
 //! The command line.
 
 use crate::failure::{Failure, Result};
-use crate::ffi::buffer::Memory;
-use crate::ffi::info::Completion;
-use crate::link::{Link, Listen, Listener};
-use clap::{Args, Parser, value_parser};
-use std::net::SocketAddr;
-
-pub const MAX_MESSAGE_BYTES: usize = 4 << 30;
-const MAX_ITERATIONS: u64 = 1 << 40;
+use crate::options::{BandwidthOptions, LatencyOptions};
+use crate::{copy, multi_lat, pingpong};
+use clap::Parser;
 
 /// The built-in workloads of fabcheck.
 ///
@@ -30,11 +25,13 @@ pub enum Command {
     /// Latency of tagged messages, as half a round trip
     Latency(LatencyOptions),
     /// Latency of many pairs of endpoints at once
-    MultiLat(crate::multi_lat::Options),
+    MultiLat(multi_lat::Options),
     /// Requests and responses, on a provider or on plain TCP
-    Pingpong(crate::pingpong::Options),
+    Pingpong(pingpong::Options),
     /// Copies to, from or between GPUs
-    Copy(crate::copy::Options),
+    Copy(copy::Options),
+    /// Be one rank of a scenario: make the calls that come on stdin
+    Scenario,
     /// Print what this host can do, as JSON
     Probe {
         /// Try only this provider
@@ -56,158 +53,4 @@ impl Command {
             Failure::setup(format!("{} (see --help)", cause.join(" ")))
         })
     }
-}
-
-#[derive(Args, Clone, Default)]
-pub struct FabricOptions {
-    /// The libfabric provider [default: the best that both sides have]
-    #[arg(long)]
-    pub provider: Option<String>,
-    /// The provider's fabric
-    #[arg(long, value_name = "NAME")]
-    pub fabric: Option<String>,
-    /// The provider's domain, which selects a device
-    #[arg(long, value_name = "NAME")]
-    pub domain: Option<String>,
-    /// This host's address on an IP fabric [default: that of the out-of-band connection]
-    #[arg(long)]
-    pub address: Option<String>,
-    /// When a transfer counts as complete
-    #[arg(long, value_enum, default_value_t)]
-    pub completion: Completion,
-    /// Where this side's buffers are
-    #[arg(long, value_enum, default_value_t)]
-    pub memory: Memory,
-}
-
-impl FabricOptions {
-    /// The one of these that the two sides must agree on.
-    pub fn term(&self) -> (&'static str, String) {
-        ("--completion", format!("{:?}", self.completion).to_lowercase())
-    }
-}
-
-#[derive(Args)]
-pub struct PeerOptions {
-    /// Be the server, on this out-of-band port
-    #[arg(long, value_name = "[ADDRESS:]PORT", value_parser = parse_listen, required_unless_present = "connect")]
-    pub listen: Option<Listen>,
-    /// Be the client of this server
-    #[arg(long, value_name = "HOST:PORT", conflicts_with = "listen")]
-    pub connect: Option<String>,
-    #[command(flatten)]
-    pub fabric: FabricOptions,
-}
-
-impl PeerOptions {
-    pub fn is_server(&self) -> bool {
-        self.listen.is_some()
-    }
-
-    /// Comes before anything that can fail, so that the peer can be told why.
-    pub fn link(&self) -> Result<Link> {
-        match self.listen {
-            Some(listen) => Listener::open(listen)?.accept("client"),
-            None => self.dial(),
-        }
-    }
-
-    pub fn dial(&self) -> Result<Link> {
-        let target = self.connect.as_deref().unwrap_or_default();
-        Link::connect(target, target, None, "server")
-    }
-}
-
-#[derive(Args)]
-pub struct SweepOptions {
-    /// Message sizes in bytes [default: 65536; multi-lat: 0 and the powers of two to 4 MiB]
-    #[arg(long, value_name = "N,...", value_delimiter = ',', value_parser = parse_bytes)]
-    pub sizes: Vec<usize>,
-    /// Measured messages, or round trips, of each size [default: 100; multi-lat: 10000, above 8 KiB 1000]
-    #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..=MAX_ITERATIONS))]
-    pub iterations: Option<u64>,
-    /// Unmeasured ones before them [default: 10; multi-lat: 100, above 8 KiB 10]
-    #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(..=MAX_ITERATIONS))]
-    pub warmup: Option<u64>,
-    /// Measure speed only: neither write nor check the bytes
-    #[arg(long)]
-    pub no_verify: bool,
-}
-
-impl SweepOptions {
-    pub fn sizes(&self) -> Vec<usize> {
-        if self.sizes.is_empty() { vec![65536] } else { self.sizes.clone() }
-    }
-
-    pub fn iterations(&self) -> u64 {
-        self.iterations.unwrap_or(100)
-    }
-
-    pub fn warmup(&self) -> u64 {
-        self.warmup.unwrap_or(10)
-    }
-
-    /// What the two sides must agree on.
-    pub fn terms(&self, workload: &str, fabric: &FabricOptions) -> Vec<(&'static str, String)> {
-        self.terms_with(workload, fabric, &self.sizes(), |_| (self.warmup(), self.iterations()))
-    }
-
-    /// The same for a workload with defaults of its own. `rounds` gives a size's warm-up and iterations.
-    pub fn terms_with(
-        &self,
-        workload: &str,
-        fabric: &FabricOptions,
-        sizes: &[usize],
-        rounds: impl Fn(usize) -> (u64, u64),
-    ) -> Vec<(&'static str, String)> {
-        let (warmups, iterations): (Vec<_>, Vec<_>) = sizes.iter().map(|&size| rounds(size)).unzip();
-        let in_turn = |mut counts: Vec<u64>| {
-            counts.dedup();
-            counts.iter().map(u64::to_string).collect::<Vec<_>>().join(" then ")
-        };
-        vec![
-            ("the workload", workload.into()),
-            ("--sizes", format!("{sizes:?}")),
-            ("--iterations", in_turn(iterations)),
-            ("--warmup", in_turn(warmups)),
-            ("--no-verify", self.no_verify.to_string()),
-            fabric.term(),
-        ]
-    }
-}
-
-#[derive(Args)]
-pub struct BandwidthOptions {
-    #[command(flatten)]
-    pub peer: PeerOptions,
-    #[command(flatten)]
-    pub sweep: SweepOptions,
-    /// Most messages in flight
-    #[arg(long, value_name = "N", default_value_t = 64, value_parser = value_parser!(u64).range(1..=65536))]
-    pub window: u64,
-    /// Let messages arrive before their receives are posted
-    #[arg(long)]
-    pub unexpected: bool,
-}
-
-#[derive(Args)]
-pub struct LatencyOptions {
-    #[command(flatten)]
-    pub peer: PeerOptions,
-    #[command(flatten)]
-    pub sweep: SweepOptions,
-    /// Accepted so that one command line serves every workload; one message is in flight
-    #[arg(long, hide = true)]
-    window: Option<u64>,
-}
-
-pub fn parse_listen(text: &str) -> std::result::Result<Listen, &'static str> {
-    let anywhere = text.parse().map(|port| Listen { address: None, port });
-    let at = |at: SocketAddr| Listen { address: Some(at.ip()), port: at.port() };
-    anywhere.or_else(|_| text.parse().map(at)).map_err(|_| "give a port, or an IP address and a port")
-}
-
-pub fn parse_bytes(text: &str) -> std::result::Result<usize, String> {
-    let bytes = text.parse().ok().filter(|&bytes| bytes <= MAX_MESSAGE_BYTES);
-    bytes.ok_or_else(|| format!("give plain bytes, from 0 to {MAX_MESSAGE_BYTES}"))
 }

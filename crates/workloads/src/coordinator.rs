@@ -3,9 +3,9 @@
 //! One client leads and the others connect to it. Their one operation is to gather a list from each
 //! and give all of it to all, which is also a barrier.
 
-use crate::cli::parse_listen;
 use crate::failure::{Failure, Result};
-use crate::link::{Link, Listen, Listener};
+use crate::oob::{Listen, Listener, OobSocket};
+use crate::options::parse_listen;
 use serde::{Serialize, de::DeserializeOwned};
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -32,48 +32,48 @@ pub struct Options {
 
 pub enum Coordinator {
     /// With the others in order of rank. A client on its own leads nobody.
-    Leader(Vec<Link>),
-    Follower(Box<Link>),
+    Leader(Vec<OobSocket>),
+    Follower(Box<OobSocket>),
 }
 
 impl Coordinator {
-    pub fn join(options: &Options, terms: &[(&str, String)]) -> Result<Self> {
+    pub fn join(options: &Options, shared_options: &[(&str, String)]) -> Result<Self> {
         if let Some(target) = options.coordinator.as_deref() {
             let start = Instant::now();
-            let mut link = loop {
-                match Link::connect(target, target, None, "leading client") {
+            let mut oob = loop {
+                match OobSocket::connect(target, target, None, "leading client") {
                     Err(_) if start.elapsed() < JOIN_TIME => std::thread::sleep(Duration::from_millis(50)),
                     outcome => break outcome?,
                 }
             };
-            link.run(|link| link.agree(terms).and_then(|()| link.send("rank", &options.rank)))?;
-            return Ok(Self::Follower(Box::new(link)));
+            oob.run(|oob| oob.agree(shared_options).and_then(|()| oob.send("rank", &options.rank)))?;
+            return Ok(Self::Follower(Box::new(oob)));
         }
         let (Some(listen), Some(clients)) = (options.coordinate, options.clients) else {
             return Ok(Self::Leader(Vec::new()));
         };
-        Self::lead(&Listener::open(listen)?, clients, terms, JOIN_TIME)
+        Self::lead(&Listener::open(listen)?, clients, shared_options, JOIN_TIME)
     }
 
-    fn lead(listener: &Listener, clients: u16, terms: &[(&str, String)], limit: Duration) -> Result<Self> {
+    fn lead(listener: &Listener, clients: u16, shared_options: &[(&str, String)], limit: Duration) -> Result<Self> {
         let (start, mut others) = (Instant::now(), BTreeMap::new());
         let outcome = (1..clients).try_for_each(|_| {
             let left = limit.saturating_sub(start.elapsed());
-            let Some(mut link) = listener.accept_within("other client", left)? else {
+            let Some(mut oob) = listener.accept_within("other client", left)? else {
                 let missing = (1..clients).filter(|rank| !others.contains_key(rank));
                 let missing = missing.map(|rank| rank.to_string()).collect::<Vec<_>>().join(", ");
                 return Err(Failure::setup(format!("no client joined within {limit:?} as --rank {missing}")));
             };
-            link.patience = Some(JOIN_TIME);
-            let rank = link.run(|link| {
-                link.agree(terms)?;
-                match link.receive::<u16>("rank")? {
+            oob.timeout = Some(JOIN_TIME);
+            let rank = oob.run(|oob| {
+                oob.agree(shared_options)?;
+                match oob.receive::<u16>("rank")? {
                     rank if rank < clients && !others.contains_key(&rank) => Ok(rank),
                     rank => Err(Failure::setup(format!("--rank {rank} is taken, or not below --clients {clients}"))),
                 }
             })?;
-            link.patience = None;
-            others.insert(rank, link);
+            oob.timeout = None;
+            others.insert(rank, oob);
             Ok(())
         });
         let mut leader = Self::Leader(others.into_values().collect());
@@ -101,11 +101,11 @@ impl Coordinator {
 
     /// Tells the other clients.
     pub fn fail(&mut self, failure: &Failure) {
-        let links = match self {
+        let sockets = match self {
             Self::Leader(others) => others.as_mut_slice(),
             Self::Follower(leader) => std::slice::from_mut(&mut **leader),
         };
-        links.iter_mut().for_each(|link| link.tell(failure));
+        sockets.iter_mut().for_each(|oob| oob.tell(failure));
     }
 }
 
@@ -116,7 +116,7 @@ mod tests {
     #[test]
     fn ranks_that_never_join_are_named_to_those_that_did() {
         let listener = Listener::open(parse_listen("127.0.0.1:0").unwrap()).unwrap();
-        let mut joined = Link::connect(listener.address().unwrap(), "", None, "leading client").unwrap();
+        let mut joined = OobSocket::connect(listener.address().unwrap(), "", None, "leading client").unwrap();
         joined.send("options", &[(); 0]).unwrap();
         joined.send("rank", &2).unwrap();
         let failure = Coordinator::lead(&listener, 4, &[], Duration::from_millis(200)).err().unwrap();

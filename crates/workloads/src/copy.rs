@@ -3,12 +3,12 @@
 //! Two streams take turns. One always has a copy queued behind the other's, so the copy engine never
 //! rests, and the time between two endings is the time of one copy.
 
-use crate::cli::MAX_MESSAGE_BYTES;
 use crate::failure::Result;
-use crate::ffi::cuda::{self, DeviceMemory, Gpu, PinnedMemory, Transfer};
+use crate::options::MAX_MESSAGE_BYTES;
 use crate::pattern;
 use crate::report::{self, Row, Spread, microseconds};
 use clap::value_parser;
+use fabcheck_ofi::memory::cuda::{self, DeviceMemory, Gpu, PinnedMemory, Transfer};
 use std::time::{Duration, Instant};
 
 const PAGE_BYTES: usize = 4096;
@@ -120,7 +120,7 @@ impl Lane {
             return Ok(());
         }
         self.device.clear()?;
-        self.device.synchronize()
+        Ok(self.device.synchronize()?)
     }
 
     fn check_target(&mut self) -> Result<()> {
@@ -134,11 +134,11 @@ impl Lane {
 
 fn upload(device: &DeviceMemory, bytes: &[u8]) -> Result<()> {
     device.write(0, bytes)?;
-    device.synchronize()
+    Ok(device.synchronize()?)
 }
 
 fn time_copies(gpu: Gpu, lanes: &mut [Lane], copies: usize) -> Result<Vec<Duration>> {
-    let streams = lanes.iter_mut().map(|lane| gpu.stream(lane.transfer())).collect::<Result<Vec<_>>>()?;
+    let streams = lanes.iter_mut().map(|lane| gpu.stream(lane.transfer())).collect::<fabcheck_ofi::Result<Vec<_>>>()?;
     let stream = |copy: usize| &streams[copy % streams.len()];
     let mut times = Vec::with_capacity(copies);
     let mut last_end = Instant::now();

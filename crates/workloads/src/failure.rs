@@ -1,5 +1,6 @@
 //! Why a workload ends without a result, and the exit status that says so.
 
+use fabcheck_ofi::{Error, Libfabric};
 use serde::{Deserialize, Serialize};
 use std::{fmt, io::Write, thread, time::Duration};
 
@@ -11,7 +12,7 @@ pub enum Status {
     Setup = 1,
     Transfer = 2,
     Corrupt = 3,
-    /// `ENODATA`, which fabtests also uses for "not here".
+    /// The provider does not advertise what is needed, or the host lacks it. This is `ENODATA`, as in fabtests.
     Unsupported = 61,
 }
 
@@ -19,6 +20,18 @@ pub enum Status {
 pub struct Failure {
     pub status: Status,
     pub cause: String,
+}
+
+/// An error code from libfabric is never "unsupported": only `fi_getinfo` says what a provider lacks.
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        let status = match error {
+            Error::Absent(_) => Status::Unsupported,
+            Error::Copy(_) => Status::Transfer,
+            Error::Returned { .. } | Error::Overrun(_) | Error::Invalid(_) | Error::Setup(_) => Status::Setup,
+        };
+        Self::new(status, Libfabric::explain(&error))
+    }
 }
 
 impl Failure {
@@ -53,7 +66,7 @@ impl Failure {
     pub fn exit(&self) -> ! {
         let _ = writeln!(std::io::stderr().lock(), "{}", self.cause);
         // Providers log, and may block, in their exit handlers.
-        crate::ffi::os::exit_now(self.status as i32)
+        crate::os::exit_now(self.status as i32)
     }
 
     /// Exits shortly even if clean-up hangs, as closing an endpoint can when its peer is gone.

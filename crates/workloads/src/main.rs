@@ -1,27 +1,32 @@
 //! `fabcheck-workload`: the traffic that fabcheck's checks judge, on the host's own libfabric.
 //!
-//! A workload takes a `link` (out-of-band TCP), builds a `session` (an endpoint and its peer) on it,
-//! moves the `pattern`, and prints a `report`. Everything foreign is behind `ffi`.
+//! Start at `bandwidth`. A workload opens an `oob` (out-of-band TCP) socket, makes a `connection` (an endpoint and its
+//! peer) over it, moves the `pattern`, and prints a `report`. `rank` is the interpreter of scenarios.
 
 #![deny(unsafe_code)]
 
 mod bandwidth;
 mod choice;
 mod cli;
+mod completion;
+mod connection;
 mod coordinator;
 mod copy;
+mod endpoint;
 mod failure;
-#[allow(unsafe_code)]
-mod ffi;
 mod latency;
-mod link;
 mod multi_lat;
+mod oob;
+mod options;
+#[allow(unsafe_code)]
+mod os;
 mod pattern;
 mod pingpong;
 mod probe;
+mod query;
+mod rank;
 mod remote_data;
 mod report;
-mod session;
 mod slowdown;
 
 use bandwidth::Kind;
@@ -47,6 +52,7 @@ fn run() -> failure::Result<()> {
         Command::MultiLat(options) => multi_lat::run(&options),
         Command::Pingpong(options) => pingpong::run(&options),
         Command::Copy(options) => copy::run(&options),
+        Command::Scenario => rank::run(),
         Command::Probe { provider } => probe::run(provider.as_deref()),
     }
 }

@@ -3,13 +3,13 @@
 //! Every pair has a thread, an endpoint and an out-of-band connection on each side. The client's
 //! main thread starts each size for all pairs together, and sums up when all have ended it.
 
-use crate::cli::{PeerOptions, SweepOptions};
+use crate::connection::Connection;
 use crate::coordinator::{self, Coordinator};
 use crate::failure::{Failure, Result};
-use crate::latency::{self, Rally};
-use crate::link::{Link, Listener};
+use crate::latency::{self, RoundTrips};
+use crate::oob::{Listener, OobSocket};
+use crate::options::{PeerOptions, SweepOptions};
 use crate::report::{self, Row};
-use crate::session::Session;
 use serde_json::json;
 use std::sync::{OnceLock, mpsc};
 use std::{thread, time::Duration};
@@ -43,44 +43,44 @@ impl Options {
         (self.sweep.warmup.unwrap_or(warmup), self.sweep.iterations.unwrap_or(iterations))
     }
 
-    fn terms(&self) -> Vec<(&'static str, String)> {
-        self.sweep.terms_with("multi-lat", &self.peer.fabric, &self.sizes(), |size| self.rounds(size))
+    fn shared_options(&self) -> Vec<(&'static str, String)> {
+        self.sweep.shared_options_with("multi-lat", &self.peer.fabric, &self.sizes(), |size| self.rounds(size))
     }
 }
 
 /// A pair's time for one size, and the bytes that it verified.
-type Lap = (Duration, u64);
+type Timing = (Duration, u64);
 
-/// The client's main thread's hold on one pair.
-struct Reins {
+/// How the client's main thread starts a pair's thread, and gets its timings.
+struct PairThread {
     start: mpsc::Sender<Result<()>>,
-    laps: mpsc::Receiver<Lap>,
+    timings: mpsc::Receiver<Timing>,
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    let links = connect(options)?;
+    let sockets = connect(options)?;
     // The first failure is the cause; the other pairs then fail because of it.
     let cause = OnceLock::new();
     thread::scope(|scope| {
-        let mut reins = Vec::new();
-        for (pair, mut link) in links.into_iter().enumerate() {
+        let mut threads = Vec::new();
+        for (pair, mut oob) in sockets.into_iter().enumerate() {
             let (start, started) = mpsc::channel();
-            let (lap, laps) = mpsc::channel();
-            reins.push(Reins { start, laps });
+            let (timing, timings) = mpsc::channel();
+            threads.push(PairThread { start, timings });
             // The pairs all wait for the slowest, and one line says so.
-            link.quiet = pair > 0;
+            oob.quiet = pair > 0;
             let cause = &cause;
             scope.spawn(move || {
-                if let Err(failure) = run_pair(options, pair, &mut link, &started, &lap) {
+                if let Err(failure) = run_pair(options, pair, &mut oob, &started, &timing) {
                     cause.get_or_init(|| failure);
                 }
             });
         }
         if !options.peer.is_server()
-            && let Err(failure) = conduct(options, &reins, &cause)
+            && let Err(failure) = measure_all(options, &threads, &cause)
         {
             let failure = cause.get_or_init(|| failure);
-            for pair in &reins {
+            for pair in &threads {
                 let _ = pair.start.send(Err(failure.clone()));
             }
         }
@@ -88,68 +88,70 @@ pub fn run(options: &Options) -> Result<()> {
     cause.into_inner().map_or(Ok(()), Err)
 }
 
-fn connect(options: &Options) -> Result<Vec<Link>> {
+fn connect(options: &Options) -> Result<Vec<OobSocket>> {
     let listener = options.peer.listen.map(Listener::open).transpose()?;
     let mut first = match &listener {
         Some(listener) => listener.accept("client")?,
         None => options.peer.dial()?,
     };
-    let mut terms = options.terms();
-    terms.push(("--pairs", options.pairs.to_string()));
-    let mut links = first.run(|first| {
-        first.agree(&terms)?;
+    let mut shared_options = options.shared_options();
+    shared_options.push(("--pairs", options.pairs.to_string()));
+    let mut sockets = first.run(|first| {
+        first.agree(&shared_options)?;
         let next = |_| match &listener {
-            Some(listener) => listener.accept_beside(first),
+            Some(listener) => listener.accept_beside("client", std::slice::from_mut(first)),
             None => options.peer.dial(),
         };
         (1..options.pairs).map(next).collect::<Result<Vec<_>>>()
     })?;
-    links.insert(0, first);
-    Ok(links)
+    sockets.insert(0, first);
+    Ok(sockets)
 }
 
 /// A client's pair reports once when it is connected, and then after each size.
 fn run_pair(
     options: &Options,
     pair: usize,
-    link: &mut Link,
+    oob: &mut OobSocket,
     started: &mpsc::Receiver<Result<()>>,
-    laps: &mpsc::Sender<Lap>,
+    timings: &mpsc::Sender<Timing>,
 ) -> Result<()> {
     let (sizes, is_server) = (options.sizes(), options.peer.is_server());
-    Session::run(link, is_server, &options.peer.fabric, latency::needs(&sizes), |session| {
+    Connection::run(oob, is_server, &options.peer.fabric, latency::needs(&sizes), |connection| {
         if pair == 0 {
-            eprintln!("{}", session.description);
+            eprintln!("{}", connection.description);
         }
-        let mut rally = Rally::new(!options.sweep.no_verify);
-        let mut lap = Lap::default();
+        let mut round_trips = RoundTrips::new(!options.sweep.no_verify);
+        let mut timing = Timing::default();
         for &size in &sizes {
             // Both threads sleep here, and leave the cores to pairs that are still measuring.
             if is_server {
-                session.link.receive::<()>("start")?;
+                connection.oob.receive::<()>("start")?;
             } else {
-                let _ = laps.send(lap);
+                let _ = timings.send(timing);
                 started.recv().unwrap_or_else(|_| Err(Failure::setup("the measurement was abandoned")))?;
-                session.link.send("start", &())?;
+                connection.oob.send("start", &())?;
             }
             let (warmup, iterations) = options.rounds(size);
-            let row =
-                rally.measure(session, size, warmup, iterations).map_err(|failure| match session.link.check() {
-                    Ok(()) => failure.at(format_args!("pair {pair}")),
-                    Err(_) => failure,
-                })?;
-            lap = (row.elapsed, row.verified_bytes);
+            let row = round_trips.measure(connection, size, warmup, iterations).map_err(|failure| match connection
+                .oob
+                .check()
+            {
+                Ok(()) => failure.at(format_args!("pair {pair}")),
+                Err(_) => failure,
+            })?;
+            timing = (row.elapsed, row.verified_bytes);
         }
-        let _ = laps.send(lap);
+        let _ = timings.send(timing);
         Ok(())
     })
 }
 
-fn conduct(options: &Options, reins: &[Reins], cause: &OnceLock<Failure>) -> Result<()> {
-    let mut coordinator = Coordinator::join(&options.coordination, &options.terms())?;
+fn measure_all(options: &Options, threads: &[PairThread], cause: &OnceLock<Failure>) -> Result<()> {
+    let mut coordinator = Coordinator::join(&options.coordination, &options.shared_options())?;
     let collect = || {
-        let laps = reins.iter().map(|pair| pair.laps.recv());
-        laps.collect::<std::result::Result<Vec<_>, _>>().map_err(|_| cause.wait().clone())
+        let timings = threads.iter().map(|pair| pair.timings.recv());
+        timings.collect::<std::result::Result<Vec<_>, _>>().map_err(|_| cause.wait().clone())
     };
     let mut measure = || {
         collect()?;
@@ -157,7 +159,7 @@ fn conduct(options: &Options, reins: &[Reins], cause: &OnceLock<Failure>) -> Res
         report::line(format_args!("# {:<8}{:>20}", "Size [B]", "Latency [us]"))?;
         for size in options.sizes() {
             coordinator.barrier()?;
-            for pair in reins {
+            for pair in threads {
                 let _ = pair.start.send(Ok(()));
             }
             print(size, options.rounds(size).1, &coordinator.gather(collect()?)?)?;
@@ -167,20 +169,20 @@ fn conduct(options: &Options, reins: &[Reins], cause: &OnceLock<Failure>) -> Res
     measure().inspect_err(|failure| coordinator.fail(failure))
 }
 
-fn print(bytes: usize, iterations: u64, laps: &[Lap]) -> Result<()> {
+fn print(bytes: usize, iterations: u64, timings: &[Timing]) -> Result<()> {
     let row = |elapsed| Row {
         bytes,
         iterations,
         transfers_per_iteration: 2,
         elapsed,
-        verified_bytes: laps.iter().map(|lap| lap.1).sum(),
+        verified_bytes: timings.iter().map(|timing| timing.1).sum(),
     };
-    let times = || laps.iter().map(|lap| lap.0);
-    let mean = row(times().sum::<Duration>() / laps.len() as u32);
+    let times = || timings.iter().map(|timing| timing.0);
+    let mean = row(times().sum::<Duration>() / timings.len() as u32);
     let (slowest_pair, slowest) = times().enumerate().max_by_key(|&(_, time)| time).unwrap_or_default();
     report::line(format_args!("{bytes:10}{:20.2}", mean.usec_per_xfer()))?;
     mean.print(json!({
-        "pairs": laps.len(),
+        "pairs": timings.len(),
         "latency_us": mean.usec_per_xfer(),
         "slowest_pair": slowest_pair,
         "slowest_us": row(slowest).usec_per_xfer(),

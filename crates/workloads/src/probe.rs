@@ -1,80 +1,52 @@
 //! What a host can do: its libfabric, providers and capabilities.
 
-use crate::failure::{Failure, Result};
-use crate::ffi::buffer::Memory;
-use crate::ffi::efadv::{self, EfaDevice};
-use crate::ffi::info::Query;
-use crate::ffi::libfabric::{Build, Libfabric};
-use crate::ffi::{cuda, gdrcopy, neuron};
+use crate::failure::{Failure, Result, Status};
+use crate::query::{Attributes, Query};
 use crate::report;
+use fabcheck_ofi::efadv::{self, EfaDevice};
+use fabcheck_ofi::memory::{cuda, gdrcopy, neuron};
+use fabcheck_ofi::{self as ofi, Build, Error, Libfabric};
 use serde_json::{Value, json};
-
-/// Fails with the reason unless libfabric can transfer `memory` here.
-pub fn require_memory(memory: Memory) -> Result<()> {
-    let library = Libfabric::get()?;
-    match memory {
-        Memory::Host => Ok(()),
-        Memory::Cuda => {
-            library.require("CUDA", |build| build.cuda)?;
-            cuda::gpu_count().map(drop)
-        }
-        Memory::Neuron => {
-            library.require("Neuron", |build| build.neuron)?;
-            neuron::find_device()
-        }
-    }
-}
 
 /// Core names, best first; at least one, or the reason why there is none.
 pub fn providers(provider: Option<&str>) -> Result<Vec<String>> {
     let library = Libfabric::get()?;
-    let mut names = Vec::new();
-    for info in (Query { provider, ..Query::default() }).run(library)? {
-        let name = info.attributes().core_provider().to_string();
-        if !names.contains(&name) {
-            names.push(name);
-        }
+    let names = Query { provider, ..Query::default() }.names(Attributes::core_provider)?;
+    if !names.is_empty() {
+        return Ok(names);
     }
-    if names.is_empty() {
-        let mut cause = format!("libfabric {} has no usable provider", library.version);
-        cause.extend(provider.map(|name| format!(" {name}")));
-        if provider == Some("efa") {
-            cause.extend(efadv::devices().err().map(|failure| format!(": {}", failure.cause)));
+    let mut cause = format!("libfabric {} has no usable provider", library.version);
+    cause.extend(provider.map(|name| format!(" {name}")));
+    // A host with an EFA device is meant to have the provider.
+    let status = match (provider == Some("efa")).then(efadv::devices) {
+        Some(Ok(_)) => Status::Setup,
+        Some(Err(error)) => {
+            cause += &format!(": {error}");
+            Status::Unsupported
         }
-        if let Ok(filter) = std::env::var("FI_PROVIDER") {
-            cause += &format!(" (FI_PROVIDER is {filter})");
-        }
-        return Err(Failure::unsupported(cause));
+        None => Status::Unsupported,
+    };
+    if let Ok(filter) = std::env::var("FI_PROVIDER") {
+        cause += &format!(" (FI_PROVIDER is {filter})");
     }
-    Ok(names)
+    Err(Failure::new(status, cause))
 }
 
 /// `built` says whether this libfabric supports a thing, and `found` whether the host has it.
-fn capability(built: Result<()>, found: impl FnOnce() -> Result<()>, otherwise: &str) -> Value {
-    let lack = |lack| move |failure| (lack, failure);
+fn capability(built: ofi::Result<()>, found: impl FnOnce() -> ofi::Result<()>, otherwise: &str) -> Value {
+    let lack = |lack| move |error| (lack, error);
     match built.map_err(lack("not-built")).and_then(|()| found().map_err(lack("absent"))) {
         Ok(()) => json!({"present": true, "reason": otherwise}),
-        Err((lack, Failure { cause, .. })) => json!({"present": false, "lack": lack, "reason": cause}),
+        Err((lack, error)) => json!({"present": false, "lack": lack, "reason": error.to_string()}),
     }
 }
 
-fn device_capability(devices: &Result<Vec<EfaDevice>>, name: &str, has: fn(&EfaDevice) -> bool) -> Value {
+fn device_capability(devices: &ofi::Result<Vec<EfaDevice>>, name: &str, has: fn(&EfaDevice) -> bool) -> Value {
     let found = || match devices.as_ref().map_err(Clone::clone)?.iter().find(|device| !has(device)) {
-        Some(device) => Err(Failure::unsupported(format!("EFA device {} does not support {name}", device.name))),
+        Some(device) => Err(Error::Absent(format!("EFA device {} does not support {name}", device.name))),
         None => Ok(()),
     };
     capability(Ok(()), found, &format!("the EFA device supports {name}"))
-}
-
-fn fabrics(provider: Option<&str>) -> Result<Vec<String>> {
-    let mut names = Vec::new();
-    for info in (Query { provider, ..Query::default() }).run(Libfabric::get()?)? {
-        let name = info.attributes().fabric;
-        if !names.contains(&name) {
-            names.push(name);
-        }
-    }
-    Ok(names)
 }
 
 pub fn run(provider: Option<&str>) -> Result<()> {
@@ -95,7 +67,7 @@ pub fn run(provider: Option<&str>) -> Result<()> {
         })),
         "problem": providers.as_ref().err().map(|failure| &failure.cause),
         "providers": providers.as_deref().unwrap_or_default(),
-        "fabrics": fabrics(provider).unwrap_or_default(),
+        "fabrics": Query { provider, ..Query::default() }.names(|found| &found.fabric).unwrap_or_default(),
         "variables": variables,
         "capabilities": {
             "rdma-read": device_capability(&devices, "RDMA read", |device| device.rdma_read),

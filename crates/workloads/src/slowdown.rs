@@ -25,13 +25,13 @@ pub fn read_fault_variable() -> Result<()> {
 }
 
 /// Holds back the side whose clock is quoted. Without the fault it never reads the clock.
-pub struct Brake {
+pub struct Slowdown {
     share: Option<f64>,
     start: Instant,
     held: Duration,
 }
 
-impl Brake {
+impl Slowdown {
     /// For the work done since `start`.
     pub fn since(start: Instant) -> Self {
         Self { share: SHARE.get().copied(), start, held: Duration::ZERO }

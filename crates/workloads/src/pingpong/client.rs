@@ -1,23 +1,14 @@
 //! Making the calls, timing them and checking their responses, on either backend.
 
-use super::{Backend, Calls, Damage, rdma, tcp, terms};
-use crate::cli::FabricOptions;
+use super::calls::{Backend, Calls, Corruption, Transport, shared_options};
+use super::{rdma, tcp};
 use crate::failure::Result;
-use crate::link::Link;
+use crate::oob::OobSocket;
+use crate::options::FabricOptions;
 use crate::pattern;
 use crate::report::{Row, Spread};
-use crate::slowdown::Brake;
+use crate::slowdown::Slowdown;
 use std::time::{Duration, Instant};
-
-pub(super) trait Transport {
-    fn describe(&self) -> String;
-    fn fill_request(&mut self, message: u64) -> Result<()>;
-    /// Sends the request and waits for all of the response. Returns the server's time.
-    fn call(&mut self, call: u64, deadline: Option<Instant>) -> Result<Duration>;
-    fn response(&mut self) -> Result<&[u8]>;
-    /// Ends the calls, and trades findings with the server.
-    fn finish(&mut self, ours: &Damage) -> Result<Damage>;
-}
 
 pub(super) struct Outcome {
     pub description: String,
@@ -26,31 +17,31 @@ pub(super) struct Outcome {
     pub latency: Spread,
     /// The mean for a call.
     pub server_time: Duration,
-    pub damage: Damage,
+    pub corruption: Corruption,
 }
 
 pub(super) fn run(
-    link: &mut Link,
+    oob: &mut OobSocket,
     calls: &Calls,
     fabric: &FabricOptions,
     timeout: Option<Duration>,
 ) -> Result<Outcome> {
-    link.run(|link| {
-        link.agree(&terms(fabric))?;
+    oob.run(|oob| {
+        oob.agree(&shared_options(fabric))?;
         calls.backend.require(fabric)?;
-        link.send("calls", calls)?;
-        link.receive::<()>("admitted")
+        oob.send("calls", calls)?;
+        oob.receive::<()>("admitted")
     })?;
     match calls.backend {
-        Backend::Tcp => measure(&mut tcp::Client::new(link, calls), calls, timeout),
-        Backend::Rdma => rdma::connect(link, calls, fabric, |client| measure(client, calls, timeout)),
+        Backend::Tcp => measure(&mut tcp::Client::new(oob, calls), calls, timeout),
+        Backend::Rdma => rdma::connect(oob, calls, fabric, |client| measure(client, calls, timeout)),
     }
 }
 
 fn measure(transport: &mut dyn Transport, calls: &Calls, timeout: Option<Duration>) -> Result<Outcome> {
     eprintln!("connected: {}", transport.describe());
     let mut times = Vec::with_capacity(calls.iterations as usize);
-    let mut damage = Damage::default();
+    let mut corruption = Corruption::default();
     let (mut start, mut server_time) = (Instant::now(), Duration::ZERO);
     for call in 0..calls.count() {
         if call == calls.warmup {
@@ -63,17 +54,17 @@ fn measure(transport: &mut dyn Transport, calls: &Calls, timeout: Option<Duratio
         let served = transport
             .call(call, timeout.map(|timeout| sent + timeout))
             .map_err(|failure| failure.at(format_args!("call {call} failed")))?;
-        Brake::since(sent).hold();
+        Slowdown::since(sent).hold();
         if call >= calls.warmup {
             times.push(sent.elapsed());
             server_time += served;
         }
         if calls.verify {
-            damage.note(pattern::check(transport.response()?, calls.response_message(call)));
+            corruption.note(pattern::check(transport.response()?, calls.response_message(call)));
         }
     }
     let elapsed = start.elapsed();
-    damage.add(transport.finish(&damage)?);
+    corruption.add(transport.finish(&corruption)?);
     Ok(Outcome {
         description: transport.describe(),
         row: Row {
@@ -85,6 +76,6 @@ fn measure(transport: &mut dyn Transport, calls: &Calls, timeout: Option<Duratio
         },
         latency: Spread::of(times),
         server_time: server_time / calls.iterations as u32,
-        damage,
+        corruption,
     })
 }

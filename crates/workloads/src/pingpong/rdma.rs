@@ -4,15 +4,14 @@
 //! is written into the client's segments with the call's number as remote completion data, and
 //! the trailer follows as a message.
 
-use super::client::Transport;
-use super::{Calls, Damage, PIECE_BYTES, TRAILER_BYTES};
-use crate::cli::FabricOptions;
+use super::calls::{Calls, Corruption, PIECE_BYTES, TRAILER_BYTES, Transport};
+use crate::connection::{Connection, DATA_OFFSET, Needs};
 use crate::failure::Result;
-use crate::ffi::buffer::Span;
-use crate::ffi::info::Operations;
-use crate::link::Link;
-use crate::session::{DATA_OFFSET, Needs, Session};
+use crate::oob::OobSocket;
+use crate::options::FabricOptions;
+use crate::query::Operations;
 use crate::{pattern, remote_data};
+use fabcheck_ofi::Span;
 use std::time::{Duration, Instant};
 
 const LARGEST_INLINE_BYTES: usize = 8192;
@@ -52,88 +51,89 @@ impl Layout {
     }
 }
 
-pub(super) fn serve(link: &mut Link, calls: &Calls, fabric: &FabricOptions, spin: Duration) -> Result<Damage> {
+pub(super) fn serve(oob: &mut OobSocket, calls: &Calls, fabric: &FabricOptions, spin: Duration) -> Result<Corruption> {
     let (layout, target) = (Layout::new(calls, true), Layout::new(calls, false).response);
-    Session::run(link, true, fabric, layout.needs(), |session| {
-        session.spin = Some(spin);
-        let mut damage = Damage::default();
+    Connection::run(oob, true, fabric, layout.needs(), |connection| {
+        connection.spin = Some(spin);
+        let mut corruption = Corruption::default();
         for call in 0..calls.count() {
-            session.post(|endpoint| endpoint.receive(layout.request, 0))?;
-            session.finish_receives()?;
+            connection.post(|endpoint| endpoint.receive(layout.request, 0))?;
+            connection.finish_receives()?;
             let start = Instant::now();
             if calls.verify {
-                calls.check_request(session.endpoint.buffer().read(layout.request)?, call, &mut damage);
+                calls.check_request(connection.endpoint.buffer().read(layout.request)?, call, &mut corruption);
             }
             for piece in calls.pieces() {
                 let at = |offset, len| Span { offset: layout.response.offset + offset, len };
                 if !calls.is_echo() {
                     let fill = |bytes: &mut [u8]| pattern::fill(bytes, calls.response_message(call), piece.start);
-                    session.endpoint.buffer().write(at(piece.start, piece.len()), fill)?;
+                    connection.endpoint.buffer().write(at(piece.start, piece.len()), fill)?;
                 }
                 if layout.writes > 0 {
                     for part in calls.split(piece) {
                         let span = at(part.start, part.len());
-                        session.post(|endpoint| endpoint.write(span, target.offset + part.start, Some(call as u32)))?;
+                        connection
+                            .post(|endpoint| endpoint.write(span, target.offset + part.start, Some(call as u32)))?;
                     }
                     // A provider without a thread of its own moves data only when polled.
-                    session.endpoint.poll()?;
+                    connection.endpoint.poll()?;
                 }
             }
             let nanoseconds = (start.elapsed().as_nanos() as u64).to_le_bytes();
-            session.endpoint.buffer().write(layout.trailer, |bytes| bytes.copy_from_slice(&nanoseconds))?;
-            session.post(|endpoint| endpoint.send(layout.reply, 0))?;
-            session.finish_transmits()?;
+            connection.endpoint.buffer().write(layout.trailer, |bytes| bytes.copy_from_slice(&nanoseconds))?;
+            connection.post(|endpoint| endpoint.send(layout.reply, 0))?;
+            connection.finish_transmits()?;
         }
-        damage.add(session.exchange("damage", &damage)?);
-        Ok(damage)
+        corruption.add(connection.exchange("corruption", &corruption)?);
+        Ok(corruption)
     })
 }
 
-struct Client<'a, 'link> {
-    session: &'a mut Session<'link>,
+struct Client<'a, 'b> {
+    connection: &'a mut Connection<'b>,
     layout: Layout,
 }
 
 pub(super) fn connect<T>(
-    link: &mut Link,
+    oob: &mut OobSocket,
     calls: &Calls,
     fabric: &FabricOptions,
     work: impl FnOnce(&mut dyn Transport) -> Result<T>,
 ) -> Result<T> {
     let layout = Layout::new(calls, false);
-    Session::run(link, false, fabric, layout.needs(), |session| work(&mut Client { session, layout }))
+    Connection::run(oob, false, fabric, layout.needs(), |connection| work(&mut Client { connection, layout }))
 }
 
 impl Transport for Client<'_, '_> {
     fn describe(&self) -> String {
-        self.session.description.clone()
+        self.connection.description.clone()
     }
 
     fn fill_request(&mut self, message: u64) -> Result<()> {
-        self.session.fill(self.layout.request, message)
+        self.connection.fill(self.layout.request, message)
     }
 
     fn call(&mut self, call: u64, deadline: Option<Instant>) -> Result<Duration> {
-        let Self { session, layout } = self;
-        session.deadline = deadline.map(|deadline| (deadline, "no response came"));
-        session.post(|endpoint| endpoint.send(layout.request, 0))?;
-        session.post(|endpoint| endpoint.receive(layout.reply, 0))?;
-        session.wait(|endpoint| {
+        let Self { connection, layout } = self;
+        connection.deadline = deadline.map(|deadline| (deadline, "no response came"));
+        connection.post(|endpoint| endpoint.send(layout.request, 0))?;
+        connection.post(|endpoint| endpoint.receive(layout.reply, 0))?;
+        connection.wait(|endpoint| {
             endpoint.receives_pending + endpoint.transmits_pending == 0 && endpoint.remote_data.len() >= layout.writes
         })?;
-        session.deadline = None;
-        remote_data::check(&mut session.endpoint.remote_data, call..call + 1, layout.writes)?;
-        session.endpoint.remote_data.clear();
+        connection.deadline = None;
+        remote_data::check(&mut connection.endpoint.remote_data, call..call + 1, layout.writes)?;
+        connection.endpoint.remote_data.clear();
         let mut nanoseconds = [0; TRAILER_BYTES];
-        nanoseconds.copy_from_slice(session.endpoint.buffer().read(layout.trailer)?);
+        nanoseconds.copy_from_slice(connection.endpoint.buffer().read(layout.trailer)?);
         Ok(Duration::from_nanos(u64::from_le_bytes(nanoseconds)))
     }
 
     fn response(&mut self) -> Result<&[u8]> {
-        self.session.endpoint.buffer().read(self.layout.response)
+        Ok(self.connection.endpoint.buffer().read(self.layout.response)?)
     }
 
-    fn finish(&mut self, ours: &Damage) -> Result<Damage> {
-        self.session.exchange("damage", ours)
+    fn finish(&mut self, ours: &Corruption) -> Result<Corruption> {
+        self.connection.exchange("corruption", ours)
     }
 }

@@ -1,11 +1,13 @@
 //! `pingpong server` and `pingpong client`: a lasting server of many clients, and a client that
 //! prints one line of JSON.
 
-use super::{Backend, CallOptions, DEFAULT_SPIN, Service, client};
-use crate::cli::{FabricOptions, parse_bytes};
+use super::calls::{Backend, CallOptions, DEFAULT_SPIN};
+use super::client;
+use super::server::Service;
 use crate::failure::{Failure, Result};
-use crate::ffi::os::StopSignals;
-use crate::link::{Link, Listen, Listener};
+use crate::oob::{Listen, Listener, OobSocket};
+use crate::options::{FabricOptions, parse_bytes};
+use crate::os::StopSignals;
 use crate::report::{self, microseconds};
 use serde_json::json;
 use std::net::IpAddr;
@@ -16,7 +18,7 @@ use std::{env, process, thread};
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(2);
 /// For each wait before and after the calls, when the server may be starting libfabric.
-const PATIENCE: Duration = Duration::from_secs(10);
+const OOB_TIMEOUT: Duration = Duration::from_secs(10);
 const GID_VARIABLE: &str = "FI_VERBS_GID_IDX";
 
 #[derive(clap::Subcommand)]
@@ -129,9 +131,9 @@ fn serve(options: &ServerOptions) -> Result<()> {
         clients.retain(|client: &thread::JoinHandle<()>| !client.is_finished());
         match listener.accept_within("client", Duration::from_millis(100)) {
             Ok(None) => {}
-            Ok(Some(link)) => {
+            Ok(Some(oob)) => {
                 let (service, totals) = (service.clone(), totals.clone());
-                clients.push(thread::spawn(move || serve_one(&service, link, &totals)));
+                clients.push(thread::spawn(move || serve_one(&service, oob, &totals)));
             }
             Err(failure) => {
                 // Such as a lack of descriptors, which passes when clients leave.
@@ -148,18 +150,18 @@ fn serve(options: &ServerOptions) -> Result<()> {
     let Totals { connections, requests, bytes, errors } = *totals.lock().unwrap_or_else(PoisonError::into_inner);
     eprintln!("pingpong server done: conns {connections} requests {requests} bytes {bytes} errors {errors}");
     // Exit handlers would pull libfabric from under any client still being served.
-    crate::ffi::os::exit_now(0)
+    crate::os::exit_now(0)
 }
 
-fn serve_one(service: &Service, mut link: Link, totals: &Mutex<Totals>) {
+fn serve_one(service: &Service, mut oob: OobSocket, totals: &Mutex<Totals>) {
     let totals = || totals.lock().unwrap_or_else(PoisonError::into_inner);
     totals().connections += 1;
-    link.fatal = false;
-    let outcome = service.serve(&mut link).and_then(|(calls, damage)| {
+    oob.fatal = false;
+    let outcome = service.serve(&mut oob).and_then(|(calls, corruption)| {
         let mut totals = totals();
         totals.requests += calls.count();
         totals.bytes += calls.count() * calls.response_bytes as u64;
-        damage.verdict()
+        corruption.verdict()
     });
     if let Err(failure) = outcome {
         eprintln!("{}", failure.cause);
@@ -170,10 +172,10 @@ fn serve_one(service: &Service, mut link: Link, totals: &Mutex<Totals>) {
 fn call(options: &ClientOptions) -> Result<()> {
     let fabric = options.common.fabric()?;
     let (host, port) = (options.server.as_str(), options.common.port);
-    let mut link = Link::connect((host, port), &format!("{host} port {port}"), options.local, "server")?;
-    link.patience = Some(PATIENCE);
+    let mut oob = OobSocket::connect((host, port), &format!("{host} port {port}"), options.local, "server")?;
+    oob.timeout = Some(OOB_TIMEOUT);
     let calls = options.calls.calls(options.check);
-    let outcome = client::run(&mut link, &calls, &fabric, Some(CALL_TIMEOUT))?;
+    let outcome = client::run(&mut oob, &calls, &fabric, Some(CALL_TIMEOUT))?;
     report::line(json!({
         "label": options.label,
         "backend": calls.backend,
@@ -183,10 +185,10 @@ fn call(options: &ClientOptions) -> Result<()> {
         "segs": calls.segments,
         "iters": calls.iterations,
         "check": calls.verify,
-        "bad_bytes": outcome.damage.bad_bytes,
+        "bad_bytes": outcome.corruption.bad_bytes,
         "lat_us": outcome.latency,
         "server_us_mean": microseconds(outcome.server_time),
         "resp_MBps": outcome.row.mb_per_sec(),
     }))?;
-    outcome.damage.verdict()
+    outcome.corruption.verdict()
 }

@@ -3,11 +3,10 @@
 //! No line can be told from data meanwhile, so a side that fails just closes the connection.
 //! A request follows one byte, so that an empty one can be seen; a response precedes its trailer.
 
-use super::client::Transport;
-use super::{Calls, DEFAULT_SPIN, Damage, TRAILER_BYTES};
+use super::calls::{Calls, Corruption, DEFAULT_SPIN, TRAILER_BYTES, Transport};
 use crate::failure::{Failure, Result};
-use crate::ffi::os;
-use crate::link::{Link, STALL_TIME};
+use crate::oob::{OobSocket, STALL_TIME};
+use crate::os;
 use crate::pattern;
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::TcpStream;
@@ -17,7 +16,7 @@ const ATTEMPTS_PER_YIELD: u32 = 64;
 
 /// Whole reads and writes that spin, as the providers do, before they sleep.
 struct Pipe<'a> {
-    link: &'a mut Link,
+    oob: &'a mut OobSocket,
     spin: Duration,
     deadline: Option<Instant>,
 }
@@ -40,8 +39,8 @@ impl Pipe<'_> {
         let (mut done, mut refusals, mut idle_since) = (0, 0u32, None);
         let mut reported = false;
         while done < len {
-            match attempt(self.link.stream(), done) {
-                Ok(0) => return Err(self.link.lost("it closed the connection")),
+            match attempt(self.oob.stream(), done) {
+                Ok(0) => return Err(self.oob.lost("it closed the connection")),
                 Ok(moved) => (done, refusals, idle_since) = (done + moved, 0, None),
                 Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {
                     refusals = refusals.wrapping_add(1);
@@ -60,29 +59,29 @@ impl Pipe<'_> {
                         );
                     }
                     if waited >= self.spin {
-                        sleep(self.link.stream(), Duration::from_millis(100));
+                        sleep(self.oob.stream(), Duration::from_millis(100));
                     } else {
                         std::thread::yield_now();
                     }
                 }
-                Err(error) => return Err(self.link.lost(error)),
+                Err(error) => return Err(self.oob.lost(error)),
             }
         }
         Ok(())
     }
 }
 
-pub(super) fn serve(link: &mut Link, calls: &Calls, spin: Duration) -> Result<Damage> {
-    let pipe = Pipe { link, spin, deadline: None };
+pub(super) fn serve(oob: &mut OobSocket, calls: &Calls, spin: Duration) -> Result<Corruption> {
+    let pipe = Pipe { oob, spin, deadline: None };
     let (request_end, response_end) = (1 + calls.request_bytes, calls.response_bytes);
     let mut request = vec![0; request_end + TRAILER_BYTES];
     let mut pattern = vec![0; if calls.is_echo() { 0 } else { response_end + TRAILER_BYTES }];
-    let mut damage = Damage::default();
+    let mut corruption = Corruption::default();
     for call in 0..calls.count() {
         pipe.read(&mut request[..request_end])?;
 
         let start = Instant::now();
-        calls.check_request(&request[1..request_end], call, &mut damage);
+        calls.check_request(&request[1..request_end], call, &mut corruption);
         let response = if calls.is_echo() { &mut request[1..] } else { &mut pattern[..] };
         let mut sent = 0;
         for piece in calls.pieces().filter(|_| !calls.is_echo()) {
@@ -96,8 +95,8 @@ pub(super) fn serve(link: &mut Link, calls: &Calls, spin: Duration) -> Result<Da
         response[response_end..].copy_from_slice(&(start.elapsed().as_nanos() as u64).to_le_bytes());
         pipe.write(&response[sent..])?;
     }
-    damage.add(pipe.link.exchange("damage", &damage)?);
-    Ok(damage)
+    corruption.add(pipe.oob.exchange("corruption", &corruption)?);
+    Ok(corruption)
 }
 
 pub(super) struct Client<'a> {
@@ -108,9 +107,9 @@ pub(super) struct Client<'a> {
 }
 
 impl<'a> Client<'a> {
-    pub fn new(link: &'a mut Link, calls: &Calls) -> Self {
+    pub fn new(oob: &'a mut OobSocket, calls: &Calls) -> Self {
         Self {
-            pipe: Pipe { link, spin: DEFAULT_SPIN, deadline: None },
+            pipe: Pipe { oob, spin: DEFAULT_SPIN, deadline: None },
             request: vec![0; 1 + calls.request_bytes],
             response: vec![0; calls.response_bytes + TRAILER_BYTES],
             response_bytes: calls.response_bytes,
@@ -120,7 +119,7 @@ impl<'a> Client<'a> {
 
 impl Transport for Client<'_> {
     fn describe(&self) -> String {
-        match self.pipe.link.stream().peer_addr() {
+        match self.pipe.oob.stream().peer_addr() {
             Ok(server) => format!("plain TCP to {server}"),
             Err(_) => "plain TCP".into(),
         }
@@ -143,7 +142,7 @@ impl Transport for Client<'_> {
         Ok(&self.response[..self.response_bytes])
     }
 
-    fn finish(&mut self, ours: &Damage) -> Result<Damage> {
-        self.pipe.link.exchange("damage", ours)
+    fn finish(&mut self, ours: &Corruption) -> Result<Corruption> {
+        self.pipe.oob.exchange("corruption", ours)
     }
 }

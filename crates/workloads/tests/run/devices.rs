@@ -1,11 +1,12 @@
 //! Device memory and GPU copies, on the host-memory stand-ins for the vendors' libraries.
 
-use crate::harness::{optional, run, run_pair};
+use crate::harness::{run, run_pair};
 use crate::transfers::sweep_every_kind;
+use fabcheck_needs::needs;
 use std::{env, os::unix::fs::symlink};
 use tempfile::TempDir;
 
-fn stand_ins() -> TempDir {
+pub fn stand_ins() -> TempDir {
     let built = env::current_exe().unwrap().with_file_name("libfabcheck_hmem.so");
     assert!(built.exists(), "cargo builds it as a dev-dependency");
     let folder = tempfile::tempdir().unwrap();
@@ -34,27 +35,24 @@ fn copies_are_timed_and_verified() {
     run("copy", &[path, ("FABCHECK_CUDA_DEVICES", "0")]).assert_failed(61, "GPU");
 }
 
+#[needs(no_system_hmem)]
 #[test]
 fn a_gpu_is_not_enough_without_hmem() {
     let folder = stand_ins();
     let variables = [("LD_LIBRARY_PATH", folder.path().to_str().unwrap()), ("FABCHECK_CUDA_DEVICES", "1")];
     let capabilities = run("probe --provider shm", &variables).json()["capabilities"].take();
-    if capabilities["hmem"]["present"] == true {
-        return eprintln!("skipped: the system's libfabric has HMEM");
-    }
     assert_eq!(capabilities["cuda"]["present"], false);
     for side in run_pair("tagged-bw --provider shm --memory cuda", &variables) {
         side.assert_failed(61, "built without device-memory");
     }
 }
 
+#[needs(hmem)]
 #[test]
 fn transfers_in_cuda_memory() {
-    let Some(libfabric) = optional("FABCHECK_HMEM_LIBFABRIC") else {
-        return;
-    };
+    let prefix = env::var("FABCHECK_HMEM_PREFIX").unwrap();
     let folder = stand_ins();
-    let path = format!("{libfabric}:{}", folder.path().display());
+    let path = format!("{prefix}/lib:{}", folder.path().display());
     let variables =
         [("LD_LIBRARY_PATH", path.as_str()), ("FABCHECK_CUDA_DEVICES", "1"), ("FABCHECK_NEURON_DEVICES", "0")];
     let capabilities = run("probe --provider shm", &variables).json()["capabilities"].take();

@@ -27,9 +27,16 @@ fn what_one_side_lacks_is_unsupported_on_both() {
     let [server, client] = run_unlike((unable, &[]), (able, &[]));
     server.assert_failed(61, "no usable provider nonesuch");
     client.assert_failed(61, "server: libfabric");
-    let [server, client] = run_unlike((able, &[]), ("latency --provider tcp --domain nonesuch", &[]));
-    server.assert_failed(61, "client: provider tcp");
-    client.assert_failed(61, "offers no domain nonesuch");
+}
+
+#[test]
+fn a_fabric_or_domain_that_does_not_exist_is_a_failure() {
+    for kind in ["fabric", "domain"] {
+        let mistaken = format!("latency --provider shm --{kind} nonesuch");
+        for side in run_unlike(("latency --provider shm", &[]), (&mistaken, &[])) {
+            side.assert_failed(1, &format!("has no {kind} nonesuch: it has shm"));
+        }
+    }
 }
 
 #[test]

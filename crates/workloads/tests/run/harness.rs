@@ -47,6 +47,10 @@ impl Running {
         self.said("listening on ")
     }
 
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
     pub fn signal(&self, name: &str) {
         let command = format!("kill -{name} {}", self.child.id());
         assert!(Command::new("sh").args(["-c", &command]).status().unwrap().success());
@@ -120,11 +124,7 @@ pub fn run_pair(arguments: &str, variables: Variables) -> [Ended; 2] {
     run_unlike((arguments, variables), (arguments, variables))
 }
 
-/// The value of a variable that names optional libraries.
-pub fn optional(name: &str) -> Option<String> {
-    let value = env::var(name).ok().filter(|value| !value.is_empty());
-    if value.is_none() {
-        eprintln!("skipped: {name} is not set");
-    }
-    value
+/// The library folder of each libfabric beside the system's.
+pub fn other_libfabrics() -> Vec<String> {
+    env::var("FABCHECK_LIBFABRIC_PREFIXES").unwrap().split(':').map(|prefix| format!("{prefix}/lib")).collect()
 }

@@ -1,6 +1,7 @@
 //! Every workload moves and verifies what it is told to.
 
-use crate::harness::{Ended, Variables, optional, run, run_pair, run_unlike};
+use crate::harness::{Ended, Variables, other_libfabrics, run, run_pair, run_unlike, start_unlike};
+use fabcheck_needs::needs;
 
 const KINDS: [&str; 6] = ["tagged-bw", "msg-bw", "write-bw", "writedata-bw", "read-bw", "latency"];
 /// Empty, inline, eager and rendezvous, with odd tails.
@@ -39,19 +40,21 @@ fn every_kind_on_shm() {
     sweep_every_kind("--provider shm", &[]);
 }
 
+#[needs(libfabrics)]
 #[test]
 fn every_kind_on_other_versions() {
-    for folder in optional("FABCHECK_LIBFABRICS").iter().flat_map(|list| list.split(':')) {
+    for folder in other_libfabrics().iter().map(String::as_str) {
         sweep_every_kind("--provider tcp", &[("LD_LIBRARY_PATH", folder)]);
         sweep_every_kind("--provider shm", &[("LD_LIBRARY_PATH", folder)]);
     }
 }
 
+#[needs(libfabrics)]
 #[test]
 fn mixed_versions_work_or_say_why_not() {
     let version =
         |variables: Variables| run("probe --provider tcp", variables).json()["libfabric"]["version"].to_string();
-    for folder in optional("FABCHECK_LIBFABRICS").iter().flat_map(|list| list.split(':')) {
+    for folder in other_libfabrics().iter().map(String::as_str) {
         let other = [("LD_LIBRARY_PATH", folder)];
         let mixed = |options: &str, system: Variables| {
             let arguments = format!("{options} {SWEEP}");
@@ -62,7 +65,7 @@ fn mixed_versions_work_or_say_why_not() {
 
         if version(&[]).starts_with("\"1.17.") && !version(&other).starts_with("\"1.17.") {
             for side in mixed("tagged-bw --provider tcp", &[]) {
-                side.assert_failed(61, "FI_OFI_RXM_ENABLE_DYN_RBUF=0");
+                side.assert_failed(2, "FI_OFI_RXM_ENABLE_DYN_RBUF=0");
             }
             for side in mixed("tagged-bw --provider shm", &[]) {
                 side.assert_failed(61, "shared memory");
@@ -76,6 +79,36 @@ fn unexpected_messages_do_not_deadlock() {
     for options in ["tagged-bw --provider tcp", "msg-bw --provider shm"] {
         assert_swept(&run_pair(&format!("{options} --unexpected {SWEEP}"), &[]), 1);
     }
+}
+
+/// Without CMA, shm in 1.17 takes one large unexpected message, and no second until the first is received.
+#[needs(system_1_17)]
+#[test]
+fn a_sender_that_stalls_is_not_helped_along() {
+    let side = (
+        "tagged-bw --provider shm --sizes 65536 --iterations 4 --warmup 0 --window 4 --unexpected",
+        &[("FI_SHM_DISABLE_CMA", "1")][..],
+    );
+    let [server, mut client] = start_unlike(side, side);
+    assert!(client.said("nothing has completed").contains("fi_tsend keeps returning FI_EAGAIN"));
+    // shm removes its files on this signal.
+    for side in [client, server] {
+        side.signal("TERM");
+        assert!(!side.end().stdout.contains("result"));
+    }
+}
+
+#[needs(huge_pages)]
+#[test]
+fn huge_pages_are_used_only_when_asked_for() {
+    let arguments = "tagged-bw --provider tcp --sizes 3000000 --window 1 --iterations 1000000000";
+    let mut sides = start_unlike((arguments, &[]), (&format!("{arguments} --huge-pages"), &[]));
+    let advised = sides.each_mut().map(|side| {
+        side.said("provider ");
+        let maps = std::fs::read_to_string(format!("/proc/{}/smaps", side.id())).unwrap();
+        maps.lines().any(|line| line.starts_with("VmFlags:") && line.contains(" hg"))
+    });
+    assert_eq!(advised, [false, true]);
 }
 
 #[test]

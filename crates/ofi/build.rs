@@ -6,7 +6,8 @@
 use bindgen::callbacks::{IntKind, ParseCallbacks};
 use std::{env, path::PathBuf, process};
 
-const HEADERS: [&str; 8] = ["fabric", "fi_cm", "fi_domain", "fi_endpoint", "fi_eq", "fi_errno", "fi_rma", "fi_tagged"];
+const HEADERS: [&str; 9] =
+    ["fabric", "fi_atomic", "fi_cm", "fi_domain", "fi_endpoint", "fi_eq", "fi_errno", "fi_rma", "fi_tagged"];
 
 /// Flags share 64-bit fields, so they must share a type whatever their value.
 #[derive(Debug)]

@@ -3,11 +3,11 @@
 //! One binary serves every version from 1.17 on, whichever headers built it. The ABI only ever
 //! appends to its structures, so three rules suffice: use the library's newest symbols and let it
 //! allocate `fi_info`; touch only the fields of 1.17; and follow each structure that we allocate
-//! with zeros (`Padded`).
+//! with zeros (`scratch::Padded`).
 
-use super::dynamic::Dynamic;
-use super::{string, sys};
-use crate::failure::{Failure, Result};
+use crate::dynamic::Dynamic;
+use crate::error::{Error, Result};
+use crate::{string, sys};
 use std::ffi::{c_char, c_int, c_void};
 use std::{path::PathBuf, sync::OnceLock};
 
@@ -16,15 +16,15 @@ const OLDEST_VERSION: u32 = 1 << 16 | 17;
 type Info = *mut sys::fi_info;
 
 pub struct Libfabric {
-    pub(super) getinfo: unsafe extern "C" fn(u32, *const c_char, *const c_char, u64, Info, *mut Info) -> c_int,
-    pub(super) dupinfo: unsafe extern "C" fn(Info) -> Info,
-    pub(super) freeinfo: unsafe extern "C" fn(Info),
-    pub(super) fabric: unsafe extern "C" fn(*mut sys::fi_fabric_attr, *mut *mut sys::fid_fabric, *mut c_void) -> c_int,
+    pub(crate) getinfo: unsafe extern "C" fn(u32, *const c_char, *const c_char, u64, Info, *mut Info) -> c_int,
+    pub(crate) dupinfo: unsafe extern "C" fn(Info) -> Info,
+    pub(crate) freeinfo: unsafe extern "C" fn(Info),
+    pub(crate) fabric: unsafe extern "C" fn(*mut sys::fi_fabric_attr, *mut *mut sys::fid_fabric, *mut c_void) -> c_int,
     getparams: unsafe extern "C" fn(*mut *mut sys::fi_param, *mut c_int) -> c_int,
     freeparams: unsafe extern "C" fn(*mut sys::fi_param),
     strerror: unsafe extern "C" fn(c_int) -> *const c_char,
-    /// We ask for the library's own API, so providers act as for a program built against it.
-    pub(super) api_version: u32,
+    /// `fi_version()`. Asking for it makes providers act as for a program built against this library.
+    pub api_version: u32,
     /// In full, such as `1.22.0amzn4.0`.
     pub version: String,
     pub path: PathBuf,
@@ -47,15 +47,15 @@ impl Libfabric {
 
     fn load() -> Result<Self> {
         type ToStr = unsafe extern "C" fn(*mut c_char, usize, *const c_void, sys::fi_type) -> *mut c_char;
-        let library = Dynamic::open("libfabric.so.1").map_err(|failure| failure.at("no libfabric"))?;
+        let library = Dynamic::open("libfabric.so.1").map_err(|error| error.absent_as("no libfabric"))?;
         // SAFETY: the types are those of rdma/fabric.h; `text` and `place` outlive their uses.
         unsafe {
             let fi_version: unsafe extern "C" fn() -> u32 = library.function("fi_version")?;
             let api_version = fi_version();
             if api_version < OLDEST_VERSION {
                 let (major, minor) = (api_version >> 16, api_version & 0xffff);
-                return Err(Failure::unsupported(format!(
-                    "libfabric {major}.{minor} is too old: the built-in workloads need 1.17 or later"
+                return Err(Error::absent(format!(
+                    "libfabric {major}.{minor} is too old: fabcheck needs 1.17 or later"
                 )));
             }
             let mut text = [0; 128];
@@ -114,17 +114,25 @@ impl Libfabric {
     }
 
     /// Words for an error code of either sign.
-    pub(super) fn describe(&self, code: isize) -> String {
+    pub fn describe(&self, code: i64) -> String {
         // SAFETY: `fi_strerror` returns a static string for any code.
         let text = unsafe { string((self.strerror)(code.unsigned_abs() as c_int)) };
         format!("{text} ({})", code.unsigned_abs())
+    }
+
+    /// `error` in words, with those of `fi_strerror` for a return code.
+    pub fn explain(error: &Error) -> String {
+        match (error, Self::get()) {
+            (Error::Returned { call, rc }, Ok(library)) => format!("{call}: {}", library.describe(*rc)),
+            _ => error.to_string(),
+        }
     }
 
     /// No call tells "not built in" from "no device". But whether libfabric links a vendor's library
     /// or loads it, its file names the vendor's functions exactly when it supports them.
     fn build(&self) -> Result<Build> {
         let file = std::fs::read(&self.path)
-            .map_err(|error| Failure::setup(format!("cannot read {}: {error}", self.path.display())))?;
+            .map_err(|error| Error::Setup(format!("cannot read {}: {error}", self.path.display())))?;
         let names = |function: &str| memchr::memmem::find(&file, format!("{function}\0").as_bytes()).is_some();
         let (cuda, neuron) = (names("cuPointerGetAttribute"), names("nrt_tensor_allocate"));
         let others = ["hsa_amd_pointer_info", "zeMemGetAllocProperties", "synInitialize"];
@@ -144,26 +152,6 @@ impl Libfabric {
             return Ok(());
         }
         let lacking = if build.hmem { name } else { "device-memory (HMEM)" };
-        Err(Failure::unsupported(format!("libfabric {} was built without {lacking} support", self.version)))
-    }
-}
-
-/// A structure followed by zeros, where a newer library looks for its newer fields.
-#[repr(C)]
-pub(super) struct Padded<T> {
-    pub value: T,
-    zeros: [u64; 32],
-}
-
-impl<T> Padded<T> {
-    /// # Safety
-    /// All zeros is a valid `T`.
-    pub unsafe fn zeroed() -> Self {
-        // SAFETY: the caller's promise.
-        unsafe { std::mem::zeroed() }
-    }
-
-    pub fn as_mut_ptr(&mut self) -> *mut T {
-        std::ptr::from_mut(self).cast()
+        Err(Error::absent(format!("libfabric {} was built without {lacking} support", self.version)))
     }
 }

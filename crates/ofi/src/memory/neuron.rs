@@ -1,7 +1,7 @@
 //! The Neuron runtime: tensors on the first NeuronCore, as device memory.
 
-use super::dynamic::{Dynamic, call};
-use crate::failure::{Failure, Result, Status};
+use crate::dynamic::{Dynamic, call};
+use crate::error::{Error, Result};
 use std::ffi::{c_char, c_int, c_void};
 use std::sync::OnceLock;
 
@@ -10,15 +10,15 @@ type Handle = *mut c_void;
 const FRAMEWORK_TYPE_NO_FW: c_int = 1;
 const TENSOR_PLACEMENT_DEVICE: c_int = 0;
 
-fn check(status: Status, call: &str, code: c_int) -> Result<()> {
+fn check(kind: fn(String) -> Error, call: &str, code: c_int) -> Result<()> {
     match code {
         0 => Ok(()),
-        _ => Err(Failure::new(status, format!("{call}: Neuron runtime status {code}"))),
+        _ => Err(kind(format!("{call}: Neuron runtime status {code}"))),
     }
 }
 
 fn library() -> Result<Dynamic> {
-    Dynamic::open("libnrt.so.1").map_err(|failure| failure.at("no Neuron runtime"))
+    Dynamic::open("libnrt.so.1").map_err(|error| error.absent_as("no Neuron runtime"))
 }
 
 fn runtime() -> Result<&'static Dynamic> {
@@ -31,7 +31,7 @@ fn runtime() -> Result<&'static Dynamic> {
                 FRAMEWORK_TYPE_NO_FW => c_int, c"2.0".as_ptr() => *const c_char, c"".as_ptr() => *const c_char,
             ) -> c_int)?
         };
-        check(Status::Unsupported, "no usable Neuron device: nrt_init", code)?;
+        check(Error::Absent, "no usable Neuron device: nrt_init", code)?;
         Ok(library)
     };
     RUNTIME.get_or_init(start).as_ref().map_err(Clone::clone)
@@ -44,12 +44,12 @@ pub fn find_device() -> Result<()> {
     // SAFETY: as in nrt.h, which allows this call before `nrt_init`.
     match unsafe { call!(library, "nrt_get_total_nc_count"(&mut cores => *mut u32) -> c_int) } {
         Ok(0) if cores > 0 => Ok(()),
-        Ok(_) => Err(Failure::unsupported("the Neuron runtime finds no device")),
+        Ok(_) => Err(Error::absent("the Neuron runtime finds no device")),
         Err(_) => runtime().map(drop),
     }
 }
 
-pub(super) struct Tensor {
+pub(crate) struct Tensor {
     runtime: &'static Dynamic,
     handle: Handle,
 }
@@ -64,7 +64,7 @@ impl Tensor {
                 c"fabcheck".as_ptr() => *const c_char, &mut handle => *mut Handle,
             ) -> c_int)?
         };
-        check(Status::Setup, "nrt_tensor_allocate", code)?;
+        check(Error::Setup, "nrt_tensor_allocate", code)?;
         Ok(Self { runtime, handle })
     }
 
@@ -80,7 +80,7 @@ impl Tensor {
                 self.handle => Handle, bytes.as_ptr() => *const u8, offset => usize, bytes.len() => usize,
             ) -> c_int)?
         };
-        check(Status::Transfer, "nrt_tensor_write", code)
+        check(Error::Copy, "nrt_tensor_write", code)
     }
 
     pub fn read(&self, offset: usize, bytes: &mut [u8]) -> Result<()> {
@@ -90,7 +90,7 @@ impl Tensor {
                 self.handle => Handle, bytes.as_mut_ptr() => *mut u8, offset => usize, bytes.len() => usize,
             ) -> c_int)?
         };
-        check(Status::Transfer, "nrt_tensor_read", code)
+        check(Error::Copy, "nrt_tensor_read", code)
     }
 }
 

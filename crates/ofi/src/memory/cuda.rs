@@ -1,8 +1,8 @@
 //! The CUDA driver API: device memory, pinned memory and streams.
 
-use super::dynamic::{Dynamic, call};
-use super::string;
-use crate::failure::{Failure, Result, Status};
+use crate::dynamic::{Dynamic, call};
+use crate::error::{Error, Result};
+use crate::string;
 use std::ffi::{c_char, c_int, c_uint, c_void};
 use std::ptr::{null, null_mut};
 use std::sync::OnceLock;
@@ -14,15 +14,15 @@ const ERROR_NOT_READY: c_int = 600;
 const POINTER_ATTRIBUTE_SYNC_MEMOPS: c_int = 6;
 const STREAM_NON_BLOCKING: c_uint = 1;
 
-/// Calls the driver, and turns its error into a failure of `$status`.
+/// Calls the driver, and turns its error into an `Error::$kind`.
 macro_rules! driver {
-    ($driver:expr, $status:ident, $name:literal($($argument:tt)*)) => {
+    ($driver:expr, $kind:ident, $name:literal($($argument:tt)*)) => {
         call!($driver, $name($($argument)*) -> c_int)
-            .and_then(|code| check($driver, Status::$status, $name, code))
+            .and_then(|code| check($driver, Error::$kind, $name, code))
     };
 }
 
-fn check(driver: &Dynamic, status: Status, call: &str, code: c_int) -> Result<()> {
+fn check(driver: &Dynamic, kind: fn(String) -> Error, call: &str, code: c_int) -> Result<()> {
     if code == 0 {
         return Ok(());
     }
@@ -32,21 +32,21 @@ fn check(driver: &Dynamic, status: Status, call: &str, code: c_int) -> Result<()
         let _ = call!(driver, "cuGetErrorName"(code => c_int, &mut name => *mut *const c_char) -> c_int);
         string(name)
     };
-    Err(Failure::new(status, format!("{call}: {name} ({code})")))
+    Err(kind(format!("{call}: {name} ({code})")))
 }
 
 fn load() -> Result<(Dynamic, usize)> {
-    let library = Dynamic::open("libcuda.so.1").map_err(|failure| failure.at("no CUDA driver"))?;
+    let library = Dynamic::open("libcuda.so.1").map_err(|error| error.absent_as("no CUDA driver"))?;
     let mut count = 0;
     // SAFETY: as in cuda.h.
     unsafe {
-        driver!(&library, Unsupported, "cuInit"(0 => c_uint))
-            .and_then(|()| driver!(&library, Unsupported, "cuDeviceGetCount"(&mut count => *mut c_int)))
-            .map_err(|failure| failure.at("no usable GPU"))?;
+        driver!(&library, Absent, "cuInit"(0 => c_uint))
+            .and_then(|()| driver!(&library, Absent, "cuDeviceGetCount"(&mut count => *mut c_int)))
+            .map_err(|error| error.absent_as("no usable GPU"))?;
     }
     match count {
         1.. => Ok((library, count as usize)),
-        _ => Err(Failure::unsupported("the CUDA driver finds no GPU")),
+        _ => Err(Error::absent("the CUDA driver finds no GPU")),
     }
 }
 
@@ -158,7 +158,7 @@ impl DeviceMemory {
         let (driver, target) = (self.gpu.enter()?, self.locate(offset, bytes.len()));
         // SAFETY: both ranges are in bounds.
         unsafe {
-            driver!(driver, Transfer, "cuMemcpyHtoD_v2"(target => DevicePointer, bytes.as_ptr() => *const u8, bytes.len() => usize))
+            driver!(driver, Copy, "cuMemcpyHtoD_v2"(target => DevicePointer, bytes.as_ptr() => *const u8, bytes.len() => usize))
         }
     }
 
@@ -166,21 +166,21 @@ impl DeviceMemory {
         let (driver, source) = (self.gpu.enter()?, self.locate(offset, bytes.len()));
         // SAFETY: both ranges are in bounds.
         unsafe {
-            driver!(driver, Transfer, "cuMemcpyDtoH_v2"(bytes.as_mut_ptr() => *mut u8, source => DevicePointer, bytes.len() => usize))
+            driver!(driver, Copy, "cuMemcpyDtoH_v2"(bytes.as_mut_ptr() => *mut u8, source => DevicePointer, bytes.len() => usize))
         }
     }
 
     pub fn clear(&self) -> Result<()> {
         let driver = self.gpu.enter()?;
         // SAFETY: the range is the allocation.
-        unsafe { driver!(driver, Transfer, "cuMemsetD8_v2"(self.pointer => DevicePointer, 0 => u8, self.len => usize)) }
+        unsafe { driver!(driver, Copy, "cuMemsetD8_v2"(self.pointer => DevicePointer, 0 => u8, self.len => usize)) }
     }
 
     /// Waits for earlier writes, which from pageable memory may outlast their call.
     pub fn synchronize(&self) -> Result<()> {
         let driver = self.gpu.enter()?;
         // SAFETY: null is the default stream.
-        unsafe { driver!(driver, Transfer, "cuStreamSynchronize"(null_mut() => Handle)) }
+        unsafe { driver!(driver, Copy, "cuStreamSynchronize"(null_mut() => Handle)) }
     }
 }
 
@@ -231,19 +231,19 @@ impl Stream<'_> {
         unsafe {
             match &self.copy {
                 Transfer::ToDevice(from, to) => {
-                    driver!(self.driver, Transfer, "cuMemcpyHtoDAsync_v2"(
+                    driver!(self.driver, Copy, "cuMemcpyHtoDAsync_v2"(
                         to.pointer => DevicePointer, from.pointer => *const u8,
                         from.len.min(to.len) => usize, self.handle => Handle,
                     ))
                 }
                 Transfer::FromDevice(from, to) => {
-                    driver!(self.driver, Transfer, "cuMemcpyDtoHAsync_v2"(
+                    driver!(self.driver, Copy, "cuMemcpyDtoHAsync_v2"(
                         to.pointer => *mut u8, from.pointer => DevicePointer,
                         from.len.min(to.len) => usize, self.handle => Handle,
                     ))
                 }
                 // With unified addressing the pointers say which GPUs are meant.
-                Transfer::Peer(from, to) => driver!(self.driver, Transfer, "cuMemcpyDtoDAsync_v2"(
+                Transfer::Peer(from, to) => driver!(self.driver, Copy, "cuMemcpyDtoDAsync_v2"(
                     to.pointer => DevicePointer, from.pointer => DevicePointer,
                     from.len.min(to.len) => usize, self.handle => Handle,
                 )),
@@ -256,13 +256,13 @@ impl Stream<'_> {
         // SAFETY: the stream exists.
         match unsafe { call!(self.driver, "cuStreamQuery"(self.handle => Handle) -> c_int)? } {
             ERROR_NOT_READY => Ok(false),
-            code => check(self.driver, Status::Transfer, "cuStreamQuery", code).map(|()| true),
+            code => check(self.driver, Error::Copy, "cuStreamQuery", code).map(|()| true),
         }
     }
 
     pub fn synchronize(&self) -> Result<()> {
         // SAFETY: the stream exists.
-        unsafe { driver!(self.driver, Transfer, "cuStreamSynchronize"(self.handle => Handle)) }
+        unsafe { driver!(self.driver, Copy, "cuStreamSynchronize"(self.handle => Handle)) }
     }
 }
 

@@ -1,16 +1,16 @@
-//! A connected pair of endpoints, from the greeting to the farewell, and every wait in between.
+//! A connected pair of endpoints, from the first control message to the last, and every wait in between.
 //!
 //! The fabric carries one 1-byte message each way before the workload and one 4-byte message each
 //! way after it, as under fabtests, so that counter checks hold for both.
 
 use crate::choice;
-use crate::cli::FabricOptions;
+use crate::endpoint::Endpoint;
 use crate::failure::{Failure, Result};
-use crate::ffi::buffer::{Buffer, Span};
-use crate::ffi::endpoint::Endpoint;
-use crate::ffi::info::Operations;
-use crate::link::{Link, STALL_TIME, Silence};
-use crate::{pattern, probe, remote_data};
+use crate::oob::{OobSocket, STALL_TIME, WaitClock};
+use crate::options::FabricOptions;
+use crate::query::{Attributes, Operations};
+use crate::{pattern, remote_data};
+use fabcheck_ofi::{Buffer, Form, Memory, Span};
 use serde::{Serialize, de::DeserializeOwned};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -25,7 +25,7 @@ const CONTROL_TAG: u64 = 1 << 24;
 /// Some tens of microseconds: too rare to show in a latency, soon enough to share a core.
 const POLLS_PER_YIELD: u32 = 256;
 const YIELDS_PER_PEER_CHECK: u32 = 4;
-const GREETING_TIMEOUT: Duration = Duration::from_secs(10);
+const FIRST_MESSAGE_TIMEOUT: Duration = Duration::from_secs(10);
 /// EFA answers a peer's first packet with a handshake, whose arrival no call reports.
 const HANDSHAKE_TIME: Duration = Duration::from_millis(20);
 
@@ -43,9 +43,9 @@ pub struct Needs {
     pub depth: usize,
 }
 
-pub struct Session<'a> {
+pub struct Connection<'a> {
     pub endpoint: Endpoint,
-    pub link: &'a mut Link,
+    pub oob: &'a mut OobSocket,
     pub is_server: bool,
     pub description: String,
     /// When waits fail, and with what words.
@@ -56,36 +56,39 @@ pub struct Session<'a> {
 
 /// How long one wait has seen nothing happen.
 #[derive(Default)]
-pub struct Idle {
+struct Idle {
     polls: u32,
     since: Option<Instant>,
     reported: bool,
 }
 
-impl<'a> Session<'a> {
-    /// Connects, runs `work`, and parts. The peer hears of a failure before the endpoint closes.
+impl<'a> Connection<'a> {
+    /// Connects, runs `work`, and disconnects. The peer is told of a failure before the endpoint closes.
     pub fn run<T>(
-        link: &'a mut Link,
+        oob: &'a mut OobSocket,
         is_server: bool,
         options: &FabricOptions,
         needs: Needs,
-        work: impl FnOnce(&mut Session) -> Result<T>,
+        work: impl FnOnce(&mut Connection) -> Result<T>,
     ) -> Result<T> {
-        let (endpoint, description) = link.run(|link| open(link, is_server, options, needs))?;
-        let mut session = Session { endpoint, link, is_server, description, deadline: None, spin: None };
-        let all = |session: &mut Session| {
-            session.greet()?;
-            let outcome = work(session)?;
-            session.part()?;
+        let (endpoint, description, hint) = oob.run(|oob| open(oob, is_server, options, needs))?;
+        let mut connection = Connection { endpoint, oob, is_server, description, deadline: None, spin: None };
+        let all = |connection: &mut Connection| {
+            connection.first_exchange().map_err(|failure| match &hint {
+                Some(hint) => Failure::new(failure.status, format!("{}; {hint}", failure.cause)),
+                None => failure,
+            })?;
+            let outcome = work(connection)?;
+            connection.last_exchange()?;
             Ok(outcome)
         };
-        all(&mut session).map_err(|failure| session.link.fail(failure))
+        all(&mut connection).map_err(|failure| connection.oob.fail(failure))
     }
 
-    fn greet(&mut self) -> Result<()> {
+    fn first_exchange(&mut self) -> Result<()> {
         self.post_control_receive(1)?;
         self.barrier()?;
-        self.deadline = Some((Instant::now() + GREETING_TIMEOUT, "the first message did not cross the fabric"));
+        self.deadline = Some((Instant::now() + FIRST_MESSAGE_TIMEOUT, "the first message did not cross the fabric"));
         if self.is_server {
             self.finish_receives()?;
         }
@@ -103,7 +106,7 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
-    fn part(&mut self) -> Result<()> {
+    fn last_exchange(&mut self) -> Result<()> {
         self.post_control_receive(4)?;
         self.barrier()?;
         self.send_control(4)?;
@@ -114,7 +117,7 @@ impl<'a> Session<'a> {
     }
 
     fn send_control(&mut self, len: usize) -> Result<()> {
-        self.post(|endpoint| endpoint.send_with_completion(Span { offset: CONTROL_OUT, len }, CONTROL_TAG))
+        self.post(|endpoint| endpoint.send_as(Form::Plain, Span { offset: CONTROL_OUT, len }, CONTROL_TAG))
     }
 
     fn post_control_receive(&mut self, len: usize) -> Result<()> {
@@ -132,17 +135,17 @@ impl<'a> Session<'a> {
 
     /// One step of a wait.
     #[inline]
-    pub fn progress(&mut self, idle: &mut Idle) -> Result<()> {
+    fn progress(&mut self, idle: &mut Idle) -> Result<()> {
         if self.endpoint.poll()? {
             *idle = Idle::default();
             return Ok(());
         }
         idle.polls = idle.polls.wrapping_add(1);
-        if idle.polls.is_multiple_of(POLLS_PER_YIELD) { self.rest(idle) } else { Ok(()) }
+        if idle.polls.is_multiple_of(POLLS_PER_YIELD) { self.pause(idle) } else { Ok(()) }
     }
 
     #[cold]
-    fn rest(&mut self, idle: &mut Idle) -> Result<()> {
+    fn pause(&mut self, idle: &mut Idle) -> Result<()> {
         let waited = idle.since.get_or_insert_with(Instant::now).elapsed();
         match self.spin {
             Some(spin) if waited > spin => {
@@ -154,8 +157,10 @@ impl<'a> Session<'a> {
             return Ok(());
         }
         if waited > STALL_TIME && !std::mem::replace(&mut idle.reported, true) {
+            let retrying = self.endpoint.retrying.map(|call| format!(", and {call} keeps returning FI_EAGAIN"));
+            let retrying = retrying.unwrap_or_default();
             eprintln!(
-                "nothing has completed for {STALL_TIME:?}; pending: {} transmits, {} receives ({})",
+                "nothing has completed for {STALL_TIME:?}; pending: {} transmits, {} receives{retrying} ({})",
                 self.endpoint.transmits_pending, self.endpoint.receives_pending, self.description
             );
         }
@@ -163,7 +168,7 @@ impl<'a> Session<'a> {
             Some((deadline, words)) if Instant::now() > deadline => {
                 Err(Failure::transfer(format!("{words} in time ({})", self.description)))
             }
-            _ => self.link.check().and_then(|()| self.link.check_patience(waited)),
+            _ => self.oob.check().and_then(|()| self.oob.check_timeout(waited)),
         }
     }
 
@@ -205,25 +210,25 @@ impl<'a> Session<'a> {
     }
 
     /// Waits for an out-of-band message while driving the provider, which the peer may depend on.
-    pub fn hear<T: DeserializeOwned>(&mut self, topic: &str) -> Result<T> {
-        let mut silence = Silence::default();
+    pub fn receive_oob<T: DeserializeOwned>(&mut self, topic: &str) -> Result<T> {
+        let mut clock = WaitClock::default();
         loop {
-            if let Some(body) = self.link.try_receive(topic)? {
+            if let Some(body) = self.oob.try_receive(topic)? {
                 return Ok(body);
             }
             for _ in 0..POLLS_PER_YIELD / 4 {
                 if self.endpoint.poll()? {
-                    silence = Silence::default();
+                    clock = WaitClock::default();
                 }
             }
-            self.link.endure(&mut silence, topic)?;
+            self.oob.check_wait(&mut clock, topic)?;
             thread::yield_now();
         }
     }
 
     pub fn exchange<T: Serialize + DeserializeOwned>(&mut self, topic: &str, ours: &T) -> Result<T> {
-        self.link.send(topic, ours)?;
-        self.hear(topic)
+        self.oob.send(topic, ours)?;
+        self.receive_oob(topic)
     }
 
     pub fn barrier(&mut self) -> Result<()> {
@@ -231,7 +236,7 @@ impl<'a> Session<'a> {
     }
 
     pub fn fill(&mut self, span: Span, message: u64) -> Result<()> {
-        self.endpoint.buffer().write(span, |bytes| pattern::fill(bytes, message, 0))
+        Ok(self.endpoint.buffer().write(span, |bytes| pattern::fill(bytes, message, 0))?)
     }
 
     pub fn check(&mut self, span: Span, message: u64) -> Result<()> {
@@ -239,12 +244,22 @@ impl<'a> Session<'a> {
     }
 }
 
-fn open(link: &mut Link, is_server: bool, options: &FabricOptions, needs: Needs) -> Result<(Endpoint, String)> {
-    probe::require_memory(options.memory)?;
+/// Returns the endpoint, its description, and the likely cause should the first message not arrive.
+fn open(
+    oob: &mut OobSocket,
+    is_server: bool,
+    options: &FabricOptions,
+    needs: Needs,
+) -> Result<(Endpoint, String, Option<String>)> {
+    options.memory.require()?;
     // A device's runtime must be up before libfabric starts and looks for it.
-    let buffer = Buffer::new(options.memory, DATA_OFFSET + needs.data_bytes)?;
-    let choice = choice::choose(link, is_server, options, needs.operations)?;
-    let attributes = choice.info.attributes();
+    let buffer = match (options.huge_pages, options.memory) {
+        (false, memory) => Buffer::new(memory, DATA_OFFSET + needs.data_bytes)?,
+        (true, Memory::Host) => Buffer::in_huge_pages(DATA_OFFSET + needs.data_bytes)?,
+        (true, memory) => return Err(Failure::setup(format!("--huge-pages is for host memory, not {memory}"))),
+    };
+    let choice = choice::choose(oob, is_server, options, needs.operations)?;
+    let attributes = Attributes::of(&choice.info)?;
     if needs.largest_message_bytes > attributes.max_message_bytes {
         return Err(Failure::unsupported(format!(
             "provider {} (fabric {}) carries messages of at most {} bytes, not {}",
@@ -253,10 +268,11 @@ fn open(link: &mut Link, is_server: bool, options: &FabricOptions, needs: Needs)
     }
     let description = format!(
         "provider {}, fabric {}, domain {}, libfabric {}, {}'s libfabric {}",
-        attributes.provider, attributes.fabric, attributes.domain, choice.libfabric, link.peer, choice.peer_libfabric
+        attributes.provider, attributes.fabric, attributes.domain, choice.libfabric, oob.peer, choice.peer_libfabric
     );
-    let mut endpoint = Endpoint::open(choice.info, needs.operations, options.completion, buffer, needs.depth + 8)?;
-    let peer = link.exchange("address", &endpoint.address()?)?;
-    endpoint.set_peer(&peer)?;
-    Ok((endpoint, description))
+    let mut endpoint = Endpoint::open(&choice.info, needs.operations, options.completion, buffer, needs.depth + 8)
+        .map_err(|failure| failure.at(format_args!("provider {}", attributes.provider)))?;
+    let peer = oob.exchange("address", &endpoint.address()?)?;
+    endpoint.set_peer(peer)?;
+    Ok((endpoint, description, choice.hint))
 }

@@ -1,5 +1,7 @@
 //! The few system calls that the standard library lacks.
 
+use std::fs::File;
+use std::io;
 use std::os::fd::{AsFd, AsRawFd};
 use std::time::Duration;
 
@@ -7,6 +9,29 @@ use std::time::Duration;
 pub fn exit_now(status: i32) -> ! {
     // SAFETY: `_exit` has no preconditions.
     unsafe { libc::_exit(status) }
+}
+
+/// Returns standard output, and sends whatever else would be printed there, as by a provider, to standard error.
+pub fn take_stdout() -> io::Result<File> {
+    let stdout = io::stdout().as_fd().try_clone_to_owned()?;
+    // SAFETY: both descriptors stay open.
+    match unsafe { libc::dup2(libc::STDERR_FILENO, libc::STDOUT_FILENO) } {
+        -1 => Err(io::Error::last_os_error()),
+        _ => Ok(stdout.into()),
+    }
+}
+
+/// Forks a child that exits at once. Returns whether it did, with status 0.
+pub fn fork_and_wait() -> bool {
+    let mut status = -1;
+    // SAFETY: the child only exits, and the parent waits for its own child.
+    unsafe {
+        match libc::fork() {
+            -1 => false,
+            0 => libc::_exit(0),
+            child => libc::waitpid(child, &mut status, 0) == child && status == 0,
+        }
+    }
 }
 
 pub fn wait_readable(socket: &impl AsFd, limit: Duration) -> bool {

@@ -2,7 +2,7 @@
 //! each other why they failed.
 
 use crate::failure::{Failure, Result, Status};
-use crate::ffi::os;
+use crate::os;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 use socket2::{Domain, SockAddr, Socket, Type};
@@ -20,7 +20,7 @@ pub const STALL_TIME: Duration = Duration::from_secs(5);
 
 #[derive(Serialize, Deserialize)]
 enum Frame {
-    Say(String, Value),
+    Message(String, Value),
     Failed(Failure),
 }
 
@@ -63,14 +63,14 @@ impl Listener {
     }
 
     /// `peer` is what messages will call the other side.
-    pub fn accept(&self, peer: &'static str) -> Result<Link> {
+    pub fn accept(&self, peer: &'static str) -> Result<OobSocket> {
         self.0
             .accept()
-            .and_then(|(stream, _)| Link::new(stream, peer))
+            .and_then(|(stream, _)| OobSocket::new(stream, peer))
             .map_err(|error| Failure::setup(format!("cannot accept the {peer}: {error}")))
     }
 
-    pub fn accept_within(&self, peer: &'static str, limit: Duration) -> Result<Option<Link>> {
+    pub fn accept_within(&self, peer: &'static str, limit: Duration) -> Result<Option<OobSocket>> {
         // A signal ends a wait early.
         let start = Instant::now();
         while !os::wait_readable(&self.0, limit.saturating_sub(start.elapsed())) {
@@ -81,18 +81,18 @@ impl Listener {
         self.accept(peer).map(Some)
     }
 
-    /// Like `accept`, but gives up when `other` fails or closes.
-    pub fn accept_beside(&self, other: &mut Link) -> Result<Link> {
+    /// Like `accept`, but gives up when one of `others` fails or closes.
+    pub fn accept_beside(&self, peer: &'static str, others: &mut [OobSocket]) -> Result<OobSocket> {
         loop {
-            match self.accept_within(other.peer, Duration::from_millis(100))? {
-                Some(link) => return Ok(link),
-                None => other.check()?,
+            match self.accept_within(peer, Duration::from_millis(100))? {
+                Some(oob) => return Ok(oob),
+                None => others.iter_mut().try_for_each(OobSocket::check)?,
             }
         }
     }
 }
 
-pub struct Link {
+pub struct OobSocket {
     stream: TcpStream,
     pub peer: &'static str,
     partial_line: Vec<u8>,
@@ -102,19 +102,19 @@ pub struct Link {
     /// Whether a failure ends the process. It does not in a server of many clients.
     pub fatal: bool,
     /// How long the peer may leave a wait unanswered; for ever if `None`.
-    pub patience: Option<Duration>,
-    /// Whether a long wait goes unreported, because another link reports it.
+    pub timeout: Option<Duration>,
+    /// Whether a long wait goes unreported, because another socket reports it.
     pub quiet: bool,
 }
 
 /// How long one wait for a message has lasted.
 #[derive(Default)]
-pub struct Silence {
+pub struct WaitClock {
     since: Option<Instant>,
     reported: bool,
 }
 
-impl Link {
+impl OobSocket {
     pub fn connect(target: impl ToSocketAddrs, name: &str, source: Option<IpAddr>, peer: &'static str) -> Result<Self> {
         let dial = |address: SocketAddr| {
             let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
@@ -127,7 +127,7 @@ impl Link {
         let nowhere = Err(io::Error::other("the name has no address"));
         target
             .to_socket_addrs()
-            .and_then(|all| all.fold(nowhere, |link, address| link.or_else(|_| dial(address))))
+            .and_then(|all| all.fold(nowhere, |oob, address| oob.or_else(|_| dial(address))))
             .map_err(|error| Failure::setup(format!("cannot reach the {peer} at {name}: {error}")))
     }
 
@@ -141,7 +141,7 @@ impl Link {
             inbox: VecDeque::new(),
             end: None,
             fatal: true,
-            patience: None,
+            timeout: None,
             quiet: false,
         })
     }
@@ -158,7 +158,7 @@ impl Link {
 
     pub fn send(&mut self, topic: &str, body: &impl Serialize) -> Result<()> {
         let body = serde_json::to_value(body).expect("our messages have string keys");
-        self.write(&Frame::Say(topic.into(), body)).map_err(|error| self.lost(error))
+        self.write(&Frame::Message(topic.into(), body)).map_err(|error| self.lost(error))
     }
 
     fn write(&mut self, frame: &Frame) -> io::Result<()> {
@@ -172,13 +172,13 @@ impl Link {
 
     pub fn try_receive<T: DeserializeOwned>(&mut self, topic: &str) -> Result<Option<T>> {
         self.read_available();
-        let Some((heard, body)) = self.inbox.pop_front() else {
+        let Some((received, body)) = self.inbox.pop_front() else {
             return self.end.clone().map_or(Ok(None), Err);
         };
         match serde_json::from_value(body) {
-            Ok(body) if heard == topic => Ok(Some(body)),
+            Ok(body) if received == topic => Ok(Some(body)),
             _ => Err(Failure::setup(format!(
-                "the {} sent `{heard}` where `{topic}` was due: run one workload and one build on both sides",
+                "the {} sent `{received}` where `{topic}` was due: run one workload and one build on both sides",
                 self.peer
             ))),
         }
@@ -186,28 +186,28 @@ impl Link {
 
     /// Sleeps until the message comes; the fabric makes no progress meanwhile.
     pub fn receive<T: DeserializeOwned>(&mut self, topic: &str) -> Result<T> {
-        let mut silence = Silence::default();
+        let mut clock = WaitClock::default();
         loop {
             if let Some(body) = self.try_receive(topic)? {
                 return Ok(body);
             }
-            self.endure(&mut silence, topic)?;
+            self.check_wait(&mut clock, topic)?;
             os::wait_readable(&self.stream, Duration::from_secs(1));
         }
     }
 
-    /// One step of a wait for `topic`: reports a stall, and fails when patience has run out.
-    pub fn endure(&self, silence: &mut Silence, topic: &str) -> Result<()> {
-        let waited = silence.since.get_or_insert_with(Instant::now).elapsed();
-        if waited > STALL_TIME && !self.quiet && !std::mem::replace(&mut silence.reported, true) {
+    /// One step of a wait for `topic`: reports a stall, and fails after the timeout.
+    pub fn check_wait(&self, clock: &mut WaitClock, topic: &str) -> Result<()> {
+        let waited = clock.since.get_or_insert_with(Instant::now).elapsed();
+        if waited > STALL_TIME && !self.quiet && !std::mem::replace(&mut clock.reported, true) {
             eprintln!("nothing has completed for {STALL_TIME:?}; pending: the {}'s out-of-band `{topic}`", self.peer);
         }
-        self.check_patience(waited)
+        self.check_timeout(waited)
     }
 
-    pub fn check_patience(&self, waited: Duration) -> Result<()> {
-        match self.patience {
-            Some(patience) if waited >= patience => Err(self.lost(format_args!("it was silent for {patience:?}"))),
+    pub fn check_timeout(&self, waited: Duration) -> Result<()> {
+        match self.timeout {
+            Some(timeout) if waited >= timeout => Err(self.lost(format_args!("it was silent for {timeout:?}"))),
             _ => Ok(()),
         }
     }
@@ -241,7 +241,7 @@ impl Link {
     }
 
     /// Tells the peer of `failure`, and returns the true cause: a broken transfer is often only the
-    /// echo of a failure over there.
+    /// result of a failure on the peer.
     pub fn fail(&mut self, mut failure: Failure) -> Failure {
         if failure.status == Status::Transfer {
             let start = Instant::now();
@@ -258,7 +258,7 @@ impl Link {
     }
 
     pub fn tell(&mut self, failure: &Failure) {
-        // A peer that is gone needs no telling.
+        // The peer may be gone already.
         let _ = self.write(&Frame::Failed(failure.clone()));
     }
 
@@ -286,7 +286,7 @@ impl Link {
                 return;
             }
             match serde_json::from_slice(&std::mem::take(&mut self.partial_line)) {
-                Ok(Frame::Say(topic, body)) => self.inbox.push_back((topic, body)),
+                Ok(Frame::Message(topic, body)) => self.inbox.push_back((topic, body)),
                 Ok(Frame::Failed(failure)) => {
                     self.end.get_or_insert(failure.at(self.peer));
                 }

@@ -1,8 +1,8 @@
 //! What EFA devices say of themselves, whatever libfabric is told to use.
 
-use super::dynamic::{Dynamic, call};
-use super::string;
-use crate::failure::{Failure, Result};
+use crate::dynamic::{Dynamic, call};
+use crate::error::{Error, Result};
+use crate::string;
 use std::ffi::{c_char, c_int, c_void};
 
 type Handle = *mut c_void;
@@ -32,7 +32,7 @@ fn provider_of(function: &str, library: &str) -> Result<Dynamic> {
     // SAFETY: the function is not called.
     match unsafe { global.function::<unsafe extern "C" fn()>(function) } {
         Ok(_) => Ok(global),
-        Err(_) => Dynamic::open(library).map_err(|failure| failure.at("no EFA device")),
+        Err(_) => Dynamic::open(library).map_err(|error| error.absent_as("no EFA device")),
     }
 }
 
@@ -47,7 +47,7 @@ pub fn devices() -> Result<Vec<EfaDevice>> {
         let mut count = 0;
         let list = call!(verbs, "ibv_get_device_list"(&mut count => *mut c_int) -> *mut Handle)?;
         if list.is_null() {
-            return Err(Failure::unsupported(reason));
+            return Err(Error::absent(reason));
         }
         for &device in std::slice::from_raw_parts(list, count.max(0) as usize) {
             let name = string(call!(verbs, "ibv_get_device_name"(device => Handle) -> *const c_char)?);
@@ -72,5 +72,5 @@ pub fn devices() -> Result<Vec<EfaDevice>> {
         }
         call!(verbs, "ibv_free_device_list"(list => *mut Handle) -> ())?;
     }
-    if found.is_empty() { Err(Failure::unsupported(reason)) } else { Ok(found) }
+    if found.is_empty() { Err(Error::absent(reason)) } else { Ok(found) }
 }

@@ -1,18 +1,18 @@
 //! Whether gdrcopy's library and kernel driver are there.
 
-use super::dynamic::{Dynamic, call};
-use crate::failure::{Failure, Result};
+use crate::dynamic::{Dynamic, call};
+use crate::error::{Error, Result};
 use std::ffi::{c_int, c_void};
 
 pub fn find_driver() -> Result<()> {
     let library = Dynamic::open("libgdrapi.so")
         .or_else(|_| Dynamic::open("libgdrapi.so.2"))
-        .map_err(|failure| failure.at("no gdrcopy"))?;
+        .map_err(|error| error.absent_as("no gdrcopy"))?;
     // SAFETY: as in gdrapi.h; the handle is closed only if it was opened.
     unsafe {
         let handle = call!(library, "gdr_open"() -> *mut c_void)?;
         if handle.is_null() {
-            return Err(Failure::unsupported("gdrcopy cannot open its driver: is the gdrdrv module loaded?"));
+            return Err(Error::absent("gdrcopy cannot open its driver: is the gdrdrv module loaded?"));
         }
         call!(library, "gdr_close"(handle => *mut c_void) -> c_int).map(drop)
     }

@@ -1,6 +1,6 @@
 //! Shared libraries loaded at run time. None is ever unloaded, so its functions stay valid.
 
-use crate::failure::{Failure, Result};
+use crate::error::{Error, Result};
 use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
 use std::mem::ManuallyDrop;
 
@@ -11,7 +11,7 @@ impl Dynamic {
         // SAFETY: we load only system libraries that are made to be loaded so.
         unsafe { Library::open(Some(name), RTLD_NOW | RTLD_LOCAL) }
             .map(|library| Self(ManuallyDrop::new(library)))
-            .map_err(|error| Failure::unsupported(format!("cannot load {error}")))
+            .map_err(|error| Error::absent(format!("cannot load {error}")))
     }
 
     /// The program's global scope, which holds whatever is preloaded.
@@ -27,7 +27,7 @@ impl Dynamic {
         // SAFETY: the caller's promise.
         unsafe { self.0.get::<F>(name.as_bytes()) }
             .map(|symbol| *symbol)
-            .map_err(|error| Failure::unsupported(error.to_string()))
+            .map_err(|error| Error::absent(error.to_string()))
     }
 }
 
@@ -39,4 +39,4 @@ macro_rules! call {
             .map(|function| function($($value),*))
     };
 }
-pub(super) use call;
+pub(crate) use call;
