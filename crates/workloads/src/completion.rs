@@ -38,15 +38,16 @@ impl Posted {
 
     #[inline]
     pub fn check(&self, entry: &Entry) -> Result<()> {
-        let (name, flags) = match self.verb {
-            Verb::Send => ("send", sys::FI_MSG | sys::FI_SEND),
-            Verb::Tsend => ("send", sys::FI_TAGGED | sys::FI_SEND),
-            Verb::Recv => ("receive", sys::FI_MSG | sys::FI_RECV),
-            Verb::Trecv => ("receive", sys::FI_TAGGED | sys::FI_RECV),
-            Verb::Read => ("read", sys::FI_RMA | sys::FI_READ),
-            _ => ("write", sys::FI_RMA | sys::FI_WRITE),
+        // "A message-based operation" fits a tagged one too, and efa says so.
+        let (name, flags, optional) = match self.verb {
+            Verb::Send => ("send", sys::FI_MSG | sys::FI_SEND, 0),
+            Verb::Tsend => ("send", sys::FI_TAGGED | sys::FI_SEND, sys::FI_MSG),
+            Verb::Recv => ("receive", sys::FI_MSG | sys::FI_RECV, 0),
+            Verb::Trecv => ("receive", sys::FI_TAGGED | sys::FI_RECV, sys::FI_MSG),
+            Verb::Read => ("read", sys::FI_RMA | sys::FI_READ, 0),
+            _ => ("write", sys::FI_RMA | sys::FI_WRITE, 0),
         };
-        check_flags(name, entry, flags)?;
+        check_flags(name, entry, flags, optional)?;
         // The other fields apply only to receives.
         if !self.is_receive() {
             return Ok(());
@@ -68,20 +69,19 @@ impl Posted {
 /// Checks a completion without a context, which only a peer's `fi_writedata` may cause. Returns its data.
 pub fn remote_write_data(entry: &Entry) -> Result<u32> {
     // The manual has FI_RMA "may be combined with" FI_REMOTE_WRITE, and tcp leaves it out.
-    let entry = &Entry { flags: entry.flags.map(|flags| flags | sys::FI_RMA), ..*entry };
-    check_flags("peer's write, or an operation without a context,", entry, REMOTE_WRITE)?;
+    check_flags("peer's write, or an operation without a context,", entry, REMOTE_WRITE, sys::FI_RMA)?;
     let data = entry.data.unwrap_or(0);
     data.try_into().map_err(|_| {
         Failure::corrupt(format!("data corrupted: remote completion data: 32 bits were sent, and {data:#x} came"))
     })
 }
 
-const REMOTE_WRITE: u64 = sys::FI_RMA | sys::FI_REMOTE_WRITE | sys::FI_REMOTE_CQ_DATA;
+const REMOTE_WRITE: u64 = sys::FI_REMOTE_WRITE | sys::FI_REMOTE_CQ_DATA;
 
 #[inline]
-fn check_flags(name: &str, entry: &Entry, expected: u64) -> Result<()> {
+fn check_flags(name: &str, entry: &Entry, expected: u64, optional: u64) -> Result<()> {
     let found = entry.flags.unwrap_or(0) & FLAG_NAMES.iter().fold(0, |all, (flag, _)| all | flag);
-    if found == expected {
+    if found & !optional == expected {
         Ok(())
     } else {
         Err(wrong(name, format!("flags {}, not {}", names(found), names(expected))))
@@ -109,6 +109,7 @@ mod tests {
         let right = Entry { flags: Some(flags), len: Some(64), tag: Some(7), buf: Some(0), ..Entry::default() };
         posted.check(&right).unwrap();
         posted.check(&Entry { buf: Some(0x1000), ..right }).unwrap();
+        posted.check(&Entry { flags: Some(flags | sys::FI_MSG), ..right }).unwrap();
         for (entry, cause) in [
             (Entry { flags: Some(sys::FI_RECV), ..right }, "with flags FI_RECV, not FI_RECV|FI_TAGGED"),
             (Entry { flags: Some(flags | sys::FI_REMOTE_CQ_DATA), ..right }, "FI_REMOTE_CQ_DATA, not"),
