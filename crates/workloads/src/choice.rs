@@ -117,6 +117,7 @@ fn candidates(oob: &OobSocket, options: &FabricOptions, operations: Operations) 
         completion: options.completion,
         device_memory: options.memory != Memory::Host,
         other_hosts: options.provider.is_none(),
+        any_endpoint: false,
     };
     let mut found = find(query)?;
     if found.is_empty() && query.completion == Completion::Inject {
@@ -148,7 +149,7 @@ fn candidates(oob: &OobSocket, options: &FabricOptions, operations: Operations) 
 /// Adds the needs one by one, to name the first that cannot be met.
 fn what_is_lacking(wanted: Query) -> Result<Failure> {
     let (library, provider) = (Libfabric::get()?, probe::providers(wanted.provider)?.join(", "));
-    let any = Query { provider: wanted.provider, ..Query::default() };
+    let any = Query { provider: wanted.provider, any_endpoint: true, ..Query::default() };
     let fabric = Query { fabric: wanted.fabric, ..any };
     let domain = Query { domain: wanted.domain, ..fabric };
     // A name that does not exist is a mistake, or a device that has gone.
@@ -164,7 +165,7 @@ fn what_is_lacking(wanted: Query) -> Result<Failure> {
             )));
         }
     }
-    let operations = Query { operations: wanted.operations, ..domain };
+    let operations = Query { operations: wanted.operations, any_endpoint: false, ..domain };
     let completion = Query { completion: wanted.completion, ..operations };
     let memory = Query { device_memory: wanted.device_memory, ..completion };
     let operations_name = match wanted.operations {

@@ -25,7 +25,6 @@ const FLAG_NAMES: [(u64, &str); 14] = [
 #[derive(Clone, Copy)]
 pub struct Posted {
     pub verb: Verb,
-    pub address: u64,
     pub len: usize,
     pub tag: u64,
 }
@@ -48,19 +47,16 @@ impl Posted {
             _ => ("write", sys::FI_RMA | sys::FI_WRITE, 0),
         };
         check_flags(name, entry, flags, optional)?;
-        // The other fields apply only to receives.
+        // The other fields apply only to receives, and `buf` only to multi-receive buffers.
         if !self.is_receive() {
             return Ok(());
         }
-        let (len, tag, buf) = (entry.len.unwrap_or(0), entry.tag.unwrap_or(0), entry.buf.unwrap_or(0));
+        let (len, tag) = (entry.len.unwrap_or(0), entry.tag.unwrap_or(0));
         if len != self.len as u64 {
             return Err(Failure::corrupt(format!("a message of {} bytes arrived with {len} bytes", self.len)));
         }
         if self.verb == Verb::Trecv && tag != self.tag {
             return Err(wrong(name, format!("tag {tag:#x}, not {:#x}", self.tag)));
-        }
-        if buf != 0 && buf != self.address {
-            return Err(wrong(name, format!("buffer {buf:#x}, not {:#x} or NULL", self.address)));
         }
         Ok(())
     }
@@ -68,8 +64,9 @@ impl Posted {
 
 /// Checks a completion without a context, which only a peer's `fi_writedata` may cause. Returns its data.
 pub fn remote_write_data(entry: &Entry) -> Result<u32> {
-    // The manual has FI_RMA "may be combined with" FI_REMOTE_WRITE, and tcp leaves it out.
-    check_flags("peer's write, or an operation without a context,", entry, REMOTE_WRITE, sys::FI_RMA)?;
+    // FI_RMA "may be combined with" FI_REMOTE_WRITE, and tcp leaves it out. Every release of efa adds FI_WRITE when it
+    // emulates the write.
+    check_flags("peer's write, or an operation without a context,", entry, REMOTE_WRITE, sys::FI_RMA | sys::FI_WRITE)?;
     let data = entry.data.unwrap_or(0);
     data.try_into().map_err(|_| {
         Failure::corrupt(format!("data corrupted: remote completion data: 32 bits were sent, and {data:#x} came"))
@@ -104,18 +101,16 @@ mod tests {
 
     #[test]
     fn each_wrong_field_of_a_receive_is_named() {
-        let posted = Posted { verb: Verb::Trecv, address: 0x1000, len: 64, tag: 7 };
+        let posted = Posted { verb: Verb::Trecv, len: 64, tag: 7 };
         let flags = sys::FI_TAGGED | sys::FI_RECV;
-        let right = Entry { flags: Some(flags), len: Some(64), tag: Some(7), buf: Some(0), ..Entry::default() };
+        let right = Entry { flags: Some(flags), len: Some(64), tag: Some(7), ..Entry::default() };
         posted.check(&right).unwrap();
-        posted.check(&Entry { buf: Some(0x1000), ..right }).unwrap();
         posted.check(&Entry { flags: Some(flags | sys::FI_MSG), ..right }).unwrap();
         for (entry, cause) in [
             (Entry { flags: Some(sys::FI_RECV), ..right }, "with flags FI_RECV, not FI_RECV|FI_TAGGED"),
             (Entry { flags: Some(flags | sys::FI_REMOTE_CQ_DATA), ..right }, "FI_REMOTE_CQ_DATA, not"),
             (Entry { len: Some(63), ..right }, "of 64 bytes arrived with 63"),
             (Entry { tag: Some(7 | 1 << 63), ..right }, "with tag 0x8000000000000007, not 0x7"),
-            (Entry { buf: Some(0x1001), ..right }, "with buffer 0x1001"),
         ] {
             let failure = posted.check(&entry).unwrap_err();
             assert!(failure.cause.contains(cause), "{}", failure.cause);
@@ -124,7 +119,7 @@ mod tests {
 
     #[test]
     fn a_write_does_not_complete_as_a_read() {
-        let posted = Posted { verb: Verb::Write, address: 0x1000, len: 64, tag: 0 };
+        let posted = Posted { verb: Verb::Write, len: 64, tag: 0 };
         let entry = |flag| Entry { flags: Some(sys::FI_RMA | flag), ..Entry::default() };
         posted.check(&entry(sys::FI_WRITE)).unwrap();
         assert!(posted.check(&entry(sys::FI_READ)).unwrap_err().cause.starts_with("a write completed with flags"));

@@ -183,8 +183,7 @@ impl Endpoint {
             Err(error) => return Err(self.refusal(&error)),
         }
         if let Some(slot) = slot {
-            let address = self.buffer.address() + span.offset as u64;
-            let posted = Posted { verb: post.verb, address, len: span.len, tag: post.tag };
+            let posted = Posted { verb: post.verb, len: span.len, tag: post.tag };
             *self.pending(&posted) += 1;
             self.in_flight[slot] = Some(posted);
             self.free.pop();

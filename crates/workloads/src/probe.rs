@@ -57,6 +57,7 @@ pub fn run(provider: Option<&str>) -> Result<()> {
     let built = |name, feature: fn(Build) -> bool| library.clone()?.require(name, feature);
     let cuda = || built("CUDA", |build| build.cuda);
     let gpu = || cuda::gpu_count().map(drop);
+    let everything = Query { provider, any_endpoint: true, ..Query::default() };
     // After `fi_getinfo`, in which some providers define theirs.
     let variables = library.iter().flat_map(|library| library.variables());
     let variables: serde_json::Map<_, _> = variables.map(|(name, kind)| (name, kind.into())).collect();
@@ -67,7 +68,8 @@ pub fn run(provider: Option<&str>) -> Result<()> {
         })),
         "problem": providers.as_ref().err().map(|failure| &failure.cause),
         "providers": providers.as_deref().unwrap_or_default(),
-        "fabrics": Query { provider, ..Query::default() }.names(|found| &found.fabric).unwrap_or_default(),
+        "fabrics": everything.names(|found| &found.fabric).unwrap_or_default(),
+        "domains": everything.names(|found| &found.domain).unwrap_or_default(),
         "variables": variables,
         "capabilities": {
             "rdma-read": device_capability(&devices, "RDMA read", |device| device.rdma_read),

@@ -38,6 +38,8 @@ pub struct Query<'a> {
     pub completion: Completion,
     pub device_memory: bool,
     pub other_hosts: bool,
+    /// Also find endpoints that are not reliable-datagram ones, whatever modes they need.
+    pub any_endpoint: bool,
 }
 
 impl Query<'_> {
@@ -87,8 +89,11 @@ impl Query<'_> {
         let mut hints = Info::hints()?;
         for (path, value) in [
             ("caps", caps | when(self.device_memory, sys::FI_HMEM) | when(self.other_hosts, sys::FI_REMOTE_COMM)),
-            ("mode", sys::FI_CONTEXT | sys::FI_CONTEXT2),
-            ("ep_attr.type", sys::FI_EP_RDM.into()),
+            (
+                "mode",
+                sys::FI_CONTEXT | sys::FI_CONTEXT2 | when(self.any_endpoint, sys::FI_MSG_PREFIX | sys::FI_RX_CQ_DATA),
+            ),
+            ("ep_attr.type", when(!self.any_endpoint, sys::FI_EP_RDM.into())),
             ("domain_attr.mr_mode", mr_mode | when(self.device_memory, sys::FI_MR_HMEM)),
             ("domain_attr.threading", sys::FI_THREAD_DOMAIN.into()),
             ("domain_attr.resource_mgmt", when(self.operations != Operations::Any, sys::FI_RM_ENABLED.into())),

@@ -56,7 +56,7 @@ pub enum Memory {
 /// A `fi_info`, by the C path of each field: `caps`, `tx_attr.inject_size`, `domain_attr.mr_mode`, `ep_attr.type`.
 ///
 /// As hints, a field that is absent is zero. As a result, it has every number and string of `fi_info` and its five
-/// attribute structs that the library's version has. A negative `int` is sign-extended.
+/// attribute structs that libfabric 1.17 has.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Info {
     pub numbers: BTreeMap<String, u64>,

@@ -122,5 +122,8 @@ fn the_probe_lists_core_providers() {
     let providers = all["providers"].as_array().unwrap();
     assert!(providers.contains(&"tcp".into()) && providers.contains(&"shm".into()));
     assert_eq!(all["libfabric"]["version"].as_str().unwrap().split('.').count(), 3);
-    assert_eq!(run("probe --provider shm", &[]).json()["providers"], serde_json::json!(["shm"]));
+    let shm = run("probe --provider shm", &[]).json();
+    for list in ["providers", "fabrics", "domains"] {
+        assert_eq!(shm[list], serde_json::json!(["shm"]));
+    }
 }
