@@ -8,5 +8,6 @@ pub mod print;
 pub mod process;
 pub mod quote;
 pub mod side;
+pub mod temp;
 pub mod text;
 pub mod units;

@@ -1,15 +1,17 @@
 //! Turns a shell on the host into the agent. `bootstrap.sh` holds the other half of the dialogue.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
+use std::process::Command;
 use std::time::{Duration, Instant};
 
 use fabcheck_agent::wire::VERSION;
 
+use super::pipe::{self, Pipe};
 use super::programs::for_host;
-use super::transport::{self, Pipe};
+use super::{srun, ssh};
 use crate::base::cancel::Cancel;
 use crate::base::payload;
-use crate::spec::hosts::HostSpec;
+use crate::spec::hosts::{HostSpec, Transport};
 
 fn script(limit: Duration) -> String {
     let lines = include_str!("bootstrap.sh").lines().map(str::trim).filter(|line| !line.starts_with('#'));
@@ -17,15 +19,29 @@ fn script(limit: Duration) -> String {
 }
 
 pub fn start_agent(spec: &HostSpec, cancel: &Cancel) -> Result<Pipe, String> {
-    let mut pipe = transport::open(spec, &script(transport::connect_timeout(spec)), cancel)?;
+    let mut pipe = open(spec, &script(pipe::connect_timeout(spec)), cancel)?;
     // The process stays on this thread, so that Ctrl-C ends it and with it the dialogue.
     let (carrier, spec) = (pipe.carrier.take(), spec.clone());
-    let pipe = transport::abandonable(cancel, move || converse(&spec, pipe))?;
+    let pipe = pipe::interruptibly(cancel, move || converse(&spec, pipe))?;
     Ok(Pipe { carrier, ..pipe })
 }
 
+/// Runs `script`, a line of POSIX shell without a single quote, on the host.
+fn open(spec: &HostSpec, script: &str, cancel: &Cancel) -> Result<Pipe, String> {
+    match spec.transport {
+        Some(Transport::Local) => {
+            pipe::through(Command::new("/bin/sh").args(["-c", script])).map_err(|e| format!("cannot run /bin/sh: {e}"))
+        }
+        Some(Transport::Slurm) => srun::open(spec, script),
+        Some(Transport::Ssh2 | Transport::Openssh) | None => {
+            ssh::open(spec, &format!("exec /bin/sh -c '{script}'"), cancel)
+        }
+    }
+}
+
+/// Answers the script's lines until the agent runs.
 fn converse(spec: &HostSpec, pipe: Pipe) -> Result<Pipe, String> {
-    let limit = transport::connect_timeout(spec);
+    let limit = pipe::connect_timeout(spec);
     let broken = |e: io::Error| {
         pipe.stderr.explain(&match e.kind() {
             io::ErrorKind::WouldBlock | io::ErrorKind::TimedOut => {
@@ -46,6 +62,7 @@ fn converse(spec: &HostSpec, pipe: Pipe) -> Result<Pipe, String> {
             return Err(broken(io::ErrorKind::UnexpectedEof.into()));
         }
         let line = String::from_utf8_lossy(&line);
+        tracing::debug!(host = spec.name, line = ?line.trim(), "bootstrap");
         match line.split_whitespace().collect::<Vec<_>>()[..] {
             ["fabcheck:arch", arch] => {
                 agent = for_host(spec, &payload::AGENT, arch)?;

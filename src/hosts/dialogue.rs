@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use fabcheck_agent::wire::{Reply, Spawn, Stream};
 
 use super::Host;
-use super::link::{Event, Ticket};
+use super::connection::{Event, Ticket};
 use crate::base::cancel::{Cancel, Interrupted};
 use crate::base::process::{Capture, Ending, Finished};
 

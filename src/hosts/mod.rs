@@ -1,12 +1,14 @@
 //! A host: one connection, one agent.
 //!
-//! A transport gives a byte stream to a shell on the host, [`bootstrap`] turns the shell into the
-//! agent, and [`link`] carries requests to it.
+//! Start at [`Host`]. A transport (`ssh`, `srun` or a local shell) gives a `pipe` to a shell on the
+//! host, `bootstrap` turns that shell into the agent, and a `connection` carries requests to it.
+//! [`site`] provides the hosts: from a file, from [`slurm`] or from the [`lab`].
 
 mod bootstrap;
+mod connection;
 mod dialogue;
 pub mod lab;
-mod link;
+mod pipe;
 mod probe;
 mod process;
 mod programs;
@@ -14,7 +16,6 @@ pub mod site;
 pub mod slurm;
 mod srun;
 mod ssh;
-mod transport;
 mod watch;
 
 use std::collections::HashMap;
@@ -27,13 +28,12 @@ pub use fabcheck_agent::wire::{Exit, Facts, LibraryFile, Sign, Spawn, Stream};
 use fabcheck_agent::wire::{Hello, Reply, Request};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
+use self::connection::Connection;
+pub use self::connection::{Event, Ticket};
 pub use self::dialogue::{Dialogue, Heard};
-use self::link::Link;
-pub use self::link::{Event, Ticket};
 pub use self::probe::{Libfabric, Presence, Probe};
 pub use self::process::KEEP_BYTES;
 pub use self::ssh::own_user;
-pub(crate) use self::transport::end_group;
 pub use self::watch::Watch;
 use crate::base::cancel::Cancel;
 use crate::base::error::{Error, Result};
@@ -44,7 +44,6 @@ use crate::spec::env::Env;
 use crate::spec::hosts::{HostSpec, Transport};
 use crate::spec::profiles;
 
-const HEARTBEAT: Duration = Duration::from_secs(30);
 /// Profiles that load modules are slow, however quickly the host answers.
 const LEAST_LOGIN_LIMIT: Duration = Duration::from_secs(20);
 const NOTICEABLE_WAIT: Duration = Duration::from_secs(3);
@@ -57,7 +56,7 @@ type Question = (Env, Vec<String>);
 pub struct Host {
     pub spec: HostSpec,
     pub facts: Facts,
-    link: Link,
+    connection: Connection,
     workload: Mutex<Option<String>>,
     /// The output of programs that tell about the host, by their environment and argv.
     answers: Mutex<HashMap<Question, Arc<Finished>>>,
@@ -70,8 +69,8 @@ impl Host {
         cancel.check()?;
         let pipe = pipe.map_err(|cause| Error::Host { host: spec.name.clone(), cause })?;
 
-        let heartbeat = spec.heartbeat.map_or(HEARTBEAT, |time| time.0);
-        let limit = transport::connect_timeout(spec).max(LEAST_LOGIN_LIMIT);
+        let heartbeat = pipe::heartbeat(spec);
+        let limit = pipe::connect_timeout(spec).max(LEAST_LOGIN_LIMIT);
         let login = spec.login.unwrap_or(!matches!(spec.transport, Some(Transport::Local | Transport::Slurm)));
         let hello = Hello {
             sysfs: spec.sysfs.clone().unwrap_or_else(|| "/sys".into()),
@@ -81,11 +80,11 @@ impl Host {
         // The host's peers know nothing of this machine's ssh aliases.
         let fabric_address = spec.fabric_address.clone().or_else(|| pipe.address.clone());
         // The agent's own word on a slow login shell must come first.
-        let link = Link::new(pipe, limit * 2);
+        let connection = Connection::new(spec.name.clone(), pipe, limit * 2);
         let mut host = Self {
             spec: HostSpec { fabric_address, ..spec.clone() },
             facts: Facts::default(),
-            link,
+            connection,
             workload: Mutex::default(),
             answers: Mutex::default(),
         };
@@ -93,7 +92,8 @@ impl Host {
             return Err(host.misunderstood());
         };
         host.facts = *facts;
-        host.link.keep_alive(heartbeat);
+        tracing::debug!(host = spec.name, host.facts.hostname, host.facts.identity, login, "connected");
+        host.connection.keep_alive(heartbeat);
         Ok(host)
     }
 
@@ -107,7 +107,7 @@ impl Host {
 
     /// Why the connection is gone, if it is.
     pub fn lost(&self) -> Option<String> {
-        self.link.lost()
+        self.connection.lost()
     }
 
     pub fn fault(&self, cause: impl Into<String>) -> Error {
@@ -130,7 +130,7 @@ impl Host {
         on_wait: &dyn Fn(&str),
     ) -> Result<(Reply, Ticket)> {
         let (sink, events) = mpsc::channel();
-        let ticket = self.link.request(&request, payload, move |event| drop(sink.send(event)));
+        let ticket = self.connection.request(&request, payload, move |event| drop(sink.send(event)));
         let mut event = cancel.recv(&events, Some(Instant::now() + NOTICEABLE_WAIT))?;
         if event.is_none() {
             on_wait(self.name());
@@ -141,6 +141,18 @@ impl Host {
             Some(Event::Reply(reply, _)) => Ok((reply, ticket)),
             None => Err(self.misunderstood()),
         }
+    }
+
+    /// Holds the host until the ticket is dropped: `exclusive` to count traffic, else shared.
+    ///
+    /// `on_wait` is told the host's name if it stays taken for a while. Callers that hold several hosts
+    /// must take them in order of `facts.identity`, so that two runs cannot each wait for the other.
+    pub fn lock(&self, exclusive: bool, cancel: &Cancel, on_wait: &dyn Fn(&str)) -> Result<Ticket> {
+        let began = Instant::now();
+        tracing::debug!(host = self.name(), exclusive, "asking for the lock");
+        let (_, ticket) = self.ask_patiently(Request::Lock { exclusive }, &[], cancel, on_wait)?;
+        tracing::debug!(host = self.name(), exclusive, waited = ?began.elapsed(), "holding the lock");
+        Ok(ticket)
     }
 
     /// The counters as they read now, which may be from the kernel's cache.
@@ -173,7 +185,7 @@ impl Host {
 
     /// Starts a program, whose `env` should come from [`Host::env`]. Dropping the ticket ends it.
     pub fn spawn(&self, spawn: Spawn, stdin: &[u8], sink: impl Fn(Event) + Send + 'static) -> Ticket {
-        self.link.request(&Request::Spawn(spawn), stdin, sink)
+        self.connection.request(&Request::Spawn(spawn), stdin, sink)
     }
 
     /// What to lay over the login environment: the host's `env`, then `overrides`, with a libfabric
@@ -219,7 +231,7 @@ pub fn lock(hosts: &[&Host], exclusive: bool, cancel: &Cancel, on_wait: &dyn Fn(
     let mut hosts = hosts.to_vec();
     hosts.sort_by_key(|host| &host.facts.identity);
     hosts.dedup_by_key(|host| &host.facts.identity);
-    hosts.iter().map(|host| Ok(host.ask_patiently(Request::Lock { exclusive }, &[], cancel, on_wait)?.1)).collect()
+    hosts.iter().map(|host| host.lock(exclusive, cancel, on_wait)).collect()
 }
 
 /// Does `work` for many items at once. The results are in the items' order.

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use super::transport::{self, Pipe};
+use super::pipe::{self, Pipe};
 use crate::spec::hosts::HostSpec;
 
 /// The variables that say which cluster to talk to. The rest of Slurm's are srun's options in
@@ -48,7 +48,7 @@ pub fn open(spec: &HostSpec, script: &str) -> Result<Pipe, String> {
     }
     srun.args([format!("--jobid={job}"), format!("--nodelist={}", spec.name)]);
     srun.args(OPTIONS).args(["/bin/sh", "-c", script]);
-    let mut pipe = transport::through(&mut srun).map_err(|e| format!("cannot run srun: {e}"))?;
+    let mut pipe = pipe::through(&mut srun).map_err(|e| format!("cannot run srun: {e}"))?;
     pipe.stderr.interpret_with(move |said| {
         ENDINGS.iter().find(|(sign, _)| said.contains(sign)).map(|(_, ending)| format!("its Slurm job {job} {ending}"))
     });

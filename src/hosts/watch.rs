@@ -6,7 +6,7 @@ use fabcheck_agent::owners::Owner;
 use fabcheck_agent::wire::{Reply, Request};
 
 use super::Host;
-use super::link::{Event, Ticket};
+use super::connection::{Event, Ticket};
 use crate::base::cancel::Cancel;
 use crate::base::error::{Error, Result};
 
@@ -21,7 +21,7 @@ impl Host {
     /// From the return of this on, every owner of a queue pair is noted.
     pub fn watch(&self, cancel: &Cancel) -> Result<Watch> {
         let (sink, events) = mpsc::channel();
-        let ticket = self.link.request(&Request::Watch, &[], move |event| drop(sink.send(event)));
+        let ticket = self.connection.request(&Request::Watch, &[], move |event| drop(sink.send(event)));
         let watch = Watch { host: self.name().to_owned(), ticket, events };
         watch.next(cancel)?;
         Ok(watch)

@@ -15,6 +15,7 @@ mod counters;
 mod doctor;
 mod host_api;
 mod input_files;
+mod leftovers;
 mod matrix;
 mod mutate;
 mod protocol;

@@ -37,7 +37,7 @@ fn main() -> ExitCode {
         }
         Some("start") => std::env::current_exe()
             .and_then(|me| supervise::run(me.as_ref(), &[&["serve".into()], &args[1..]].concat(), false)),
-        Some(verb @ ("guard" | "keep")) if args.len() > 1 => supervise::run(&args[1], &args[2..], verb == "guard"),
+        Some("guard") if args.len() > 1 => supervise::run(&args[1], &args[2..], true),
         Some("serve") => serve::run(
             args.get(1).and_then(|seconds| seconds.to_str()?.parse().ok()).map_or(Duration::MAX, Duration::from_secs),
         ),

@@ -16,7 +16,7 @@ use fabcheck_agent::{lock, sysfs};
 use rustix::process::getppid;
 
 use crate::replier::Replier;
-use crate::{facts, files, job, loader, port};
+use crate::{facts, files, job, port};
 
 /// What a request holds until it is released. Dropping it lets go.
 type Held = Box<dyn Send>;
@@ -80,7 +80,6 @@ pub fn run(greeting_limit: Duration) -> io::Result<()> {
     });
     wait_for_the_end(&beats, heartbeat);
     all_jobs.end_all();
-    loader::remove_abandoned_logs();
     Ok(())
 }
 

@@ -7,7 +7,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, ExitStatus, Stdio};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use fabcheck_agent::process::descendants;
 use rustix::io::Errno;
@@ -15,6 +15,8 @@ use rustix::process::{
     Pid, Signal, WaitOptions, getpgid, getpid, kill_process, kill_process_group, set_child_subreaper, wait,
 };
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+
+use crate::{loader, regions};
 
 /// Between SIGTERM and SIGKILL, for a program.
 pub const GRACE: Duration = Duration::from_secs(1);
@@ -135,13 +137,15 @@ impl Supervisor {
 
 /// With `until_eof`, the end of stdin ends the program too: the lab ties its sshd to fabcheck so.
 pub fn run(program: &OsStr, args: &[OsString], until_eof: bool) -> io::Result<()> {
-    let mut supervisor = Supervisor::new(until_eof)?;
+    let (began, mut supervisor) = (SystemTime::now(), Supervisor::new(until_eof)?);
     supervisor.spawn(Command::new(program).args(args).stdin(if until_eof {
         Stdio::null()
     } else {
         Stdio::inherit()
     }))?;
     while supervisor.wait(Duration::MAX).is_none() {}
-    supervisor.end_all(OUTER_GRACE);
+    // This is for what a keeper that was killed has left.
+    regions::remove_those_of(&supervisor.end_all(OUTER_GRACE).1, began);
+    loader::remove_abandoned_logs();
     Ok(())
 }

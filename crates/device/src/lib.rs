@@ -1,18 +1,16 @@
 //! A software EFA device, preloaded in place of libibverbs and libefa.
 //!
 //! It stands below libfabric's unmodified EFA provider and knows nothing of its protocols.
-//! Loading it does nothing; the first verb does. Dependencies point downwards:
+//! It exports verbs and nothing else, and does nothing until the first of them is called.
+//! Dependencies point downwards:
 //!
 //! - `verbs`: the C entry points and the objects that callers hold.
 //! - `runtime`: the process's lock, its service thread, `fork` and `exit`.
 //! - `nic`: queue pairs, and work requests from posting to completion.
 //! - `fabric`, `link`, `wire`: finding other processes and exchanging frames with them.
 //! - `memory`, `counters`, `trace`, `faults`, `model`, `status`, `os`, `sys`: the parts of those.
-//! - `crowding`, `clearing`: wrappers of the C library, which let many hosts share one machine.
 
-mod clearing;
 mod counters;
-mod crowding;
 mod fabric;
 mod faults;
 mod link;

@@ -4,7 +4,7 @@ use crate::memory::Denied;
 use crate::os::{self, Epoll};
 use crate::wire::{FRAGMENT_BYTES, HEADER_BYTES, Header};
 use std::collections::VecDeque;
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Read};
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 
@@ -64,7 +64,7 @@ impl Link {
         let inbox = &mut self.inbox;
         inbox.buffer.copy_within(inbox.start..inbox.end, 0);
         (inbox.start, inbox.end) = (0, inbox.end - inbox.start);
-        match os::receive(self.stream.as_raw_fd(), &mut inbox.buffer[inbox.end..]) {
+        match self.stream.read(&mut inbox.buffer[inbox.end..]) {
             Ok(0) => return None,
             Ok(bytes) => inbox.end += bytes,
             Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {}

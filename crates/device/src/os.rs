@@ -1,7 +1,4 @@
 //! Safe wrappers for the system calls that the standard library lacks.
-//!
-//! The device avoids `epoll_wait`, `poll` and `recv`, and so a socket's `read`. Those names bind to
-//! `crowding`, which would nap with the device's lock held.
 
 use std::ffi::CString;
 use std::fs::File;
@@ -42,7 +39,7 @@ impl Epoll {
     pub fn ready(&self) -> impl Iterator<Item = u64> + use<> {
         let mut events = [libc::epoll_event { events: 0, u64: 0 }; 32];
         // SAFETY: the kernel writes at most the 32 events that there is room for.
-        let count = unsafe { libc::epoll_pwait(self.fd(), events.as_mut_ptr(), 32, 0, ptr::null()) };
+        let count = unsafe { libc::epoll_wait(self.fd(), events.as_mut_ptr(), 32, 0) };
         events.into_iter().take(count.max(0) as usize).map(|event| event.u64)
     }
 
@@ -69,12 +66,6 @@ pub fn send(fd: RawFd, bytes: &[u8]) -> io::Result<usize> {
     // SAFETY: the pointer and length are those of a live slice.
     let sent = unsafe { libc::send(fd, bytes.as_ptr().cast(), bytes.len(), libc::MSG_NOSIGNAL) };
     usize::try_from(sent).map_err(|_| io::Error::last_os_error())
-}
-
-pub fn receive(fd: RawFd, bytes: &mut [u8]) -> io::Result<usize> {
-    // SAFETY: the pointer and length are those of a live slice.
-    let received = unsafe { libc::read(fd, bytes.as_mut_ptr().cast(), bytes.len()) };
-    usize::try_from(received).map_err(|_| io::Error::last_os_error())
 }
 
 /// Takes or releases one byte's record lock. It ends with the process and no child inherits it.

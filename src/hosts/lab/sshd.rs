@@ -12,6 +12,7 @@ use rustix::process::{Pid, Signal, geteuid, kill_process};
 
 use crate::base::cancel::Cancel;
 use crate::base::payload;
+use crate::base::temp::SweptDir;
 use crate::spec::env::Env;
 
 pub const HOST_KEY: &str = "host_key";
@@ -21,7 +22,7 @@ const CURE: &str = "Install OpenSSH's server and client (Debian: openssh-server)
 
 pub struct Sshd {
     pub port: u16,
-    /// sshd's parent, which kills it and every session when it is told to end.
+    /// sshd's parent, which kills it and every session on SIGTERM, or when the lab's folder is to go.
     guard: Option<Child>,
 }
 
@@ -43,36 +44,27 @@ pub fn make_keys(state: &Path) -> io::Result<()> {
 }
 
 /// The first `name` on PATH, or in the system's folders. sshd must be started by its full path.
-pub fn find(name: &str) -> io::Result<PathBuf> {
+pub fn find(name: &str, may_be_in: fn(&Path) -> bool) -> io::Result<PathBuf> {
     let path = std::env::var_os("PATH").unwrap_or_default();
     let folders = std::env::split_paths(&path)
         .filter(|dir| dir.is_absolute())
         .chain(["/usr/sbin", "/sbin", "/usr/local/sbin", "/usr/bin"].map(PathBuf::from));
-    // Another lab's `bin/ssh` may be on PATH, beside its configuration.
-    let mut found =
-        folders.filter(|dir| !dir.with_file_name(super::files::SSH_CONFIG).exists()).map(|dir| dir.join(name));
+    let mut found = folders.filter(|dir| may_be_in(dir)).map(|dir| dir.join(name));
     found.find(|file| file.is_file()).ok_or_else(|| io::Error::other(format!("{name} was not found. {CURE}")))
 }
 
 impl Sshd {
-    pub fn start(
-        state: &Path,
-        dir: &Path,
-        address: Ipv4Addr,
-        env: &Env,
-        tied: bool,
-        cancel: &Cancel,
-    ) -> io::Result<Self> {
+    pub fn start(state: &SweptDir, dir: &Path, address: Ipv4Addr, env: &Env, cancel: &Cancel) -> io::Result<Self> {
         let (config, log) = (dir.join("sshd_config"), dir.join("sshd.log"));
         let mut said = String::new();
         // Another try is for a port taken meanwhile, or for a folder that sshd has asked for.
         for _ in 0..5 {
             let port = TcpListener::bind((address, 0))?.local_addr()?.port();
-            fs::write(&config, configuration(state, address, port, env))?;
-            let mut command = Command::new(state.join(payload::AGENT.file));
-            command.arg(if tied { "guard" } else { "keep" }).arg(find("sshd")?).args(["-D", "-e", "-f"]).arg(&config);
+            fs::write(&config, configuration(state.path(), address, port, env))?;
+            let mut command = Command::new(state.path().join(payload::AGENT.file));
+            command.arg("guard").arg(find("sshd", |_| true)?).args(["-D", "-e", "-f"]).arg(&config);
             command.env_clear().current_dir("/").process_group(0).stdout(Stdio::null()).stderr(File::create(&log)?);
-            command.stdin(if tied { Stdio::piped() } else { Stdio::null() });
+            command.stdin(state.lifeline()?);
             let mut sshd = Self { port, guard: Some(spawn(&mut command)?) };
             let began = Instant::now();
             let mut ended = false;
@@ -81,6 +73,7 @@ impl Sshd {
                 ended = sshd.guard.as_mut().is_none_or(|guard| !matches!(guard.try_wait(), Ok(None)));
                 said = fs::read_to_string(&log)?;
                 if said.contains("Server listening on") {
+                    tracing::debug!(%address, port, "a lab host's sshd listens");
                     return Ok(sshd);
                 }
             }

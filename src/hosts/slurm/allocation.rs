@@ -1,4 +1,5 @@
 //! Holds a job through salloc, which gives it back when fabcheck ends, however that happens.
+//! `hold.sh` is the script around salloc.
 
 use std::io::{self, BufRead, BufReader, PipeReader};
 use std::os::unix::process::CommandExt;
@@ -7,35 +8,26 @@ use std::sync::mpsc::{self, Sender};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::request::Request;
-use super::{Job, cluster};
+use super::cluster;
+use super::request::JobRequest;
 use crate::base::cancel::Cancel;
 use crate::base::error::{Error, Result};
 use crate::base::print::note;
-use crate::base::quote::printable;
-use crate::base::quote::shell_line;
-use crate::hosts::end_group;
-
-/// Runs salloc for a job named `$0`. Nothing is written to stdin, so each `read` returns when
-/// fabcheck closes it or dies. That ends a job that runs.
-///
-/// A queued job has no command yet, and is withdrawn by its name: a signal that reaches salloc
-/// before it has learnt the job's id would leave the job behind. SIGHUP is for one whose nodes are
-/// still starting.
-const HOLD: &str = r#"exec 3<&0
-trap : HUP
-{
-    read -r _ <&3
-    for _ in 1 2 3; do scancel --state=PENDING --name="$0"; sleep 1; done
-    kill -HUP 0
-} >/dev/null 2>&1 &
-salloc --job-name="$0" "$@" /bin/sh -c 'echo "fabcheck:job $SLURM_JOB_ID $SLURM_JOB_NODELIST"; read -r _; exit 0' ||
-    scancel --name="$0" >/dev/null 2>&1
-kill -KILL 0"#;
+use crate::base::quote::{printable, shell_line};
+use crate::hosts::pipe::end_group;
 
 const RELEASE_LIMIT: Duration = Duration::from_secs(10);
 /// The controller is shared by all users, so it is asked ever more seldom, down to this.
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+
+/// A running job.
+#[derive(Debug, Clone)]
+pub struct Job {
+    pub id: String,
+    pub node_list: String,
+    /// The type that was asked for, if one was.
+    pub instance_type: Option<String>,
+}
 
 /// Dropping it gives the nodes back, or leaves the queue.
 pub struct Allocation(Child);
@@ -48,19 +40,22 @@ impl Drop for Allocation {
 }
 
 /// A line from the salloc of this index, or the end of them.
-type Said = (usize, Option<String>);
+type SallocLine = (usize, Option<String>);
 
-fn submit(request: &Request, index: usize, say: Sender<Said>) -> io::Result<Allocation> {
+fn submit(request: &JobRequest, index: usize, heartbeat: Duration, say: Sender<SallocLine>) -> io::Result<Allocation> {
     let (output, writer) = io::pipe()?;
     let mut command = Command::new("/bin/sh");
-    command.args(["-c", HOLD, &format!("fabcheck-{:08x}", fastrand::u32(..))]).args(&request.args).process_group(0);
+    let name = format!("fabcheck-{:08x}", fastrand::u32(..));
+    tracing::debug!(name, args = shell_line(&request.args), "running salloc");
+    command.args(["-c", include_str!("hold.sh"), &name, &heartbeat.as_secs().max(1).to_string()]);
+    command.args(&request.args).process_group(0);
     let child = command.stdin(Stdio::piped()).stdout(writer.try_clone()?).stderr(writer).spawn()?;
     thread::spawn(move || forward(output, index, &say));
     Ok(Allocation(child))
 }
 
 /// Reads on when nobody listens, since a closed pipe would kill salloc before it has released.
-fn forward(output: PipeReader, index: usize, say: &Sender<Said>) {
+fn forward(output: PipeReader, index: usize, say: &Sender<SallocLine>) {
     for line in BufReader::new(output).split(b'\n').map_while(io::Result::ok) {
         let _ = say.send((index, Some(String::from_utf8_lossy(&line).trim().to_owned())));
     }
@@ -77,7 +72,8 @@ struct Progress {
 }
 
 impl Progress {
-    fn hear(&mut self, line: &str, request: &Request) {
+    fn hear(&mut self, line: &str, request: &JobRequest) {
+        tracing::debug!(line, "salloc said");
         let of_type = request.instance_type.as_ref().map(|name| format!(" of type {name}")).unwrap_or_default();
         match line.split_whitespace().collect::<Vec<_>>()[..] {
             ["fabcheck:job", id, nodes] => {
@@ -95,7 +91,7 @@ impl Progress {
         }
     }
 
-    fn failure(&self, request: &Request) -> Error {
+    fn failure(&self, request: &JobRequest) -> Error {
         let said = self.complaints[self.complaints.len().saturating_sub(3)..].join(" / ");
         Error::Harness(match &self.id {
             Some(id) if said.contains("revoked") => format!("Slurm job {id} was cancelled before it started"),
@@ -113,12 +109,14 @@ fn tell(news: &str) {
 
 /// Submits every request at once, and waits until all are granted. If one fails, all are given up.
 pub(super) fn obtain(
-    requests: &[Request],
+    requests: &[JobRequest],
     limit: Option<Duration>,
+    heartbeat: Duration,
     cancel: &Cancel,
 ) -> Result<(Vec<Job>, Vec<Allocation>)> {
     let (say, said) = mpsc::channel();
-    let allocations = requests.iter().enumerate().map(|(index, request)| submit(request, index, say.clone()));
+    let allocations =
+        requests.iter().enumerate().map(|(index, request)| submit(request, index, heartbeat, say.clone()));
     let allocations =
         allocations.collect::<io::Result<Vec<_>>>().map_err(|e| Error::Harness(format!("cannot run salloc: {e}")))?;
     let mut all = vec![Progress::default(); requests.len()];
@@ -130,7 +128,7 @@ pub(super) fn obtain(
             Some((index, None)) => return Err(all[index].failure(&requests[index])),
             None => {
                 let waiting = all.iter_mut().filter(|one| one.granted.is_none());
-                let reasons: Vec<_> = waiting.filter_map(|one| look(one, cancel)).collect();
+                let reasons: Vec<_> = waiting.filter_map(|one| waiting_reason(one, cancel)).collect();
                 if let Some(limit) = limit.filter(|limit| began.elapsed() >= *limit) {
                     let reasons: String = reasons.iter().map(|reason| format!(": {reason}")).collect();
                     return Err(Error::Harness(format!(
@@ -145,7 +143,7 @@ pub(super) fn obtain(
 }
 
 /// Why the job waits, which is told whenever it changes.
-fn look(progress: &mut Progress, cancel: &Cancel) -> Option<String> {
+fn waiting_reason(progress: &mut Progress, cancel: &Cancel) -> Option<String> {
     let id = progress.id.as_ref()?;
     let reason = format!("job {id} is waiting ({})", cluster::reason(id, cancel)?);
     if progress.reason.replace(reason.clone()).as_ref() != Some(&reason) {

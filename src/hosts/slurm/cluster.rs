@@ -36,6 +36,7 @@ fn ask(program: &str, args: &[&str], cancel: &Cancel) -> Option<String> {
     });
     let answer = cancel.recv(&answer, Some(Instant::now() + LIMIT));
     let _ = child.kill().and_then(|()| child.wait());
+    tracing::debug!(program, ?args, ?answer, "asked Slurm");
     answer.ok()?
 }
 

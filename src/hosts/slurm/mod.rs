@@ -7,19 +7,12 @@ mod request;
 use indexmap::IndexMap;
 
 pub use self::allocation::Allocation;
+use self::allocation::Job;
+use super::pipe::heartbeat;
 use crate::base::cancel::Cancel;
 use crate::base::error::{Error, Result};
 use crate::spec::hostlist;
 use crate::spec::hosts::{Hosts, SlurmSite, Transport};
-
-/// A running job.
-#[derive(Debug, Clone)]
-struct Job {
-    id: String,
-    node_list: String,
-    /// The type that was asked for, if one was.
-    instance_type: Option<String>,
-}
 
 fn enclosing_job() -> Option<Job> {
     let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
@@ -37,12 +30,14 @@ pub fn open(site: &SlurmSite, cancel: &Cancel) -> Result<(Hosts, Vec<Allocation>
         Some(job) => (vec![job], Vec::new()),
         None => {
             let requests = request::all(site, || cluster::features(site.options.partition.as_deref(), cancel))?;
-            allocation::obtain(&requests, site.options.queue_timeout.map(|time| time.0), cancel)?
+            let heartbeat = heartbeat(&site.node("", ""));
+            allocation::obtain(&requests, site.options.queue_timeout.map(|time| time.0), heartbeat, cancel)?
         }
     };
     let mut hosts = IndexMap::new();
     for job in &jobs {
         let names = hostlist::expand(&job.node_list).map_err(|e| Error::Harness(format!("Slurm: {}", e.cause)))?;
+        tracing::debug!(job = job.id, nodes = job.node_list, "using a Slurm job");
         let nodes = cluster::nodes(&job.node_list, cancel);
         for name in names {
             let mut host = site.node(&name, &job.id);

@@ -9,7 +9,7 @@ use crate::spec::profiles::full_name;
 
 /// One job.
 #[derive(Debug)]
-pub struct Request {
+pub struct JobRequest {
     pub instance_type: Option<String>,
     /// For salloc.
     pub args: Vec<String>,
@@ -19,7 +19,7 @@ pub struct Request {
 ///
 /// `features` gives the cluster's. AWS ParallelCluster makes each node's type one of them, so
 /// there a type needs no entry in the hosts file. A file that has entries needs one for each wanted type.
-pub fn all(site: &SlurmSite, features: impl FnOnce() -> BTreeSet<String>) -> Result<Vec<Request>, InputError> {
+pub fn all(site: &SlurmSite, features: impl FnOnce() -> BTreeSet<String>) -> Result<Vec<JobRequest>, InputError> {
     let options = &site.options;
     let is_wanted = |name: &str| site.wanted.iter().any(|wanted| full_name(wanted) == full_name(name));
     let mut requests = Vec::new();
@@ -48,7 +48,7 @@ fn constraint<'a>(instance_type: Option<&'a str>, placement: &'a Placement) -> O
     placement.constraint.as_deref().or(instance_type.filter(|_| placement.partition.is_none()))
 }
 
-fn request(options: &SlurmOptions, instance_type: Option<&str>, placement: &Placement) -> Request {
+fn request(options: &SlurmOptions, instance_type: Option<&str>, placement: &Placement) -> JobRequest {
     let constraints = [options.constraint.as_deref(), constraint(instance_type, placement)];
     let constraints: Vec<_> = constraints.into_iter().flatten().collect();
     let grouped =
@@ -65,7 +65,7 @@ fn request(options: &SlurmOptions, instance_type: Option<&str>, placement: &Plac
         valued.into_iter().filter_map(|(name, value)| Some(format!("--{name}={}", value?))).collect();
     args.extend(options.exclusive.unwrap_or(true).then(|| "--exclusive".to_owned()));
     args.extend(options.args.iter().chain(&placement.args).cloned());
-    Request { instance_type: instance_type.map(|name| full_name(name).to_owned()), args }
+    JobRequest { instance_type: instance_type.map(|name| full_name(name).to_owned()), args }
 }
 
 /// The type of a node in a job that the user has asked for.

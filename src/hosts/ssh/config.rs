@@ -17,7 +17,7 @@ use rustix::fs::{MemfdFlags, memfd_create};
 
 use super::account::home_is_moved;
 use crate::base::cancel::Cancel;
-use crate::hosts::transport::{self, Pipe};
+use crate::hosts::pipe::{self, Pipe};
 use crate::spec::hosts::{HostSpec, expand_home};
 
 const OWN_FILE: &str = "~/.ssh/config";
@@ -30,7 +30,7 @@ const NO_FILE: &str = "/dev/null";
 /// The keywords that the ssh2 transport obeys.
 const OBEYED: &str = "host hostname port user identityfile identitiesonly userknownhostsfile globalknownhostsfile";
 /// Those that have no bearing on one unattended command, or that fabcheck has its own keys for.
-const IDLE: &str = "addkeystoagent batchmode checkhostip clearallforwardings compression connecttimeout \
+const IRRELEVANT: &str = "addkeystoagent batchmode checkhostip clearallforwardings compression connecttimeout \
     controlmaster controlpersist dynamicforward escapechar exitonforwardfailure fingerprinthash forwardagent \
     forwardx11 forwardx11timeout forwardx11trusted hashknownhosts ignoreunknown ipqos kbdinteractiveauthentication \
     localcommand localforward loglevel numberofpasswordprompts passwordauthentication permitlocalcommand \
@@ -66,7 +66,7 @@ fn is_stock(text: &str) -> bool {
         let mut words = line.split([' ', '\t', '=']).filter(|word| !word.is_empty());
         match words.next() {
             Some(keyword) if keyword.eq_ignore_ascii_case("include") => words.all(is_usual),
-            Some(keyword) => keyword.starts_with('#') || is_among(STOCK, keyword) || is_among(IDLE, keyword),
+            Some(keyword) => keyword.starts_with('#') || is_among(STOCK, keyword) || is_among(IRRELEVANT, keyword),
             None => true,
         }
     })
@@ -107,9 +107,8 @@ fn evaluate(options: &[OsString], destination: &str, limit: Duration, cancel: &C
     let mut ssh = Command::new("ssh");
     ssh.args(["-G", "-T"]).args(options).args(["--", destination]);
     // Dropping the carrier ends a `Match exec` that hangs.
-    let Pipe { mut stream, mut stderr, carrier: _carrier, .. } =
-        transport::through(&mut ssh).map_err(|e| cannot_run(&e))?;
-    let output = transport::abandonable(cancel, move || {
+    let Pipe { mut stream, mut stderr, carrier: _carrier, .. } = pipe::through(&mut ssh).map_err(|e| cannot_run(&e))?;
+    let output = pipe::interruptibly(cancel, move || {
         let mut output = Vec::new();
         stream.set_read_timeout(Some(limit)).and_then(|()| stream.read_to_end(&mut output)).map_err(|_| {
             let cure = "Look for a slow `Match exec` or name lookup in it.";
@@ -153,7 +152,7 @@ impl Settings {
             None => home_is_moved().then(|| SYSTEM_FILE.into()),
         };
         let mut settings = Self { file, ..Self::default() };
-        let limit = transport::connect_timeout(spec);
+        let limit = pipe::connect_timeout(spec);
         settings.all = evaluate(&settings.options(spec), spec.address(), limit, cancel)?;
         let with_system = spec.ssh_config.is_none() && system_is_stock() && Path::new(SYSTEM_FILE).exists();
         let usual = unconfigured(with_system, limit, cancel)?;
@@ -206,7 +205,7 @@ impl Settings {
             // A connection that is open already may be the only way past a second factor.
             "controlpath" => !expand_home(values[0].as_ref()).exists(),
             "sendenv" => values.iter().all(|name| name == "LANG" || name.starts_with("LC_")),
-            other => is_among(OBEYED, other) || is_among(IDLE, other),
+            other => is_among(OBEYED, other) || is_among(IRRELEVANT, other),
         })
     }
 }

@@ -6,11 +6,10 @@ use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, STANDARD_NO_PAD};
 use ssh2::{CheckResult, HashType, KnownHostFileKind, MethodType, Session};
 
-use super::{KeyFault, Login};
+use super::login::{KeyFault, Login};
 use crate::base::text;
 use crate::spec::hosts::HostSpec;
 
-pub const USUAL_FILE: &str = "~/.ssh/known_hosts";
 const SYSTEM_FILE: &str = "/etc/ssh/ssh_known_hosts";
 
 /// Key types in the order preferred, each with the signature algorithms that use it.

@@ -13,9 +13,9 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use ssh2::{BlockDirections, Channel, ErrorCode, Session};
 
 use super::known_hosts::KnownHosts;
-use super::{Login, USUAL_KEYS, existing, with_suffix};
+use super::login::{Login, USUAL_KEYS, existing, with_suffix};
 use crate::base::text;
-use crate::hosts::transport::{self, Pipe, Tail, TailWriter};
+use crate::hosts::pipe::{self, Pipe, StderrTail, StderrTailWriter};
 use crate::spec::hosts::HostSpec;
 
 const TIMED_OUT: ErrorCode = ErrorCode::Session(-9);
@@ -29,7 +29,7 @@ pub enum Opened {
 
 pub fn open(spec: &HostSpec, login: &Login, known: &KnownHosts, command: &str) -> Result<Opened, String> {
     let (address, port) = (&login.address, login.port);
-    let timeout = transport::connect_timeout(spec);
+    let timeout = pipe::connect_timeout(spec);
     let broken = |e: &dyn std::fmt::Display| format!("ssh to {address} port {port} failed: {e}");
     let failed = |e: ssh2::Error| match e.code() {
         TIMED_OUT => login.silent(timeout),
@@ -49,7 +49,7 @@ pub fn open(spec: &HostSpec, login: &Login, known: &KnownHosts, command: &str) -
     channel.exec(command).map_err(failed)?;
 
     let (stream, local) = UnixStream::pair().map_err(|e| broken(&e))?;
-    let (stderr, writer) = Tail::new();
+    let (stderr, writer) = StderrTail::new();
     thread::spawn(move || {
         if let Err(e) = pump(&session, &mut channel, &tcp, &local, &writer) {
             writer.push(format!("\n{e}").as_bytes());
@@ -135,7 +135,7 @@ fn pump(
     channel: &mut Channel,
     tcp: &TcpStream,
     mut local: &UnixStream,
-    stderr: &TailWriter,
+    stderr: &StderrTailWriter,
 ) -> io::Result<()> {
     session.set_blocking(false);
     local.set_nonblocking(true)?;

@@ -6,10 +6,11 @@ use std::process::Command;
 use std::time::Duration;
 
 use super::account::home_is_moved;
-use super::{KeyFault, Login, TOKEN_KEYS, USUAL_KEYS, config, existing};
+use super::config;
+use super::login::{KeyFault, Login, TOKEN_KEYS, USUAL_KEYS, existing};
 use crate::base::cancel::Cancel;
 use crate::base::quote::shell_line;
-use crate::hosts::transport::{self, Pipe};
+use crate::hosts::pipe::{self, Pipe};
 use crate::spec::hosts::HostSpec;
 
 /// For every hop. An open shared connection is used, but none is left behind.
@@ -39,14 +40,14 @@ pub fn open(spec: &HostSpec, login: &Login, command: &str, cancel: &Cancel) -> R
     // The ssh of a ProxyJump gets none of our options, and must not prompt either.
     ssh.env("SSH_ASKPASS_REQUIRE", "force").env("SSH_ASKPASS", "false");
     ssh.args(["--", spec.address(), command]);
-    let mut pipe = transport::through(&mut ssh).map_err(|e| config::cannot_run(&e))?;
+    let mut pipe = pipe::through(&mut ssh).map_err(|e| config::cannot_run(&e))?;
     // ssh-keyscan knows no way round, and no other name for a host.
     let by_logging_in = (login.proxied || login.settings.get("hostkeyalias").is_some()).then(|| {
         let route = route(spec, login, &hops, attended);
         let words = route.iter().map(|word| config::for_the_user(&word.to_string_lossy()));
         format!("ssh {}", shell_line(words.chain([spec.address().to_owned()])))
     });
-    let (login, limit) = (login.clone(), transport::connect_timeout(spec));
+    let (login, limit) = (login.clone(), pipe::connect_timeout(spec));
     pipe.stderr.interpret_with(move |said| interpret(said, &login, by_logging_in.as_deref(), limit));
     Ok(pipe)
 }
@@ -82,7 +83,7 @@ fn file_option(keyword: &str, file: &Path) -> String {
 
 fn unattended(spec: &HostSpec, login: &Login) -> Vec<String> {
     let mut options: Vec<_> = UNATTENDED.iter().map(|option| format!("-o{option}")).collect();
-    options.push(format!("-oConnectTimeout={}", transport::connect_timeout(spec).as_millis().div_ceil(1000)));
+    options.push(format!("-oConnectTimeout={}", pipe::connect_timeout(spec).as_millis().div_ceil(1000)));
     // A user who has turned the check off gets new hosts added, but a changed key is still refused.
     let lenient = matches!(login.settings.get("stricthostkeychecking"), Some("false" | "accept-new"));
     options.push(format!("-oStrictHostKeyChecking={}", if lenient { "accept-new" } else { "yes" }));

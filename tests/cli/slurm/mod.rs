@@ -32,11 +32,11 @@ fn run(cluster: &Cluster, args: &[&str]) -> Said {
 }
 
 /// A run in the background, whose words go to the file `said`.
-fn begin(cluster: &Cluster, suite: &str) -> Child {
+fn begin(cluster: &Cluster, suite: &str, flags: &[&str]) -> Child {
     cluster.sandbox.write("suite.yaml", suite);
     let said = File::create(cluster.sandbox.path("said")).unwrap();
     let mut command = cluster.program(FABCHECK);
-    command.args(["run", "suite.yaml", "--slurm"]).stdout(said.try_clone().unwrap()).stderr(said).spawn().unwrap()
+    command.args(["run", "suite.yaml"]).args(flags).stdout(said.try_clone().unwrap()).stderr(said).spawn().unwrap()
 }
 
 fn end(cluster: &Cluster, mut run: Child) -> Said {
@@ -44,7 +44,7 @@ fn end(cluster: &Cluster, mut run: Child) -> Said {
 }
 
 fn begin_endless(cluster: &Cluster) -> Child {
-    let run = begin(cluster, ENDLESS);
+    let run = begin(cluster, ENDLESS, &["--slurm"]);
     wait_until("the case runs", || cluster.extra_processes().iter().any(|(_, line)| line.starts_with("sleep 987")));
     run
 }
@@ -175,10 +175,27 @@ fn however_a_run_is_ended_the_job_is_released_and_nothing_is_left() {
 
 #[needs(slurm)]
 #[test]
+fn the_nodes_are_given_back_when_the_submitting_machine_falls_silent() {
+    let cluster = Cluster::start(|_| ());
+    cluster.sandbox.write("hosts.yaml", "slurm: true\ndefaults: {heartbeat: 2s}");
+    let mut run = begin(&cluster, ENDLESS, &[]);
+    let runs = |command| cluster.extra_processes().iter().any(|(_, line)| line.starts_with(command));
+    wait_until("the watchdog and the case run", || runs("timeout 8 head") && runs("sleep 987"));
+    let mut machine = fabcheck_agent::process::descendants(Pid::from_child(&run));
+    machine.push(Pid::from_child(&run));
+    machine.iter().for_each(|pid| _ = kill_process(*pid, Signal::STOP));
+    wait_until("the job is cancelled", || cluster.ask("squeue -h -t running").is_empty());
+    machine.iter().for_each(|pid| _ = kill_process(*pid, Signal::CONT));
+    assert_eq!(run.wait().unwrap().code(), Some(3));
+    cluster.wait_until_empty();
+}
+
+#[needs(slurm)]
+#[test]
 fn a_wait_in_the_queue_is_shown_and_can_be_ended() {
     let cluster = Cluster::start(|_| ());
     let queued = || {
-        let run = begin(&cluster, TRIVIAL);
+        let run = begin(&cluster, TRIVIAL, &["--slurm"]);
         wait_until("the wait is shown", || cluster.sandbox.read("said").contains("waits in the queue"));
         run
     };

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use fabcheck_agent::wire::{self, Reply, Request};
 
-use super::transport::{Carrier, Pipe};
+use super::pipe::{Carrier, Pipe};
 
 /// Longer than the agent gives a program to end before it kills it.
 const CLOSE_LIMIT: Duration = Duration::from_secs(4);
@@ -44,7 +44,7 @@ struct Shared {
     stream: UnixStream,
 }
 
-pub struct Link {
+pub struct Connection {
     shared: Arc<Shared>,
     _carrier: Option<Carrier>,
 }
@@ -114,8 +114,8 @@ impl State {
     }
 }
 
-impl Link {
-    pub fn new(Pipe { stream, stderr, carrier, .. }: Pipe, greeting_limit: Duration) -> Self {
+impl Connection {
+    pub fn new(host: String, Pipe { stream, stderr, carrier, .. }: Pipe, greeting_limit: Duration) -> Self {
         let (outbox, frames) = mpsc::channel::<Vec<u8>>();
         let state = State {
             next_id: 0,
@@ -133,7 +133,9 @@ impl Link {
                 e if e.kind() == io::ErrorKind::InvalidData => format!("it was lost: its stream is garbled ({e})"),
                 _ => "it was lost: the connection closed".to_owned(),
             };
-            reader.lose(stderr.explain(&cause));
+            let cause = stderr.explain(&cause);
+            tracing::debug!(host, cause, "the stream has ended");
+            reader.lose(cause);
         });
         thread::spawn(move || {
             let _ = frames.iter().try_for_each(|frame| (&writer.stream).write_all(&frame));
@@ -154,7 +156,7 @@ impl Link {
         self.shared.state().lost.clone()
     }
 
-    /// `sink` is called on the link's own thread, so it must be quick and not use the link.
+    /// `sink` is called on the connection's own thread, so it must be quick and not make requests.
     pub fn request(&self, request: &Request, payload: &[u8], sink: impl Fn(Event) + Send + 'static) -> Ticket {
         let mut state = self.shared.state();
         state.next_id += 1;
@@ -172,7 +174,7 @@ impl Link {
     }
 }
 
-impl Drop for Link {
+impl Drop for Connection {
     /// The stream ends only when the agent has ended all that it started, so this waits for that.
     fn drop(&mut self) {
         let mut state = self.shared.state();

@@ -1,5 +1,6 @@
-//! What a transport is: a byte stream to one shell script on the host.
+//! What every transport gives: a byte stream to one shell script on the host.
 
+use std::ffi::OsStr;
 use std::io::{self, Read};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
@@ -11,10 +12,10 @@ use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
 
-use super::{srun, ssh};
 use crate::base::cancel::Cancel;
 use crate::spec::hosts::{HostSpec, Transport};
 
+const HEARTBEAT: Duration = Duration::from_secs(30);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 /// A job's first step waits for the node's prolog.
 const STEP_TIMEOUT: Duration = Duration::from_secs(120);
@@ -24,11 +25,15 @@ const CARRIER_GRACE: Duration = Duration::from_secs(2);
 pub struct Pipe {
     /// The script's stdin and stdout.
     pub stream: UnixStream,
-    pub stderr: Tail,
+    pub stderr: StderrTail,
     /// The process on this machine that carries the stream, if one does.
     pub carrier: Option<Carrier>,
     /// The host's address, if the transport has resolved an alias.
     pub address: Option<String>,
+}
+
+pub fn heartbeat(spec: &HostSpec) -> Duration {
+    spec.heartbeat.map_or(HEARTBEAT, |time| time.0)
 }
 
 pub fn connect_timeout(spec: &HostSpec) -> Duration {
@@ -36,21 +41,8 @@ pub fn connect_timeout(spec: &HostSpec) -> Duration {
     spec.connect_timeout.map_or(usual, |time| time.0)
 }
 
-/// Runs `script`, a line of POSIX shell without a single quote, on the host.
-pub fn open(spec: &HostSpec, script: &str, cancel: &Cancel) -> Result<Pipe, String> {
-    match spec.transport {
-        Some(Transport::Local) => {
-            through(Command::new("/bin/sh").args(["-c", script])).map_err(|e| format!("cannot run /bin/sh: {e}"))
-        }
-        Some(Transport::Slurm) => srun::open(spec, script),
-        Some(Transport::Ssh2 | Transport::Openssh) | None => {
-            ssh::open(spec, &format!("exec /bin/sh -c '{script}'"), cancel)
-        }
-    }
-}
-
-/// Gives `work`, which blocks, a thread that Ctrl-C can leave behind.
-pub fn abandonable<T: Send + 'static>(
+/// Runs `work`, which blocks, on a thread of its own, so that Ctrl-C ends the wait for it.
+pub fn interruptibly<T: Send + 'static>(
     cancel: &Cancel,
     work: impl FnOnce() -> Result<T, String> + Send + 'static,
 ) -> Result<T, String> {
@@ -59,17 +51,18 @@ pub fn abandonable<T: Send + 'static>(
     cancel.recv(&result, None).map_err(|e| e.to_string())?.unwrap_or_else(|| Err("the connection failed".into()))
 }
 
-/// A transport that is a process on this machine.
+/// Starts a process on this machine, such as ssh or srun, whose stdin and stdout are the stream.
 pub fn through(command: &mut Command) -> io::Result<Pipe> {
     let (stream, theirs) = UnixStream::pair()?;
     let theirs = OwnedFd::from(theirs);
     // Its own group keeps the terminal's Ctrl-C from it, so that it can be closed in order.
     command.stdin(theirs.try_clone()?).stdout(theirs).stderr(Stdio::piped()).process_group(0);
+    tracing::debug!(program = ?command.get_program(), args = ?shown_args(command), "starting");
     let spawned = command.spawn();
     // The command holds its ends of the stream open, which would hide the child's exit.
     command.stdin(Stdio::null()).stdout(Stdio::null());
     let mut child = spawned?;
-    let (stderr, writer) = Tail::new();
+    let (stderr, writer) = StderrTail::new();
     let mut pipe = child.stderr.take();
     thread::spawn(move || {
         let mut buffer = [0; 4096];
@@ -80,7 +73,12 @@ pub fn through(command: &mut Command) -> io::Result<Pipe> {
     Ok(Pipe { stream, stderr, carrier: Some(Carrier(child)), address: None })
 }
 
-/// Is ended, if it still runs, when dropped.
+/// Leaves out the bootstrap script.
+fn shown_args(command: &Command) -> Vec<&OsStr> {
+    command.get_args().filter(|arg| arg.len() < 1000).collect()
+}
+
+/// The process that carries a stream. Dropping it ends its process group.
 pub struct Carrier(Child);
 
 impl Drop for Carrier {
@@ -107,22 +105,22 @@ pub fn end_group(leader: &mut Child, signal: Option<Signal>, grace: Duration) {
 type Interpreter = Box<dyn Fn(&str) -> Option<String> + Send>;
 
 /// The end of a transport's stderr, which explains why it closed.
-pub struct Tail {
+pub struct StderrTail {
     bytes: Arc<Mutex<Vec<u8>>>,
     closed: mpsc::Receiver<()>,
     interpret: Interpreter,
 }
 
-pub struct TailWriter {
+pub struct StderrTailWriter {
     bytes: Arc<Mutex<Vec<u8>>>,
     _open: mpsc::Sender<()>,
 }
 
-impl Tail {
-    pub fn new() -> (Self, TailWriter) {
+impl StderrTail {
+    pub fn new() -> (Self, StderrTailWriter) {
         let (open, closed) = mpsc::channel();
         let bytes = Arc::<Mutex<_>>::default();
-        (Self { bytes: bytes.clone(), closed, interpret: Box::new(|_| None) }, TailWriter { bytes, _open: open })
+        (Self { bytes: bytes.clone(), closed, interpret: Box::new(|_| None) }, StderrTailWriter { bytes, _open: open })
     }
 
     /// `interpret` finds the cause in all that the transport said, if it knows the words.
@@ -146,7 +144,7 @@ impl Tail {
     }
 }
 
-impl TailWriter {
+impl StderrTailWriter {
     pub fn push(&self, more: &[u8]) {
         let mut bytes = self.bytes.lock().unwrap_or_else(PoisonError::into_inner);
         bytes.extend(more);
