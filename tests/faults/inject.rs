@@ -32,7 +32,7 @@ use Fault::*;
 pub const FAULTS: [Fault; 25] = [
     Kill(" start "),
     Kill(" serve "),
-    Kill("[listener]"),
+    Kill("sshd: /"),
     Kill(" --listen "),
     Kill(" --connect "),
     KillBothAgents,
