@@ -16,7 +16,8 @@ const MAX_PARENT_BYTES: usize = 64;
 /// Removes the folder `$0` when stdin ends, or after [`SweptDir::keep_while`] when that file has gone.
 /// It first closes stdout, and gives what is tied to that the time to end.
 const SWEEPER: &str = r#"
-read -r file && cd -P "$0/.kept-by" && exec 2>/dev/null && while [ -e "$file" ] && [ -d "$0" ]; do sleep 1; done
+read -r file && cd -P "$0/.kept-by" && exec 2>/dev/null && unset PWD &&
+    while [ -e "$file" ] && [ -d "$0" ]; do sleep 1; done
 exec >&- 2>/dev/null; sleep 3; rm -rf -- "$0""#;
 
 /// A private folder that programs can run from, with a short path that needs no quoting. Dropping it

@@ -23,7 +23,7 @@ fn connect(lab: &Lab, index: usize) -> Host {
 }
 
 fn shell(sandbox: &Sandbox, script: &str) -> Spawn {
-    let script = format!("cd {} && {script}", sandbox.dir().display());
+    let script = format!("cd {} || exit; {script}", sandbox.dir().display());
     Spawn { argv: vec!["bash".into(), "-c".into(), script], keep_bytes: Some(1000), ..Spawn::default() }
 }
 
@@ -79,6 +79,15 @@ fn each_libfabric_that_a_script_loads_is_noted_and_its_output_is_unchanged() {
     let finished = run(&host, Spawn { note_libfabric: true, ..shell(&sandbox, script) });
     assert_eq!(finished.libfabrics, libraries[..2]);
     assert_eq!(finished.output.text(), "done\n");
+
+    // Neither a lost environment nor a relative path hides a program that runs for a while.
+    compile(
+        &sandbox,
+        "#include <unistd.h>\nint f(void); int main(void) { return f() + sleep(2); }",
+        &[&libraries[2], "-o", "lasts"],
+    );
+    let script = r#"(cd linked; LD_LIBRARY_PATH=. ../lasts) & env -i LD_LIBRARY_PATH="$PWD/opened late" ./lasts; wait"#;
+    assert_eq!(run(&host, Spawn { note_libfabric: true, ..shell(&sandbox, script) }).libfabrics, libraries[..2]);
 }
 
 #[test]

@@ -29,10 +29,11 @@ pub enum Fault {
 
 use Fault::*;
 
-pub const FAULTS: [Fault; 25] = [
+pub const FAULTS: [Fault; 26] = [
     Kill(" start "),
     Kill(" serve "),
     Kill("sshd: /"),
+    Kill(" keep "),
     Kill(" --listen "),
     Kill(" --connect "),
     KillBothAgents,

@@ -117,7 +117,7 @@ fn run(
     let readiness = ready.map(Readiness::before_start);
     // In a group of its own, the keeper outlives a kill of the agent's group.
     let mut keeper = Command::new(std::env::current_exe()?)
-        .arg("run")
+        .arg("keep")
         .stdin(OwnedFd::from(keepers_end))
         .stdout(Stdio::piped())
         .stderr(Stdio::piped())

@@ -4,7 +4,6 @@
 //! to the agent, on which an [`Order`] comes and a [`Report`] goes. When that closes, for whatever
 //! reason, the keeper ends the program and cleans up.
 
-use std::collections::BTreeSet;
 use std::fs::File;
 use std::io;
 use std::os::fd::AsFd;
@@ -65,9 +64,7 @@ fn keep(order: &Order) -> io::Result<Report> {
     let (program, args) = order.argv.split_first().ok_or_else(|| io::Error::other("the command is empty"))?;
     let mut command = Command::new(program);
     command.args(args).env_clear().envs(&order.env).stdin(File::open(&order.stdin)?);
-    // The loader has one log, and a user who asks for it gets it.
-    let noting = order.note_libfabric && !order.env.contains_key("LD_DEBUG");
-    let mut log = noting.then(|| LoaderLog::attach(&mut command)).transpose()?;
+    let mut log = order.note_libfabric.then(|| LoaderLog::attach(&mut command)).transpose()?;
     // The signal is the last defence, for when the keeper itself is killed.
     // SAFETY: the closure makes two system calls, and neither allocates nor locks.
     unsafe { command.pre_exec(|| Ok(setsid().and(set_parent_process_death_signal(Some(Signal::KILL)))?)) };
@@ -78,21 +75,17 @@ fn keep(order: &Order) -> io::Result<Report> {
     let event = loop {
         match supervisor.wait(CENSUS) {
             Some(event) => break event,
-            None => log.iter_mut().for_each(|log| log.collect(false)),
+            None => log.iter_mut().for_each(LoaderLog::sample),
         }
     };
     let (status, mut pids) = supervisor.end_all(GRACE);
-    let mut libfabrics = BTreeSet::new();
-    if let Some(log) = &mut log {
-        log.collect(true);
-        pids.append(&mut log.pids);
-        libfabrics.append(&mut log.libfabrics);
-    }
+    let (libfabrics, logged_pids) = log.map(LoaderLog::finish).unwrap_or_default();
+    pids.extend(logged_pids);
     regions::remove_those_of(&pids, began);
     let exit = match event {
         // Someone else ended the program, so even status 0 is not its own result.
         Event::Signalled(signal) => Exit::Signal(signal),
         _ => status.map_or(Exit::Signal(Signal::KILL.as_raw()), exit_of),
     };
-    Ok(Report { ending: Reply::Exited(exit), libfabrics: libfabrics.into_iter().collect() })
+    Ok(Report { ending: Reply::Exited(exit), libfabrics })
 }

@@ -6,7 +6,8 @@
 //! |---|---|
 //! | `start` | Only waits, then kills whatever is left below it: [`supervise`]. |
 //! | `serve` | Answers the engine: [`serve`], where to start reading. |
-//! | `run` | One for each program, whose parent it is: [`keeper`]. |
+//! | `keep` | One for each program, whose parent it is: [`keeper`]. |
+//! | `guard` | Like `start`, for a lab host's sshd. |
 
 mod facts;
 mod files;
@@ -41,7 +42,7 @@ fn main() -> ExitCode {
         Some("serve") => serve::run(
             args.get(1).and_then(|seconds| seconds.to_str()?.parse().ok()).map_or(Duration::MAX, Duration::from_secs),
         ),
-        Some("run") => keeper::run(),
+        Some("keep") => keeper::run(),
         Some("print-env") => facts::print_env(),
         _ => Err(std::io::Error::other("this program is started by fabcheck, not by hand")),
     };
