@@ -29,22 +29,14 @@ include:
   # Hosts with many devices.
   - {case: "device-*", instance_type: [p5, trn1], provider: efa, libfabric: 2.6}
 
+# Faults between releases. Those of one release stand beside their cases in the suite.
 expected_failures:
-  - case: device-write
-    libfabric: 1.17
-    fails_with: client.rdma_write_bytes == size
-    reason: efa uses the device's RDMA write from 1.18 on, and only if both sides can.
   - case: device-read
     instance_type: p4d
     server_libfabric: 1.17
     pairing: mixed
     fails_with: server.rdma_read_bytes == size
     reason: From 1.20 on, efa on the oldest device offers no read to a peer that names no device version.
-  - case: empty-delivery
-    provider: shm
-    libfabric: 1.17
-    fails_with: timed out
-    reason: shm never completes an empty delivery-complete transfer before 1.20.
   # The workload knows that these two would hang, and skips them.
   - case: "tagged*"
     provider: tcp

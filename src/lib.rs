@@ -8,6 +8,7 @@
 pub mod base;
 pub mod cli;
 pub mod engine;
+pub mod fabtests;
 pub mod hosts;
 pub mod judge;
 pub mod spec;

@@ -49,6 +49,11 @@ cases:
     tags: [completion]
     workload: {kind: msg-bw, size: 0, completion: delivery}
     timeout: 15s
+    known_faults:
+      - provider: shm
+        before: 1.20
+        fails_with: timed out
+        reason: shm never completes an empty delivery-complete transfer before 1.20.
 
   # The provider falls back on sends without a word, so only the counters tell.
   - name: device-read
@@ -69,3 +74,7 @@ cases:
     assert:
       - result.verified_bytes == size
       - client.rdma_write_bytes == size
+    known_faults:
+      - before: 1.18
+        fails_with: client.rdma_write_bytes == size
+        reason: efa uses the device's RDMA write from 1.18 on, and only if both sides can.

@@ -92,8 +92,8 @@ fn from_file<T>(bytes: &[u8], read: impl FnOnce(&Path) -> Result<T, InputError>)
 fn suite(bytes: &[u8]) -> Option<()> {
     let load = |file: &Path| plan::load(&[file.to_owned()], &Default::default());
     for case in from_file(bytes, load)? {
-        assert!(case.program.argv(Side::Client, case.provider.as_deref(), &Wiring::UNKNOWN).is_some());
-        _ = (case.traffic(), fabcheck::spec::matrix::fingerprint(&case));
+        assert!(case.program.argv(Side::Client.into(), case.provider.as_deref(), &Wiring::UNKNOWN).is_some());
+        _ = (case.traffic(), fabcheck::spec::plan::fingerprint(&case));
     }
     Some(())
 }

@@ -5,7 +5,7 @@ use std::ops::{Index, IndexMut};
 
 use serde::{Deserialize, Serialize};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Side {
     Server,
@@ -21,13 +21,6 @@ pub struct Sides<T> {
 
 impl Side {
     pub const BOTH: [Self; 2] = [Self::Server, Self::Client];
-
-    pub fn other(self) -> Self {
-        match self {
-            Self::Server => Self::Client,
-            Self::Client => Self::Server,
-        }
-    }
 }
 
 impl fmt::Display for Side {
@@ -42,21 +35,6 @@ impl fmt::Display for Side {
 impl<T> Sides<T> {
     pub fn from_fn(mut make: impl FnMut(Side) -> T) -> Self {
         Self { server: make(Side::Server), client: make(Side::Client) }
-    }
-
-    /// Like [`Sides::from_fn`], with both sides at once.
-    pub fn at_once<E: Send>(make: impl Fn(Side) -> Result<T, E> + Sync) -> Result<Self, E>
-    where
-        T: Send,
-    {
-        std::thread::scope(|scope| {
-            let server = scope.spawn(|| make(Side::Server));
-            let client = make(Side::Client);
-            Ok(Self {
-                server: server.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?,
-                client: client?,
-            })
-        })
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (Side, &T)> {

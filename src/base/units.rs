@@ -101,7 +101,7 @@ impl FromStr for Time {
 }
 
 /// A release's major, minor and patch numbers.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize, serde::Serialize)]
 #[serde(try_from = "String")]
 pub struct Version([u32; 3]);
 

@@ -4,7 +4,6 @@ mod gate;
 mod measure;
 mod model;
 mod show;
-mod store;
 
 use crate::base::error::{Result, Status};
 

@@ -3,8 +3,8 @@
 use super::cancel_on_signals;
 use super::counters::hosts::{HostArgs, there_is_a_hosts_file};
 use super::counters::print;
-use super::session::this_machine;
 use super::site::SiteArgs;
+use super::site::this_machine;
 use crate::base::error::{Result, Status};
 use crate::hosts;
 use crate::hosts::site;

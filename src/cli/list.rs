@@ -53,7 +53,7 @@ impl ChoiceArgs {
 }
 
 /// Without hosts, an unknown counter may be a slip or one that only they have.
-pub fn warn_of_unknown_counters(cases: &[Case]) {
+pub fn warn_of_unknown_counters<'a>(cases: impl IntoIterator<Item = &'a Case>) {
     if let Err(e) = plan::check_counters(cases, &BTreeSet::new()) {
         note(printable(&format!("warning: {e}\n  A run will refuse it, unless a host has it.")));
     }

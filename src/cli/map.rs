@@ -11,9 +11,10 @@ use super::site::SiteArgs;
 use crate::base::error::{Error, InputError, Result, Status};
 use crate::base::print::{note, say};
 use crate::base::quote::printable;
+use crate::base::secrets;
 use crate::base::units::Bytes;
-use crate::engine::{Pool, case};
-use crate::hosts::site;
+use crate::engine::survey::Survey;
+use crate::engine::testbed::{Pick, Testbed};
 use crate::judge::protocol::Protocol;
 use crate::judge::protocol::map::{self, Map};
 use crate::spec::de::{Located, from_node};
@@ -129,11 +130,11 @@ fn case_of(args: &Args, size: u64) -> Result<Case> {
 
 /// The map of the first pair, or the case that kept it from being made.
 fn measure(args: &Args) -> Result<Result<Map, Box<CaseRecord>>> {
-    let env = case_of(args, args.min.0)?.env.client;
+    let first = case_of(args, args.min.0)?;
+    let env = secrets::masked(&first.env.client);
     let cancel = cancel_on_signals()?;
-    let mut site = site::open(args.site.load()?, &cancel)?;
-    site.hosts.pairs.truncate(1);
-    let pool = Pool::connect(&site.hosts, &cancel)?;
+    let testbed = Testbed::open(args.site.load()?, &[&first], &Pick::FirstPair, &cancel)?;
+    Survey::take(&testbed, &[&first], &cancel, &super::session::say_waiting)?;
     let thresholds = env.iter().filter(|(name, _)| name.starts_with("FI_EFA_") && name.ends_with("_SIZE"));
     let likely: Vec<u64> = thresholds.filter_map(|(_, value)| value.parse().ok()).chain(USUAL_SWITCHES).collect();
 
@@ -143,9 +144,7 @@ fn measure(args: &Args) -> Result<Result<Map, Box<CaseRecord>>> {
         progress.set_message(format!("trying {size} bytes"));
         let waiting = |host: &str| progress.set_message(format!("waiting for {host}, which another run holds"));
         let case = case_of(args, size).map_err(Some)?;
-        last = case::with_retries(&case, || pool.hosts_of(&pool.pairs()[0], &cancel), &cancel, &waiting)
-            .map_err(|e| Some(e.into()))?
-            .record;
+        last = testbed.run(&case, &testbed.pairs[0], &cancel, &waiting).map_err(|e| Some(e.into()))?.record;
         if last.verdict == Verdict::Pass { Ok(last.protocol.join(" or ")) } else { Err(None) }
     });
     progress.finish_and_clear();

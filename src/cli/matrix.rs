@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use super::again;
 use super::list::ChoiceArgs;
 use super::run::ConditionArgs;
 use super::session::{self, SessionArgs};
@@ -9,7 +10,7 @@ use super::site::SiteArgs;
 use crate::base::error::{InputError, Result, Status};
 use crate::base::print::{note, say};
 use crate::base::quote::printable;
-use crate::base::quote::shell_line;
+use crate::engine::testbed::Pick;
 use crate::spec::de::from_node;
 use crate::spec::matrix::Matrix;
 use crate::spec::matrix::file::{Cells, MatrixFile, Pairing};
@@ -161,7 +162,7 @@ pub fn execute(args: Args) -> Result<Status> {
         say(shard::github_matrix(&cases, jobs)?);
         return Ok(Status::Held);
     }
-    let words = shell_line(args.words());
+    let words = again::line(args.words());
     let again = |case: &Case| format!("fabcheck matrix {words} {}", session::select(case));
-    session::execute(&cases, args.site.load()?, &args.session, &again)
+    Ok(args.session.run(&cases, args.site.load()?, Pick::AllPairs, &again)?.0)
 }

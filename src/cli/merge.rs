@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 
 use super::report::ReportArgs;
-use super::session::new_run_dir;
 use crate::base::error::{Result, Status};
 use crate::base::print::note;
 use crate::base::quote::printable;
+use crate::store::folder;
 use crate::store::merge::Merge;
 use crate::tools::report::terminal::Terminal;
 
@@ -26,8 +26,8 @@ pub fn execute(args: Args) -> Result<Status> {
     args.reports.retire_earlier(args.out.as_ref(), &Vec::from_iter(&args.shards))?;
     let merge = Merge::read(&args.shards)?;
     merge.gaps.iter().for_each(|gap| note(format_args!("warning: {gap}")));
-    let dir = args.out.map_or_else(new_run_dir, Ok)?;
-    let mut terminal = Terminal::new(0, true);
+    let dir = args.out.map_or_else(folder::new_dir, Ok)?;
+    let terminal = Terminal::new(0, true);
     let folder = merge.write(&dir, |lost| note(printable(&format!("warning: cannot copy {lost}"))))?;
     folder.run().cases.iter().for_each(|case| terminal.finished(case, &dir));
     terminal.summary(folder.run(), &dir);

@@ -1,5 +1,6 @@
 //! The command line. Each subcommand has a file with its flags and its `execute`.
 
+mod again;
 mod bench;
 mod compare;
 mod counters;
@@ -25,6 +26,7 @@ use console::style;
 
 use crate::base::cancel::Cancel;
 use crate::base::error::{Error, Result, Status};
+use crate::base::log;
 use crate::base::print::{note, say};
 use crate::base::quote::printable;
 
@@ -38,6 +40,9 @@ const EXIT_STATUSES: &str = "Exit status: 0 all held; 1 a check failed; 2 bad us
 struct Cli {
     #[command(subcommand)]
     command: Command,
+    /// Log connections, locks and counter reads on stderr. FABCHECK_LOG=debug does the same
+    #[arg(long, short = 'v', global = true, display_order = 1000)]
+    verbose: bool,
 }
 
 #[derive(Subcommand)]
@@ -85,7 +90,7 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> u8 {
             return if e.use_stderr() { Status::BadInput } else { Status::Held } as u8;
         }
     };
-    let result = match cli.command {
+    let result = log::start(cli.verbose).map_err(Error::from).and_then(|()| match cli.command {
         Command::Run(args) => run::execute(args),
         Command::List(args) => list::execute(args),
         Command::Matrix(args) => matrix::execute(args),
@@ -102,7 +107,7 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> u8 {
         Command::Mutate(args) => mutate::execute(args),
         Command::Schema(args) => schema::execute(args),
         Command::Completions { shell } => Ok(completions(shell)),
-    };
+    });
     result.unwrap_or_else(|e| {
         note(format_args!("{} {}", style("error:").for_stderr().red().bold(), printable(&e.to_string())));
         e.status()

@@ -10,9 +10,10 @@ use crate::base::cancel::Cancel;
 use crate::base::error::{Result, Status};
 use crate::base::print::{note, say};
 use crate::base::quote::printable;
-use crate::engine::{self, Event, Pool};
-use crate::hosts::site;
-use crate::spec::plan::{self, Case};
+use crate::engine::schedule::{self, Event};
+use crate::engine::survey::Survey;
+use crate::engine::testbed::{Pick, Testbed};
+use crate::spec::plan::Case;
 use crate::store::record::{CaseRecord, Tally, Verdict};
 use crate::tools::mutate::{self, MUTATIONS, Trial};
 
@@ -31,13 +32,14 @@ pub struct Args {
 pub fn execute(args: Args) -> Result<Status> {
     let cases = args.suites.cases()?;
     let cancel = cancel_on_signals()?;
-    let site = site::open(args.suites.site.load()?, &cancel)?;
-    let pool = Pool::connect(&site.hosts, &cancel)?;
-    plan::check_counters(&cases, &pool.counter_names(&cancel)?)?;
+    let all = Vec::from_iter(&cases);
+    let testbed = Testbed::open(args.suites.site.load()?, &all, &Pick::AllPairs, &cancel)?;
+    let survey = Survey::take(&testbed, &all, &cancel, &super::session::say_waiting)?;
+    survey.unfit.iter().for_each(|pair| note(printable(&pair.to_string())));
 
-    let mut unbroken = Tally::default();
+    let mut unbroken = Tally { unfit_pairs: survey.unfit.len(), ..Tally::default() };
     let mut trials: IndexMap<&str, (&Case, Vec<Trial>)> = IndexMap::new();
-    let records = run_round(&cases, &pool, &cancel)?;
+    let records = run_round(&cases, &testbed, &survey, &cancel)?;
     for case in &cases {
         let record = &records[&case.name];
         unbroken.add(record);
@@ -59,7 +61,7 @@ pub fn execute(args: Args) -> Result<Status> {
             .filter(|(_, trials)| trials.iter().any(wanted))
             .filter_map(|(case, _)| mutation.apply(case))
             .collect();
-        for (name, record) in run_round(&broken, &pool, &cancel)? {
+        for (name, record) in run_round(&broken, &testbed, &survey, &cancel)? {
             let (case, trials) = &mut trials[name.as_str()];
             trials
                 .iter_mut()
@@ -68,7 +70,7 @@ pub fn execute(args: Args) -> Result<Status> {
         }
     }
 
-    let emulated = pool.records().values().any(|host| host.emulated);
+    let emulated = testbed.hosts.values().any(|host| host.emulated);
     let all = || trials.values().flat_map(|(_, trials)| trials);
     let (checks, alive) = (all().count(), all().filter(|trial| trial.killed_by.is_empty()).count());
     if args.json {
@@ -86,10 +88,16 @@ pub fn execute(args: Args) -> Result<Status> {
     })
 }
 
-fn run_round(cases: &[Case], pool: &Pool, cancel: &Cancel) -> Result<IndexMap<String, CaseRecord>> {
+fn run_round(
+    cases: &[Case],
+    testbed: &Testbed,
+    survey: &Survey,
+    cancel: &Cancel,
+) -> Result<IndexMap<String, CaseRecord>> {
     let progress = ProgressBar::new(cases.len() as u64);
     let mut records = IndexMap::new();
-    let ran = engine::all(cases, pool, 1, cancel, |event| {
+    let entries: Vec<_> = cases.iter().map(|case| (case, survey.takers(case))).collect();
+    let ran = schedule::run(&entries, testbed, 1, cancel, &mut |event| {
         if let Event::Finished(case, outcome) = event {
             records.insert(case.name.clone(), outcome.record);
             progress.inc(1);

@@ -2,13 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
+use super::again;
 use super::list::ChoiceArgs;
 use super::session::{self, SessionArgs};
 use super::site::SiteArgs;
 use crate::base::error::{Result, Status};
 use crate::base::print::note;
-use crate::base::quote::shell_line;
 use crate::base::units::Time;
+use crate::engine::testbed::Pick;
 use crate::spec::env;
 use crate::spec::plan::{self, Case, Overrides};
 
@@ -120,11 +121,8 @@ pub fn execute(args: Args) -> Result<Status> {
     let cases = suites.cases()?;
     let flags = [suites.site.words(), suites.overrides.words()].concat();
     let again = |case: &Case| {
-        format!(
-            "fabcheck run {} {}",
-            shell_line([case.suite.display().to_string()].iter().chain(&flags)),
-            session::select(case)
-        )
+        let words = again::line([case.suite.display().to_string()].into_iter().chain(flags.clone()));
+        format!("fabcheck run {words} {}", session::select(case))
     };
-    session::execute(&cases, suites.site.load()?, &session, &again)
+    Ok(session.run(&cases, suites.site.load()?, Pick::AllPairs, &again)?.0)
 }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use crate::base::error::{InputError, Result};
 use crate::hosts::slurm;
-use crate::spec::hosts::Site;
+use crate::spec::hosts::{HostSpec, Hosts, Site, Transport};
 use crate::spec::lab::LabOptions;
 
 const DEFAULT_FILE: &str = "hosts.yaml";
@@ -41,4 +41,10 @@ impl SiteArgs {
         let hosts = self.hosts.iter().flat_map(|file| ["--hosts".to_owned(), file.display().to_string()]);
         hosts.chain(self.lab.then(|| "--lab".to_owned())).chain(self.slurm.then(|| "--slurm".to_owned())).collect()
     }
+}
+
+/// For a command that needs no hosts file.
+pub fn this_machine(name: &str) -> Site {
+    let here = HostSpec { name: name.into(), transport: Some(Transport::Local), ..HostSpec::default() };
+    Site::Hosts(Hosts::new([(here.name.clone(), here)].into(), Vec::new()))
 }

@@ -1,103 +1,70 @@
-//! The connected hosts of a run, and their pairs.
+//! Connections to hosts: made on first use, and again after a host was lost.
 
-use std::collections::BTreeSet;
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use indexmap::IndexMap;
-
 use crate::base::cancel::Cancel;
-use crate::base::digest::digest;
-use crate::base::error::Result;
-use crate::base::side::Sides;
-use crate::hosts::{self, Host};
-use crate::judge::counters::Delta;
-use crate::spec::hosts::{Hosts, Pair};
-use crate::store::record::HostRecord;
+use crate::base::error::{Error, Result};
+use crate::hosts::{self, Host, site};
+use crate::spec::hosts::{HostSpec, Hosts, Site};
+
+type Slot = Arc<Mutex<Option<Arc<Host>>>>;
 
 pub struct Pool {
-    hosts: IndexMap<String, Mutex<Arc<Host>>>,
-    pairs: Vec<Pair>,
+    /// The hosts that the site lists. Others can be connected to as well.
+    pub listed: Hosts,
+    lab_dir: Option<PathBuf>,
+    /// The connections by name, and the lab or Slurm job that they need. `None` once it is closed.
+    open: Mutex<Option<(HashMap<String, Slot>, site::Open)>>,
 }
 
 impl Pool {
-    /// Connects to each host that is in a pair.
-    pub fn connect(site: &Hosts, cancel: &Cancel) -> Result<Self> {
-        let paired = |name: &String| site.pairs.iter().any(|pair| pair.server == *name || pair.client == *name);
-        let specs: Vec<_> = site.hosts.values().filter(|spec| paired(&spec.name)).collect();
-        let hosts = hosts::connect_all(&specs, cancel)?;
-        // Only now are the types known that the hosts' firmware names.
-        let pairs = match site.paired_in_order {
-            true => Pair::in_order(hosts.iter().map(|host| (host.name(), host.instance_type()))),
-            false => site.pairs.clone(),
-        };
-        let hosts = hosts.into_iter().map(|host| (host.name().to_owned(), Mutex::new(Arc::new(host))));
-        Ok(Self { hosts: hosts.collect(), pairs })
+    /// Starts the lab or asks Slurm, if the site says so. It connects to nothing yet.
+    pub fn open(site: Site, cancel: &Cancel) -> Result<Self> {
+        let open = site::open(site, cancel)?;
+        let lab_dir = open.lab.as_ref().map(|lab| lab.dir().to_owned());
+        Ok(Self { listed: open.hosts.clone(), lab_dir, open: Mutex::new(Some((HashMap::new(), open))) })
     }
 
-    pub fn pairs(&self) -> &[Pair] {
-        &self.pairs
+    /// The folder of the lab that was started for this pool.
+    pub fn lab_dir(&self) -> Option<&Path> {
+        self.lab_dir.as_deref()
     }
 
-    /// Every host, as it was last connected.
-    pub fn hosts(&self) -> Vec<Arc<Host>> {
-        self.hosts.keys().map(|name| self.current(name)).collect()
-    }
-
-    fn current(&self, name: &str) -> Arc<Host> {
-        self.hosts[name].lock().unwrap_or_else(PoisonError::into_inner).clone()
-    }
-
-    /// A pair has a type if both of its hosts are of it.
-    pub fn instance_type(&self, pair: &Pair) -> Option<String> {
-        let [server, client] =
-            [&pair.server, &pair.client].map(|name| self.current(name).instance_type().map(str::to_owned));
-        server.filter(|server| Some(server) == client.as_ref())
-    }
-
-    pub fn is_lost(&self, pair: &Pair) -> bool {
-        [&pair.server, &pair.client].iter().any(|name| self.current(name).lost().is_some())
-    }
-
-    /// The pair's hosts, connected again if they were lost.
-    pub fn hosts_of(&self, pair: &Pair, cancel: &Cancel) -> Result<Sides<Arc<Host>>> {
+    pub fn get(&self, spec: &HostSpec, cancel: &Cancel) -> Result<Arc<Host>> {
         cancel.check()?;
-        let live = |name: &str| -> Result<_> {
-            let mut host = self.hosts[name].lock().unwrap_or_else(PoisonError::into_inner);
-            if host.lost().is_some() {
-                *host = Arc::new(Host::connect(&host.spec, cancel)?);
-            }
-            Ok(host.clone())
-        };
-        Ok(Sides { server: live(&pair.server)?, client: live(&pair.client)? })
-    }
-
-    /// The name of every counter that some host has.
-    pub fn counter_names(&self, cancel: &Cancel) -> Result<BTreeSet<String>> {
-        let mut names = BTreeSet::new();
-        for snapshot in hosts::fan_out(&self.hosts(), |host| host.snapshot(cancel)) {
-            let snapshot = snapshot?;
-            names.extend(Delta::between(&snapshot, &snapshot).names().map(str::to_owned));
+        let mut open = self.open.lock().unwrap_or_else(PoisonError::into_inner);
+        let (slots, _) = open.as_mut().ok_or_else(|| Error::usage("the site is closed"))?;
+        let slot = slots.entry(spec.name.clone()).or_default().clone();
+        drop(open);
+        let mut slot = slot.lock().unwrap_or_else(PoisonError::into_inner);
+        match slot.as_ref().filter(|host| host.lost().is_none()) {
+            Some(host) => Ok(host.clone()),
+            None => Ok(slot.insert(Arc::new(Host::connect(spec, cancel)?)).clone()),
         }
-        Ok(names)
     }
 
-    pub fn records(&self) -> IndexMap<String, HostRecord> {
-        let record = |host: &Host| HostRecord {
-            address: host.spec.address().to_owned(),
-            hostname: host.facts.hostname.clone(),
-            arch: host.facts.arch.clone(),
-            kernel: host.facts.kernel.clone(),
-            instance_type: host.instance_type().map(str::to_owned),
-            setup: digest(format!("{:?}", (&host.spec.env, &host.spec.libfabric)), 6),
-            emulated: host.facts.emulated,
-        };
-        self.hosts().iter().map(|host| (host.name().to_owned(), record(host))).collect()
+    /// Connects to all at once. The error names each that could not be reached.
+    pub fn get_all(&self, specs: &[&HostSpec], cancel: &Cancel) -> Result<Vec<Arc<Host>>> {
+        let hosts = hosts::fan_out(specs, |spec| self.get(spec, cancel));
+        cancel.check()?;
+        let mut faults: Vec<_> = hosts.iter().filter_map(|host| Some(host.as_ref().err()?.to_string())).collect();
+        faults.dedup();
+        if faults.len() > 1 { Err(Error::Harness(faults.join("\n"))) } else { hosts.into_iter().collect() }
+    }
+
+    /// Ends the connections, and then what was started for them.
+    pub fn close(&self) {
+        let Some((slots, started)) = self.open.lock().unwrap_or_else(PoisonError::into_inner).take() else { return };
+        // Closing a host takes a round trip, so all are closed at once.
+        std::thread::scope(|scope| slots.into_values().for_each(|slot| drop(scope.spawn(move || drop(slot)))));
+        drop(started);
     }
 }
 
 impl Drop for Pool {
-    /// Closing a host takes a round trip, so all are closed at once.
     fn drop(&mut self) {
-        std::thread::scope(|scope| self.hosts.drain(..).for_each(|host| drop(scope.spawn(move || drop(host)))));
+        self.close();
     }
 }

@@ -1,101 +1,259 @@
-//! Before a case runs: does this pair have what it needs?
+//! Whether a host has what a program needs, and which libfabric the program really got.
+//!
+//! A skip is for what a host is not meant to have. What its devices or its instance type promise, it must have.
+
+use std::collections::BTreeSet;
 
 use crate::base::cancel::Cancel;
 use crate::base::error::Result;
-use crate::base::side::{Side, Sides};
-use crate::hosts::{Host, Probe};
-use crate::judge::verdict::Judgement;
+use crate::base::role::Role;
+use crate::base::units::Version;
+use crate::fabtests;
+use crate::hosts::{Host, Lack, Probe};
+use crate::judge::counters::{Delta, Problem};
+use crate::judge::variables::{self, Build};
+use crate::judge::verdict::{Judgement, Process, Verdict};
 use crate::spec::env::Env;
-use crate::spec::matrix;
-use crate::spec::plan::Case;
-use crate::spec::profiles::{self, Profile};
+use crate::spec::plan::{self, Case};
 use crate::spec::suite::Capability;
 use crate::spec::workload::word;
-use crate::store::record::Verdict;
+use crate::spec::{matrix, profiles};
+use crate::store::record::Library;
 
-/// The probe's words for a feature that was left out of libfabric, which is not the host's fault.
-const NOT_BUILT: &str = "was built without";
+const SEE_DOCTOR: &str = "Check the host's devices and drivers with `fabcheck doctor`, and its `instance_type`.";
 
-/// What the side's libfabric has, or `None` if the case does not depend on one.
-pub fn probe(case: &Case, side: Side, host: &Host, env: &Env, cancel: &Cancel) -> Result<Option<Probe>> {
-    let probed = |capability: &Capability| !matches!(capability, Capability::Emulated | Capability::TwoHosts);
-    if !case.program.has(side) || case.provider.is_none() && !case.requires.iter().any(probed) {
-        return Ok(None);
+/// What one program asks of its host.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Needs {
+    pub provider: Option<String>,
+    pub requires: BTreeSet<Capability>,
+    pub counters: Vec<String>,
+    pub min_libfabric: Option<Version>,
+    /// The prefix of the libfabric build, in place of the host's own.
+    pub libfabric: Option<String>,
+    /// What a matrix calls that build.
+    pub build_name: Option<String>,
+    /// A fabtests program, which may find a libfabric by a path of its own.
+    pub fabtests: Option<String>,
+    /// Laid over the host's variables.
+    pub env: Env,
+    pub unchecked_env: Vec<String>,
+    pub may_lack_variables: bool,
+}
+
+/// A host, as it stands for one program.
+#[derive(Default)]
+pub struct Prepared {
+    /// What to lay over the login environment.
+    pub env: Env,
+    /// Empty if the program does not depend on libfabric.
+    pub probe: Probe,
+    /// The version and the file that the program is expected to load.
+    pub libfabric: Option<(String, Library)>,
+    /// The verdict, if the program cannot run here.
+    pub lack: Option<Judgement>,
+    /// The variables that will be ignored.
+    pub notes: Vec<String>,
+}
+
+impl Needs {
+    pub fn of(case: &Case, role: Role) -> Self {
+        let counters = case.counters().into_iter().filter(|(named, _)| named.covers(role));
+        let idle = Self {
+            requires: case.requires.iter().copied().filter(|own| *own == Capability::Emulated).collect(),
+            counters: counters.map(|(_, name)| name.to_owned()).collect(),
+            ..Self::default()
+        };
+        if !case.program.has(role.side) {
+            return idle;
+        }
+        Self {
+            provider: case.provider.clone(),
+            requires: case.requires.clone(),
+            min_libfabric: case.min_libfabric,
+            libfabric: case.libfabric[role.side].clone(),
+            build_name: case.axes.get(&matrix::libfabric_key(role.side)).cloned(),
+            fabtests: case.program.fabtests(role.side),
+            env: case.env[role.side].clone(),
+            unchecked_env: case.unchecked_env.clone(),
+            may_lack_variables: case.may_lack_variables,
+            ..idle
+        }
     }
-    let env = match case.program.fabtests(side) {
-        Some(program) => host.env_as_for(&program, env, cancel)?,
-        None => env.clone(),
+
+    /// `tcp` for `tcp;ofi_rxm`.
+    fn core_provider(&self) -> Option<&str> {
+        self.provider.as_deref()?.split(';').next()
+    }
+
+    fn needs_libfabric(&self) -> bool {
+        self.provider.is_some()
+            || self.requires.iter().any(|own| !matches!(own, Capability::Emulated | Capability::TwoHosts))
+    }
+}
+
+/// A variable that libfabric would not take is an `Error::Input`. The host should be leased, since a probe opens devices.
+pub fn prepare(host: &Host, needs: &Needs, cancel: &Cancel) -> Result<Prepared> {
+    let env = host.env(&needs.env, needs.libfabric.as_deref());
+    let is_checked = |name: &String| name.starts_with("FI_") && !needs.unchecked_env.contains(name);
+    let checked: Env = env.clone().into_iter().filter(|(name, _)| is_checked(name)).collect();
+    let mut prepared = Prepared { env, ..Prepared::default() };
+    if needs.needs_libfabric() || !checked.is_empty() {
+        let env = match &needs.fabtests {
+            Some(program) => host.env_as_for(program, &prepared.env, cancel)?,
+            None => prepared.env.clone(),
+        };
+        prepared.probe = host.probe(&env, needs.provider.as_deref(), cancel)?;
+    }
+    if needs.needs_libfabric() {
+        prepared.libfabric = identify(host, needs, &prepared.probe, cancel)?;
+    }
+    prepared.lack = lack(host, needs, &prepared.probe, cancel)?;
+    if let Some(found) = prepared.probe.libfabric.as_ref().filter(|_| prepared.lack.is_none()) {
+        let name = format!("libfabric {} on {}", found.version, host.name());
+        let build = Build { name, variables: &prepared.probe.variables };
+        // A host's own variables serve all of its cases and builds.
+        let (own, hosts): (Env, Env) = checked.into_iter().partition(|(name, _)| needs.env.contains_key(name));
+        variables::check(&hosts, &build, needs.provider.as_deref(), true)?;
+        prepared.notes = variables::check(&own, &build, needs.provider.as_deref(), needs.may_lack_variables)?;
+    }
+    Ok(prepared)
+}
+
+/// The libfabric that a probe found, unless it is not the one that was asked for.
+fn identify(host: &Host, needs: &Needs, probe: &Probe, cancel: &Cancel) -> Result<Option<(String, Library)>> {
+    let prefix = needs.libfabric.as_deref().or(host.spec.libfabric.as_deref());
+    let wrong = |prefix: &str, what: &str| host.fault(format!("the libfabric in {prefix} was asked for, but {what}"));
+    let Some(found) = &probe.libfabric else {
+        let problem =
+            format!("{}. The prefix must hold lib/libfabric.so.1", probe.problem.as_deref().unwrap_or_default());
+        return prefix.map_or(Ok(None), |prefix| Err(wrong(prefix, &problem)));
     };
-    let probe = host.probe(&env, case.provider.as_deref(), cancel)?;
     // The loader falls back on the system's libfabric without a word, and that would be qualified.
-    if let Some(prefix) = case.libfabric[side].as_deref().or(host.spec.libfabric.as_deref())
-        && !probe.libfabric.as_ref().map_or(Ok(false), |found| host.is_of_build(&found.path, prefix, cancel))?
+    if let Some(prefix) = prefix
+        && !host.is_of_build(&found.path, prefix, cancel)?
     {
-        let found = probe
-            .libfabric
-            .as_ref()
-            .map_or_else(|| probe.problem.clone().unwrap_or_default(), |found| format!("{} was loaded", found.path));
-        return Err(host.fault(format!(
-            "the libfabric in {prefix} was asked for, but {found}. The prefix must hold lib/libfabric.so.1"
-        )));
+        let cure = "The prefix must hold lib/libfabric.so.1, and no RPATH or script may lead elsewhere";
+        return Err(wrong(prefix, &format!("{} was loaded. {cure}", found.path)));
     }
-    if let Some((build, found)) = case.axes.get(&matrix::libfabric_key(side)).zip(probe.libfabric.as_ref())
-        && belies(build, &found.version)
-    {
+    if let Some(build) = needs.build_name.as_ref().filter(|build| is_other_version(build, &found.version)) {
         return Err(host.fault(format!(
             "the build named {build} is libfabric {} ({}). Give the right one with --libfabric {build}=PREFIX",
             found.version, found.path
         )));
     }
-    Ok(Some(probe))
+    let build = prefix.map_or_else(|| found.path.clone(), plan::portable);
+    let library = Library { build, path: found.path.clone(), sha256: host.identify(&found.path, cancel)?.sha256 };
+    Ok(Some((found.version.clone(), library)))
 }
 
 /// Whether a build is named like a version that it is not. `1.22` and `1.22.0` fit `1.22.0amzn1.0`.
-fn belies(build: &str, version: &str) -> bool {
+fn is_other_version(build: &str, version: &str) -> bool {
     let is_version = build.contains('.') && build.split('.').all(|part| part.parse::<u32>().is_ok());
     is_version && version.strip_prefix(build).is_none_or(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
 }
 
-/// The verdict of a case that this pair cannot run: a skip, or a failure if a host lacks what its
-/// instance type promises. One host's skip does not hide the other's failure.
-pub fn lacking(case: &Case, hosts: Sides<&Host>, probes: &Sides<Option<Probe>>) -> Option<Judgement> {
-    if case.requires.contains(&Capability::TwoHosts) && hosts.server.facts.identity == hosts.client.facts.identity {
-        return Some(Judgement::of(Verdict::Skip, "it needs two hosts, and this pair is one"));
+/// The version and the file of the libfabric that a program did load, from the `paths` that it was seen to open.
+/// Of several, it is the one that was not expected. One that was not asked for is an error.
+pub fn loaded(
+    host: &Host,
+    needs: &Needs,
+    prepared: &Prepared,
+    paths: &[String],
+    cancel: &Cancel,
+) -> Result<Option<(String, Library)>> {
+    for path in paths {
+        let sha256 = host.identify(path, cancel)?.sha256;
+        if prepared.libfabric.as_ref().is_none_or(|(_, expected)| expected.sha256 != sha256) {
+            let mut env = prepared.env.clone();
+            env.insert("LD_LIBRARY_PATH".into(), path.rsplit_once('/').map_or(".", |(folder, _)| folder).into());
+            let mut probe = host.probe(&env, needs.provider.as_deref(), cancel)?;
+            probe.libfabric.iter_mut().for_each(|found| found.path.clone_from(path));
+            return identify(host, needs, &probe, cancel);
+        }
     }
-    let all = hosts.iter().flat_map(|(side, host)| {
-        let profile = host.instance_type().and_then(profiles::find);
-        let emulated = (case.requires.contains(&Capability::Emulated) && !host.facts.emulated).then(|| {
-            Judgement::of(Verdict::Skip, format!("it needs the software device, which {} does not have", host.name()))
-        });
-        emulated.into_iter().chain(probes[side].iter().flat_map(move |probe| lacks(case, host.name(), profile, probe)))
-    });
-    all.min_by_key(|judgement| judgement.verdict != Verdict::Fail)
+    Ok(prepared.libfabric.clone().filter(|_| !paths.is_empty()))
 }
 
-fn lacks(case: &Case, host: &str, profile: Option<&Profile>, probe: &Probe) -> Vec<Judgement> {
-    let judge = |reason: String, promised_by: Option<&Profile>| match promised_by {
+/// A failure goes before a skip.
+fn lack(host: &Host, needs: &Needs, probe: &Probe, cancel: &Cancel) -> Result<Option<Judgement>> {
+    let (name, profile) = (host.name(), host.instance_type().and_then(profiles::find));
+    let by_type = profile.map(|profile| format!("Its instance type, {}, promises that", profile.name));
+    let judge = |reason: String, promise: Option<String>| match promise {
         None => Judgement::of(Verdict::Skip, reason),
-        Some(Profile { name, .. }) => Judgement {
-            hint: Some("Check the host's devices and drivers with `fabcheck doctor`, and its `instance_type`.".into()),
-            ..Judgement::of(Verdict::Fail, format!("{reason}. Its instance type, {name}, promises that"))
-        },
+        Some(promise) => Judgement::of(Verdict::Fail, format!("{reason}. {promise}")).with_hint(SEE_DOCTOR),
     };
-    let problem = probe.problem.iter().map(|problem| format!(": {problem}")).collect::<String>();
-    if probe.libfabric.is_none() {
-        return vec![judge(format!("{host} has no libfabric{problem}"), None)];
+    let core = needs.core_provider();
+    if needs.needs_libfabric() && (probe.libfabric.is_none() || core.is_some_and(|core| !probe.has_provider(core))) {
+        let what =
+            probe.libfabric.as_ref().and(core).map_or("libfabric".into(), |core| format!("usable {core} provider"));
+        let problem = probe.problem.iter().map(|problem| format!(": {problem}")).collect::<String>();
+        // Every profile is of a type with EFA.
+        let promise = match core {
+            Some("efa") => {
+                by_type.or(efa_device(host, cancel)?.map(|device| format!("It has the EFA device {device}")))
+            }
+            _ => None,
+        };
+        return Ok(Some(judge(format!("{name} has no {what}{problem}"), promise)));
     }
-    // `tcp;ofi_rxm` is tcp under a utility provider.
-    let core = case.provider.as_deref().and_then(|provider| provider.split(';').next());
-    if let Some(provider) = core.filter(|core| !probe.providers.iter().any(|found| found.eq_ignore_ascii_case(core))) {
-        // Every profile is of a type with EFA, whether the device or only its provider is unusable.
-        let promised_by = profile.filter(|_| provider.eq_ignore_ascii_case("efa"));
-        return vec![judge(format!("{host} has no usable {provider} provider{problem}"), promised_by)];
+    let mut lacks = Vec::new();
+    for capability in &needs.requires {
+        if *capability == Capability::Emulated && !host.facts.emulated {
+            lacks.push(judge(format!("it needs the software device, which {name} does not have"), None));
+        } else if let Some(found) = probe.capabilities.get(&word(capability)).filter(|found| !found.present) {
+            let promised = found.lack != Some(Lack::NotBuilt) && profile.is_some_and(|own| own.promises(*capability));
+            let reason = format!("{name} lacks {}: {}", word(capability), found.reason.as_deref().unwrap_or_default());
+            lacks.push(judge(reason, by_type.clone().filter(|_| promised)));
+        }
     }
-    let lack = |capability: &Capability| {
-        let name = word(capability);
-        let reason = probe.capabilities.get(&name).filter(|found| !found.present)?.reason.clone().unwrap_or_default();
-        let promised_by = profile.filter(|profile| profile.promises(*capability) && !reason.contains(NOT_BUILT));
-        Some(judge(format!("{host} lacks {name}: {reason}"), promised_by))
-    };
-    case.requires.iter().filter_map(lack).collect()
+    let version = probe.libfabric.as_ref().and_then(|found| found.version.parse::<Version>().ok());
+    if let Some((least, found)) = needs.min_libfabric.zip(version).filter(|(least, found)| found < least) {
+        lacks.push(judge(format!("it needs libfabric {least}, and {name} has {found}"), None));
+    }
+    if lacks.is_empty() && !needs.counters.is_empty() {
+        let snapshot = host.snapshot(cancel)?;
+        let present = Delta::since_start(&snapshot);
+        if let Some(counter) = needs.counters.iter().find(|counter| present.get(counter) == Err(Problem::Absent)) {
+            let what = if snapshot.devices.is_empty() { "RDMA device, so no counter" } else { "counter" };
+            // Older drivers lack some counters, but none has no counter at all.
+            let bare = efa_device(host, cancel)?.filter(|_| present.names().next().is_none());
+            lacks.push(judge(
+                format!("{name} has no {what} {counter}"),
+                bare.map(|device| format!("Its EFA device {device} shows none")),
+            ));
+        }
+    }
+    Ok(lacks.into_iter().min_by_key(|lack| lack.verdict != Verdict::Fail))
+}
+
+fn efa_device(host: &Host, cancel: &Cancel) -> Result<Option<String>> {
+    let mut devices = host.snapshot(cancel)?.devices.into_iter();
+    Ok(devices.find(|(_, device)| device.driver.as_deref() == Some("efa")).map(|(name, _)| name))
+}
+
+/// Why a program's "not supported" is a failure after all, if it is: the test has switched its own provider off, or
+/// has named a fabric or a domain that does not exist.
+pub fn false_skip(
+    host: &Host,
+    needs: &Needs,
+    prepared: &Prepared,
+    process: &Process,
+    cancel: &Cancel,
+) -> Result<Option<String>> {
+    let Some(core) = needs.core_provider() else { return Ok(None) };
+    let Probe { fabrics, domains, .. } = &prepared.probe;
+    let [fabric, domain] = fabtests::Command::find(&process.argv).map(|command| command.place()).unwrap_or_default();
+    for (what, named, known) in [("fabric", fabric, fabrics), ("domain", domain, domains)] {
+        if let Some(named) = named.filter(|named| !known.iter().any(|known| known == named)) {
+            return Ok(Some(format!("{} has no {core} {what} `{named}`. It has {}", host.name(), known.join(", "))));
+        }
+    }
+    if needs.env.is_empty() {
+        return Ok(None);
+    }
+    let probe = host.probe_under(prepared.env.clone(), needs.provider.as_deref(), cancel)?;
+    let problem = probe.problem.as_deref().unwrap_or_default();
+    Ok((!probe.has_provider(core))
+        .then(|| format!("the case's variables leave {} no {core} provider: {problem}", host.name())))
 }

@@ -31,7 +31,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use self::connection::Connection;
 pub use self::connection::{Event, Ticket};
 pub use self::dialogue::{Dialogue, Heard};
-pub use self::probe::{Libfabric, Presence, Probe};
+pub use self::probe::{Lack, Libfabric, Presence, Probe};
 pub use self::process::KEEP_BYTES;
 pub use self::ssh::own_user;
 pub use self::watch::Watch;
@@ -223,17 +223,6 @@ impl Host {
     }
 }
 
-/// Holds the hosts until the tickets are dropped: `exclusive` to count traffic, else shared.
-///
-/// `on_wait` is told the name of a host that stays taken for a while.
-pub fn lock(hosts: &[&Host], exclusive: bool, cancel: &Cancel, on_wait: &dyn Fn(&str)) -> Result<Vec<Ticket>> {
-    // One order for every process, so that two runs cannot each wait for the other.
-    let mut hosts = hosts.to_vec();
-    hosts.sort_by_key(|host| &host.facts.identity);
-    hosts.dedup_by_key(|host| &host.facts.identity);
-    hosts.iter().map(|host| host.lock(exclusive, cancel, on_wait)).collect()
-}
-
 /// Does `work` for many items at once. The results are in the items' order.
 pub fn fan_out<I: Sync, T: Send>(items: &[I], work: impl Fn(&I) -> T + Sync) -> Vec<T> {
     allow_open_files(items.len());
@@ -258,17 +247,4 @@ fn allow_open_files(hosts: usize) {
         // If this fails, so does the host that finds no file left, and says so.
         let _ = setrlimit(Resource::Nofile, Rlimit { current, ..limit });
     }
-}
-
-/// Connects to every host, or names each that could not be reached.
-pub fn connect_all(specs: &[&HostSpec], cancel: &Cancel) -> Result<Vec<Host>> {
-    let (mut hosts, mut faults) = (Vec::new(), Vec::new());
-    for connected in fan_out(specs, |spec| Host::connect(spec, cancel)) {
-        match connected {
-            Ok(host) => hosts.push(host),
-            Err(e) => faults.push(e.to_string()),
-        }
-    }
-    cancel.check()?;
-    if faults.is_empty() { Ok(hosts) } else { Err(Error::Harness(faults.join("\n"))) }
 }

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::{Ending, Finished, Host, KEEP_BYTES, Spawn};
 use crate::base::cancel::Cancel;
 use crate::base::error::Result;
+use crate::judge::variables;
 use crate::spec::env::Env;
 
 const LIMIT: Duration = Duration::from_secs(60);
@@ -19,6 +20,13 @@ pub struct Probe {
     pub libfabric: Option<Libfabric>,
     pub problem: Option<String>,
     pub providers: Vec<String>,
+    #[serde(default)]
+    pub fabrics: Vec<String>,
+    #[serde(default)]
+    pub domains: Vec<String>,
+    /// The `FI_*` variables that it defines.
+    #[serde(default)]
+    pub variables: BTreeMap<String, variables::Kind>,
     pub capabilities: BTreeMap<String, Presence>,
 }
 
@@ -31,7 +39,22 @@ pub struct Libfabric {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Presence {
     pub present: bool,
+    pub lack: Option<Lack>,
     pub reason: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Lack {
+    /// It was left out of libfabric, which is not the host's fault.
+    NotBuilt,
+    Absent,
+}
+
+impl Probe {
+    pub fn has_provider(&self, core: &str) -> bool {
+        self.providers.iter().any(|found| found.eq_ignore_ascii_case(core))
+    }
 }
 
 /// Whether a variable can change what a host has. The rest, a case's tuning and faults among it,
@@ -41,11 +64,15 @@ fn selects_software(name: &str) -> bool {
 }
 
 impl Host {
+    /// The host's own variables, and those of `env` that select software.
+    fn software_env(&self, env: &Env) -> Env {
+        let selecting = env.clone().into_iter().filter(|(name, _)| selects_software(name));
+        self.spec.env.clone().into_iter().chain(selecting).collect()
+    }
+
     /// Runs a program that only tells about the host, unless it has answered before.
-    fn answer(&self, argv: Vec<String>, env: &Env, cancel: &Cancel) -> Result<Arc<Finished>> {
-        let mut own = self.spec.env.clone();
-        own.extend(env.clone().into_iter().filter(|(name, _)| selects_software(name)));
-        let key = (own, argv);
+    fn answer(&self, argv: Vec<String>, env: Env, cancel: &Cancel) -> Result<Arc<Finished>> {
+        let key = (env, argv);
         let mut answers = self.answers.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(answer) = answers.get(&key) {
             return Ok(answer.clone());
@@ -60,11 +87,16 @@ impl Host {
 
     fn script(&self, script: &str, args: &[&str], env: &Env, cancel: &Cancel) -> Result<String> {
         let argv = ["/bin/sh", "-c", script, "sh"].iter().chain(args).map(|arg| (*arg).to_owned()).collect();
-        Ok(self.answer(argv, env, cancel)?.stdout.text().into_owned())
+        Ok(self.answer(argv, self.software_env(env), cancel)?.stdout.text().into_owned())
     }
 
     /// `env` is from [`Host::env`]. With a `provider`, only that one is looked for.
     pub fn probe(&self, env: &Env, provider: Option<&str>, cancel: &Cancel) -> Result<Probe> {
+        self.probe_under(self.software_env(env), provider, cancel)
+    }
+
+    /// Like [`Host::probe`], but under every variable of `env`, those that switch something off too.
+    pub fn probe_under(&self, env: Env, provider: Option<&str>, cancel: &Cancel) -> Result<Probe> {
         let mut argv = vec![self.workload(cancel)?, "probe".into()];
         argv.extend(provider.into_iter().flat_map(|provider| ["--provider".into(), provider.into()]));
         let ran = self.answer(argv, env, cancel)?;

@@ -4,4 +4,5 @@ pub mod counters;
 pub mod protocol;
 pub mod results;
 pub mod trace;
+pub mod variables;
 pub mod verdict;

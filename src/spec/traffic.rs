@@ -3,6 +3,7 @@
 use std::ops::RangeInclusive;
 
 use crate::base::side::Sides;
+use crate::fabtests::{self, OneWay};
 use crate::spec::env::Env;
 use crate::spec::workload::{Completion, Kind, Memory, Workload};
 
@@ -62,18 +63,8 @@ impl Traffic {
     /// The same for fabtests' one-way bandwidth programs, whose control traffic differs by version
     /// and so is known less exactly.
     pub fn of_fabtests(argv: &[String]) -> Result<Self, &'static str> {
-        let tagged = match argv.first().and_then(|program| program.rsplit('/').next()) {
-            Some("fi_rdm_tagged_bw") => true,
-            Some("fi_rdm_bw") => false,
-            _ => return Err("it needs a built-in workload, fi_rdm_tagged_bw or fi_rdm_bw"),
-        };
-        let option = |flag: &str| argv.iter().position(|arg| arg == flag).and_then(|at| argv.get(at + 1));
-        let number = |flag| option(flag).and_then(|text| text.parse::<u32>().ok()).map(u128::from);
-        let (Some(size), Some(iterations), Some(warmup)) = (number("-S"), number("-I"), number("-w")) else {
-            return Err("the command must give -S, -I and -w, each as a plain number");
-        };
-        let (messages, window) = (iterations + warmup, number("-W").unwrap_or(64).max(1));
-        let delivery = argv.iter().any(|arg| arg == "-U");
+        let OneWay { tagged, size, messages, window, delivery, device_memory } =
+            fabtests::Command::find(argv).ok_or(fabtests::NOT_ONE_WAY)?.one_way()?;
         let (acks, slack) = (messages / window + 2, 8);
         Ok(Self {
             size,
@@ -82,7 +73,7 @@ impl Traffic {
             writes: false,
             tagged,
             delivery,
-            device_memory: option("-D").is_some(),
+            device_memory,
             control_sends: Sides { server: 1..=slack + acks, client: 1..=slack + if delivery { acks } else { 0 } },
             control_bytes: 0..=100 * (slack + acks),
         })

@@ -49,15 +49,8 @@ pub struct Workload {
     pub direction: Option<Direction>,
     /// copy: the size of a copy, in pages of 4 KiB.
     pub pages: Option<u64>,
-    #[serde(skip)]
-    pub coordination: Option<Coordination>,
-}
-
-/// A multi-lat client's part in a measurement that spans several pairs of hosts.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Coordination {
-    Lead { port: u16, clients: usize },
-    Follow { leader: String, rank: usize },
+    /// Put the buffers in huge pages.
+    pub huge_pages: Option<bool>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
@@ -168,6 +161,11 @@ impl Workload {
         Ok(())
     }
 
+    /// Whether one server can have several clients.
+    pub fn serves_many(&self) -> bool {
+        matches!(self.kind, Kind::TaggedBw | Kind::MsgBw | Kind::WriteBw | Kind::WritedataBw | Kind::ReadBw)
+    }
+
     /// Whether its bytes go through libfabric.
     pub fn needs_provider(&self) -> bool {
         self.kind != Kind::Copy && self.backend != Some(Backend::Tcp)
@@ -258,6 +256,7 @@ impl Workload {
         let mut args = vec![word(&self.kind)];
         args.extend(options.flat_map(|(key, value)| [format!("--{key}"), value]));
         args.extend((self.unexpected == Some(true)).then(|| "--unexpected".to_owned()));
+        args.extend((self.huge_pages == Some(true)).then(|| "--huge-pages".to_owned()));
         args.extend((self.verify == Some(false)).then(|| "--no-verify".to_owned()));
         args
     }
@@ -267,24 +266,10 @@ impl Kind {
     #[rustfmt::skip]
     fn keys(self) -> &'static [&'static str] {
         match self {
-            Self::Pingpong => &["backend", "req", "resp", "segs", "iterations", "warmup", "verify", "completion", "memory", "fabric", "domain"],
-            Self::MultiLat => &["pairs", "size", "sizes", "iterations", "warmup", "verify", "completion", "memory", "fabric", "domain"],
+            Self::Pingpong => &["backend", "req", "resp", "segs", "iterations", "warmup", "verify", "completion", "memory", "fabric", "domain", "huge_pages"],
+            Self::MultiLat => &["pairs", "size", "sizes", "iterations", "warmup", "verify", "completion", "memory", "fabric", "domain", "huge_pages"],
             Self::Copy => &["direction", "pages", "iterations", "warmup", "verify"],
-            _ => &["size", "sizes", "iterations", "warmup", "window", "unexpected", "verify", "completion", "memory", "fabric", "domain"],
-        }
-    }
-}
-
-impl Coordination {
-    /// The client's arguments.
-    pub fn args(&self) -> [String; 4] {
-        match self {
-            Self::Lead { port, clients } => {
-                ["--coordinate".into(), port.to_string(), "--clients".into(), clients.to_string()]
-            }
-            Self::Follow { leader, rank } => {
-                ["--coordinator".into(), leader.clone(), "--rank".into(), rank.to_string()]
-            }
+            _ => &["size", "sizes", "iterations", "warmup", "window", "unexpected", "verify", "completion", "memory", "fabric", "domain", "huge_pages"],
         }
     }
 }

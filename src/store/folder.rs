@@ -9,12 +9,13 @@ use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::{Component, Path, PathBuf};
 
-use crate::base::digest::digest;
 use rustix::fs::{FlockOperation, flock};
 
-use super::record::{CaseRecord, FORMAT, Run};
+use super::record::{CaseRecord, FORMAT, Run, UnfitPair};
+use crate::base::digest::digest;
 use crate::base::error::{Error, InputError, Result};
-use crate::base::side::{Side, Sides};
+use crate::base::role::Roles;
+use crate::base::secrets::Secrets;
 use crate::base::text;
 use crate::judge::trace::Trace;
 
@@ -22,13 +23,35 @@ pub const FILE: &str = "run.json";
 const CASES: &str = "cases";
 const CLOSING: &str = "\n]}\n";
 const MAX_BYTES: u64 = 2 << 30;
+/// For a log or a trace. Both are cut far below this when they are taken.
+const MAX_FILE_BYTES: u64 = 256 << 20;
+const RUNS: &str = "fabcheck-runs";
 
 /// A finished case, with what goes into files of its own.
 #[derive(Debug, Clone, Default)]
 pub struct Outcome {
     pub record: CaseRecord,
-    pub logs: Sides<Option<Vec<u8>>>,
+    pub logs: Roles<Option<Vec<u8>>>,
     pub trace: Option<Trace>,
+}
+
+impl Outcome {
+    pub fn scrub(&mut self, secrets: &Secrets) {
+        let record = &mut self.record;
+        let mut texts: Vec<_> = [&mut record.reason, &mut record.hint].into_iter().flatten().collect();
+        texts.extend(record.retried.iter_mut().chain(&mut record.notes));
+        for program in record.programs.iter_mut().filter_map(|(_, program)| program.as_mut()) {
+            texts.extend(program.argv.iter_mut().chain(program.env.values_mut()).chain([&mut program.command]));
+        }
+        for check in &mut record.assertions {
+            texts.extend([&mut check.part, &mut check.problem].into_iter().flatten().chain([&mut check.expr]));
+            for value in [&mut check.left, &mut check.right].into_iter().flatten().chain(check.values.values_mut()) {
+                texts.extend(if let serde_json::Value::String(text) = value { Some(text) } else { None });
+            }
+        }
+        texts.into_iter().for_each(|text| secrets.scrub(text));
+        self.logs.iter_mut().filter_map(|(_, log)| log.as_mut()).for_each(|log| secrets.scrub_log(log));
+    }
 }
 
 /// A folder that this process alone is writing.
@@ -58,16 +81,17 @@ impl Folder {
         let store = |name: &str, bytes: &[u8]| {
             let path = self.dir.join(&own).join(name);
             fs::create_dir_all(self.dir.join(&own))
-                .and_then(|()| fs::write(&path, bytes))
+                .and_then(|()| File::create(&path))
+                .and_then(|file| file.write_all_at(bytes, 0).and_then(|()| file.sync_data()))
                 .map_err(Error::writing(&path))?;
             Ok::<_, Error>(format!("{own}/{name}"))
         };
         // The verdict matters more than its logs, so it is stored even if they cannot be.
         let mut stored = Ok(());
         let mut keep = |name: &str, bytes: &[u8]| store(name, bytes).map_err(|e| stored = Err(e)).ok();
-        for side in Side::BOTH {
-            if let (Some(program), Some(log)) = (&mut record.programs[side], &logs[side]) {
-                program.log = keep(&format!("{side}.log"), log);
+        for (role, program) in record.programs.iter_mut() {
+            if let (Some(program), Some(Some(log))) = (program, logs.get(role)) {
+                program.log = keep(&format!("{role}.log"), log);
             }
         }
         record.trace = trace.and_then(|trace| keep("trace.json", &serde_json::to_vec(&trace).ok()?));
@@ -84,7 +108,21 @@ impl Folder {
             let _ = self.file.set_len(self.end + CLOSING.len() as u64);
         })?;
         self.end += line.len() as u64;
+        self.file.sync_data()
+    }
+
+    pub fn add_unfit(&mut self, pair: UnfitPair) -> Result<()> {
+        self.run.add_unfit(pair);
+        self.rewrite()
+    }
+
+    fn rewrite(&mut self) -> Result<()> {
+        (self.file, self.end) = write_whole(&self.dir, &self.run).map_err(Error::writing(&self.dir.join(FILE)))?;
         Ok(())
+    }
+
+    pub fn dir(&self) -> &Path {
+        &self.dir
     }
 
     pub fn run(&self) -> &Run {
@@ -96,10 +134,27 @@ impl Folder {
         let order: HashMap<_, _> = names.zip(0usize..).collect();
         self.run.cases.sort_by_cached_key(|case| order.get(case.name.as_str()).copied());
         self.run.cases.iter().for_each(|case| drop(self.run.earlier_tries.remove(&case.name)));
+        self.run.earlier_hosts.retain(|name, _| self.run.earlier_tries.contains_key(name));
         self.run.complete = self.run.cases.len() >= self.run.planned;
-        (self.file, self.end) = write_whole(&self.dir, &self.run).map_err(Error::writing(&self.dir.join(FILE)))?;
-        Ok(())
+        self.rewrite()
     }
+}
+
+/// A folder named after the time, which no other run has taken.
+pub fn new_dir() -> Result<PathBuf> {
+    fs::create_dir_all(RUNS).map_err(Error::writing(RUNS.as_ref()))?;
+    let time = jiff::Timestamp::now().strftime("%Y%m%dT%H%M%SZ");
+    let mut dir = PathBuf::from(format!("{RUNS}/{time}"));
+    for number in 2.. {
+        match fs::create_dir(&dir) {
+            Err(e) if e.kind() == io::ErrorKind::AlreadyExists => dir = format!("{RUNS}/{time}-{number}").into(),
+            made => {
+                made.map_err(Error::writing(&dir))?;
+                break;
+            }
+        }
+    }
+    Ok(dir)
 }
 
 fn lock(dir: &Path) -> Result<File> {
@@ -135,6 +190,8 @@ fn write_whole(dir: &Path, run: &Run) -> io::Result<(File, u64)> {
         shard: run.shard.clone(),
         hosts: run.hosts.clone(),
         earlier_tries: run.earlier_tries.clone(),
+        earlier_hosts: run.earlier_hosts.clone(),
+        unfit: run.unfit.clone(),
         cases: Vec::new(),
         ..*run
     };
@@ -145,8 +202,10 @@ fn write_whole(dir: &Path, run: &Run) -> io::Result<(File, u64)> {
     let end = text.len() as u64;
     let partial = dir.join(".run.json.partial");
     let file = File::create(&partial)?;
-    let written = file.write_all_at((text + CLOSING).as_bytes(), 0).and_then(|()| fs::rename(&partial, dir.join(FILE)));
-    written.inspect_err(|_| drop(fs::remove_file(&partial)))?;
+    let written = file.write_all_at((text + CLOSING).as_bytes(), 0).and_then(|()| file.sync_data());
+    written.and_then(|()| fs::rename(&partial, dir.join(FILE))).inspect_err(|_| drop(fs::remove_file(&partial)))?;
+    // Some file systems cannot flush a folder.
+    let _ = File::open(dir).and_then(|dir| dir.sync_all());
     Ok((file, end))
 }
 
@@ -197,7 +256,10 @@ pub fn read_file(dir: &Path, name: &str) -> io::Result<Vec<u8>> {
     let path = dir.join(name).canonicalize()?;
     let inside = Path::new(name).components().all(|part| matches!(part, Component::Normal(_)))
         && path.starts_with(dir.canonicalize()?);
-    if inside { fs::read(path) } else { Err(io::Error::other(format!("{name} is outside the run folder"))) }
+    if !inside || !path.is_file() {
+        return Err(io::Error::other(format!("{name} is not a plain file of the run folder")));
+    }
+    text::read_bytes(&path, MAX_FILE_BYTES).map_err(|e| io::Error::other(e.cause))
 }
 
 #[cfg(test)]

@@ -7,7 +7,6 @@ use std::path::{Path, PathBuf};
 
 use super::shard::MAX_SHARDS;
 use crate::base::error::{InputError, Result};
-use crate::base::side::Sides;
 use crate::store::folder::{self, Folder, Outcome};
 use crate::store::record::{CaseRecord, Run, ShardRecord};
 
@@ -43,6 +42,16 @@ impl Merge {
                     first.total
                 );
                 return refuse(cause, "Run every shard with the same fabcheck, suites, flags and N.");
+            }
+            let builds = builds(&run);
+            for (other, _, earlier) in shards.values() {
+                let differs = |(key, hashes): &(Build<'_>, HashSet<_>)| {
+                    builds.get(key).is_some_and(|own| own.is_disjoint(hashes))
+                };
+                if let Some(((build, ..), _)) = self::builds(earlier).into_iter().find(differs) {
+                    let cause = format!("its libfabric {build} has other contents than that of {}", other.display());
+                    return refuse(cause, "Run every shard with the same builds.");
+                }
             }
             if let Some((other, ..)) = shards.insert(shard.number, (path, shard, run)) {
                 return refuse(format!("it is {name}, and so is {}", other.display()), "Give each shard once.");
@@ -97,11 +106,34 @@ impl Merge {
                     .map_err(|e| lost(format!("{}: {e}", source.join(name).display())))
                     .ok()
             };
-            let logs = Sides::from_fn(|side| read(record.programs[side].as_mut()?.log.take()));
+            let logs = record
+                .programs
+                .iter_mut()
+                .map(|(role, program)| (role, program.as_mut().and_then(|program| program.log.take())));
+            let logs = logs.map(|(role, log)| (role, read(log))).collect();
             let trace = read(record.trace.take()).and_then(|bytes| serde_json::from_slice(&bytes).ok());
             merged.add(Outcome { record, logs, trace })?;
         }
         merged.finish(names.iter().map(String::as_str))?;
         Ok(merged)
     }
+}
+
+/// A build's name, and the architecture and instance type of the hosts that have it.
+type Build<'a> = (&'a str, &'a str, Option<&'a str>);
+
+/// The hashes of each libfabric that a run loaded.
+fn builds(run: &Run) -> BTreeMap<Build<'_>, HashSet<&str>> {
+    let mut builds = BTreeMap::<_, HashSet<_>>::new();
+    for case in &run.cases {
+        for (role, library) in case.libraries.iter() {
+            if let Some((library, host)) =
+                library.as_ref().zip(case.hosts.get(role).and_then(|name| run.hosts.get(name)))
+            {
+                let build = (library.build.as_str(), host.arch.as_str(), host.instance_type.as_deref());
+                builds.entry(build).or_default().insert(library.sha256.as_str());
+            }
+        }
+    }
+    builds
 }

@@ -1,19 +1,23 @@
 //! What a run stores: the contents of `run.json`.
 //!
 //! Stored runs must open in every later release. So a field that is added needs a default, and
-//! none is renamed or removed without a migration in [`folder`].
+//! none is renamed or removed without a migration in `folder`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use crate::base::error::Status;
+use crate::base::process::Ending;
 use crate::base::quote::shell_line;
-use crate::base::side::Sides;
-use crate::hosts::Ending;
+use crate::base::role::{Role, Roles};
+use crate::base::secrets;
+use crate::base::side::{Side, Sides};
 use crate::judge::results::Row;
+pub use crate::judge::verdict::Verdict;
+use crate::judge::verdict::{Cause, Judgement};
 use crate::spec::env::Env;
 use crate::spec::expr::Check;
 
@@ -39,8 +43,31 @@ pub struct Run {
     /// The tries that did not pass, of each case that is to run again and has not yet.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub earlier_tries: BTreeMap<String, Vec<String>>,
+    /// The hosts of those tries, on which it is to run again.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub earlier_hosts: BTreeMap<String, Roles<String>>,
+    /// What each pair of hosts cannot run that a pair like it can. Any such pair fails the run.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unfit: Vec<UnfitPair>,
     /// Last, so that a case can be appended to the file.
     pub cases: Vec<CaseRecord>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct UnfitPair {
+    pub hosts: Roles<String>,
+    /// The first case that showed it.
+    pub case: String,
+    pub reason: String,
+}
+
+/// A libfabric that a program loaded.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Library {
+    /// The prefix that was asked for, or else the path. It is the same in every shard.
+    pub build: String,
+    pub path: String,
+    pub sha256: String,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -62,21 +89,12 @@ pub struct HostRecord {
     pub arch: String,
     pub kernel: String,
     pub instance_type: Option<String>,
-    /// A digest of its `env` and `libfabric` in the hosts file.
+    /// A digest of its `env` and `libfabric` in the hosts file, and of `login_env`.
     pub setup: String,
+    /// The `FI_*` variables that its login sets.
+    #[serde(skip_serializing_if = "Env::is_empty")]
+    pub login_env: Env,
     pub emulated: bool,
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Verdict {
-    Pass,
-    Fail,
-    /// A capability is missing.
-    Skip,
-    /// The harness could not tell.
-    #[default]
-    Error,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -88,6 +106,12 @@ pub struct CaseRecord {
     pub reason: Option<String>,
     /// What the evidence suggests about a failure.
     pub hint: Option<String>,
+    /// Why a program did not end well, if that decided the verdict.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cause: Option<Cause>,
+    /// What differed from what was asked for, such as a variable that was ignored.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
     pub suite: String,
     pub tags: Vec<String>,
     /// The case's place in its matrix.
@@ -95,17 +119,19 @@ pub struct CaseRecord {
     pub provider: Option<String>,
     pub emulated: bool,
     /// The hosts' names. Empty if no pair took the case.
-    pub hosts: Sides<String>,
-    /// The version that each side loaded.
-    pub libfabric: Sides<Option<String>>,
+    pub hosts: Roles<String>,
+    /// The version that each role loaded.
+    pub libfabric: Roles<Option<String>>,
+    pub libraries: Roles<Option<Library>>,
     pub seconds: f64,
-    /// Each counter's change, summed over devices. Empty if the case asserts on none.
-    pub counters: Sides<BTreeMap<String, u128>>,
+    /// Each counter's change, summed over devices. Empty if the case asserts on none. A side with
+    /// several roles also has their sum.
+    pub counters: Roles<BTreeMap<String, u128>>,
     pub assertions: Vec<Check>,
     /// The protocol that the counters show, or those that they cannot tell apart.
     pub protocol: Vec<String>,
     pub results: Vec<Row>,
-    pub programs: Sides<Option<ProgramRecord>>,
+    pub programs: Roles<Option<ProgramRecord>>,
     /// The fabcheck command that runs just this case.
     pub again: String,
     /// The reason of each earlier try that did not pass.
@@ -125,7 +151,7 @@ pub struct CaseRecord {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct ProgramRecord {
     pub argv: Vec<String>,
-    /// What was laid over the login environment.
+    /// What was laid over the login environment, with secrets masked.
     pub env: Env,
     /// Both, as a line for a shell on the host.
     pub command: String,
@@ -146,6 +172,7 @@ pub struct Tally {
     pub expected_failures: usize,
     /// Planned, but never finished.
     pub not_run: usize,
+    pub unfit_pairs: usize,
 }
 
 impl Run {
@@ -160,6 +187,8 @@ impl Run {
             shard: None,
             hosts,
             earlier_tries: BTreeMap::new(),
+            earlier_hosts: BTreeMap::new(),
+            unfit: Vec::new(),
             cases: Vec::new(),
         }
     }
@@ -176,21 +205,74 @@ impl Run {
         }
         self.emulated |= other.emulated;
         for case in cases {
-            case.hosts = Sides::from_fn(|side| names.get(&case.hosts[side]).unwrap_or(&case.hosts[side]).clone());
+            case.hosts = case.hosts.map(|_, name| names.get(name).unwrap_or(name).clone());
+        }
+        other.unfit.iter().for_each(|pair| self.add_unfit(pair.clone()));
+    }
+
+    /// Each pair is named once for each reason.
+    pub fn add_unfit(&mut self, pair: UnfitPair) {
+        if !self.unfit.iter().any(|known| (&known.hosts, &known.reason) == (&pair.hosts, &pair.reason)) {
+            self.unfit.push(pair);
         }
     }
 
+    /// Why cases were skipped, each reason with its number of cases, the commonest first.
+    pub fn skip_reasons(&self) -> IndexMap<&str, usize> {
+        let mut reasons = IndexMap::<_, usize>::new();
+        for case in self.cases.iter().filter(|case| case.is_plain_skip()) {
+            *reasons.entry(case.reason.as_deref().unwrap_or_default()).or_default() += 1;
+        }
+        reasons.sort_by(|_, a, _, b| b.cmp(a));
+        reasons
+    }
+
     pub fn tally(&self) -> Tally {
-        let mut tally = Tally { not_run: self.planned.saturating_sub(self.cases.len()), ..Tally::default() };
+        let unfit_pairs = self.unfit.iter().map(|pair| pair.hosts.arrow()).collect::<BTreeSet<_>>().len();
+        let mut tally =
+            Tally { not_run: self.planned.saturating_sub(self.cases.len()), unfit_pairs, ..Tally::default() };
         self.cases.iter().for_each(|case| tally.add(case));
         tally
     }
 }
 
+impl fmt::Display for UnfitPair {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} cannot run {}, which another pair can: {}", self.hosts.arrow(), self.case, self.reason)
+    }
+}
+
 impl CaseRecord {
+    pub fn conclude(&mut self, judgement: Judgement) {
+        let Judgement { verdict, reason, hint, cause, assertions, protocol, results, .. } = judgement;
+        (self.verdict, self.reason, self.hint, self.cause) = (verdict, reason, hint, cause);
+        (self.assertions, self.protocol, self.results) = (assertions, protocol, results);
+        self.expected_failure = judgement.expected_failure;
+        self.emulated |= judgement.emulated;
+    }
+
+    pub fn is_plain_skip(&self) -> bool {
+        self.verdict == Verdict::Skip && !self.expected_failure
+    }
+
+    /// Whether data was corrupted or a program crashed.
+    pub fn is_damage(&self) -> bool {
+        self.cause.is_some_and(Cause::is_damage)
+    }
+
+    /// The version of libfabric on a side, or on its first role.
+    pub fn version(&self, side: Side) -> Option<&String> {
+        self.libfabric.first(side)?.as_ref()
+    }
+
+    /// The programs that were made ready to start.
+    pub fn started(&self) -> impl Iterator<Item = (Role, &ProgramRecord)> {
+        self.programs.iter().filter_map(|(role, program)| Some((role, program.as_ref()?)))
+    }
+
     /// Whether it got as far as its programs.
     pub fn has_started(&self) -> bool {
-        self.programs.client.is_some()
+        self.started().next().is_some()
     }
 
     /// Puts the reasons of earlier tries before its own. Only a pass can undo their failure, and
@@ -198,7 +280,7 @@ impl CaseRecord {
     pub fn follow(&mut self, earlier: &[String]) {
         self.retried.splice(0..0, earlier.iter().cloned());
         self.flaky = self.verdict == Verdict::Pass && !self.retried.is_empty();
-        if self.verdict == Verdict::Skip && !self.expected_failure && !self.retried.is_empty() {
+        if self.is_plain_skip() && !self.retried.is_empty() {
             let reason =
                 format!("it did not pass, and then was skipped: {}", self.reason.as_deref().unwrap_or_default());
             (self.verdict, self.reason) = (Verdict::Fail, Some(reason));
@@ -207,12 +289,12 @@ impl CaseRecord {
 
     /// Where it ran, as in `a <- b  efa, libfabric 1.17.0 (emulated device)`.
     pub fn setting(&self) -> String {
-        let hosts = (!self.hosts.server.is_empty()).then(|| format!("{} <- {}", self.hosts.server, self.hosts.client));
-        let libfabric = match &self.libfabric {
+        let hosts = self.hosts.values().any(|name| !name.is_empty()).then(|| self.hosts.arrow());
+        let libfabric = match Sides::from_fn(|side| self.version(side)) {
             Sides { server: Some(server), client: Some(client) } if server != client => {
                 Some(format!("libfabric {server} <- {client}"))
             }
-            versions => versions.client.as_ref().map(|version| format!("libfabric {version}")),
+            versions => versions.client.or(versions.server).map(|version| format!("libfabric {version}")),
         };
         let software = [self.provider.clone(), libfabric].into_iter().flatten().collect::<Vec<_>>().join(", ");
         let setting = format!("{}  {software}", hosts.unwrap_or_default());
@@ -221,11 +303,11 @@ impl CaseRecord {
 }
 
 impl ProgramRecord {
-    pub fn new(argv: Vec<String>, env: Env) -> Self {
-        let assignments = env.iter().map(|(name, value)| shell_line([format!("{name}={value}")]));
+    pub fn new(argv: Vec<String>, env: &Env) -> Self {
+        let assignments = env.iter().map(|(name, value)| secrets::assignment(name, value));
         let prefix = (!env.is_empty()).then(|| "env".to_owned());
         let command = prefix.into_iter().chain(assignments).chain([shell_line(&argv)]).collect::<Vec<_>>().join(" ");
-        Self { argv, env, command, ending: None, log: None }
+        Self { argv, env: secrets::masked(env), command, ending: None, log: None }
     }
 }
 
@@ -243,7 +325,7 @@ impl Tally {
 
     pub fn status(&self) -> Status {
         match self {
-            Self { failed: 1.., .. } => Status::Failed,
+            Self { failed: 1.., .. } | Self { unfit_pairs: 1.., .. } => Status::Failed,
             Self { errors: 1.., .. } | Self { not_run: 1.., .. } => Status::CouldNotTell,
             Self { passed: 0, .. } => Status::NothingRan,
             _ => Status::Held,
@@ -256,18 +338,13 @@ impl fmt::Display for Tally {
         let among = |count: usize, what: &str| if count > 0 { format!(" ({count} {what})") } else { String::new() };
         write!(f, "{} passed{}, {} failed", self.passed, among(self.flaky, "flaky"), self.failed)?;
         let skipped = format!("skipped{}", among(self.expected_failures, "expected to fail"));
-        let rest = [(self.skipped, skipped.as_str()), (self.errors, "could not tell"), (self.not_run, "not run")];
+        let unfit = if self.unfit_pairs == 1 { "pair of hosts unfit" } else { "pairs of hosts unfit" };
+        let rest = [
+            (self.skipped, skipped.as_str()),
+            (self.errors, "could not tell"),
+            (self.not_run, "not run"),
+            (self.unfit_pairs, unfit),
+        ];
         rest.into_iter().filter(|(count, _)| *count > 0).try_for_each(|(count, what)| write!(f, ", {count} {what}"))
-    }
-}
-
-impl fmt::Display for Verdict {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Pass => "PASS",
-            Self::Fail => "FAIL",
-            Self::Skip => "SKIP",
-            Self::Error => "ERROR",
-        })
     }
 }

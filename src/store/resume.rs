@@ -1,31 +1,23 @@
 //! Decides which cases of a stored run stand, and which must run again.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 
 use crate::base::error::InputError;
-use crate::spec::matrix::fingerprint;
-use crate::spec::plan::Case;
+use crate::base::role::Roles;
+use crate::spec::plan::{Case, fingerprint};
 use crate::store::record::{CaseRecord, HostRecord, Run, ShardRecord, Verdict};
 
 /// What a run takes over from the stored one that it continues.
 pub struct Earlier {
-    /// With only the cases that stand.
+    /// With only the cases that stand, and the earlier tries of those that run again.
     run: Run,
-    /// The reasons of the tries so far, of each failure that runs again unchanged.
-    failures: BTreeMap<String, Vec<String>>,
     /// How many finished cases run again because they are no longer what they were.
     pub changed: usize,
 }
 
 impl Earlier {
-    /// A case stands if it was judged and is unchanged; a failure only if not `rerun_failed`.
-    /// `plan` has each case with its position.
-    pub fn new(
-        mut run: Run,
-        plan: &[(usize, &Case)],
-        shard: Option<&ShardRecord>,
-        rerun_failed: bool,
-    ) -> Result<Self, InputError> {
+    /// A case stands if it was judged and is unchanged. `plan` has each case with its position.
+    pub fn new(run: Run, plan: &[(usize, &Case)], shard: Option<&ShardRecord>) -> Result<Self, InputError> {
         let refuse = |cause: String| {
             InputError::new(cause)
                 .cure("Give the suites and flags that it was started with, or start a new run with --out.")
@@ -49,30 +41,51 @@ impl Earlier {
                 plan.len()
             )));
         }
-        let (mut failures, mut changed, mut seen) = (std::mem::take(&mut run.earlier_tries), 0, HashSet::new());
-        run.cases.retain_mut(|record| {
-            let (position, case) = planned[record.name.as_str()];
-            failures.remove(&record.name);
+        let (mut earlier, mut seen) = (Self { run, changed: 0 }, HashSet::new());
+        for record in &mut earlier.run.cases {
+            record.position = planned[record.name.as_str()].0;
+            earlier.run.earlier_tries.remove(&record.name);
+        }
+        earlier.run.cases.retain(|record| seen.insert(record.position));
+        earlier.forget(|record| {
+            let case = planned[record.name.as_str()].1;
             let too_slow_now = record.verdict == Verdict::Pass && record.seconds > case.timeout.as_secs_f64();
-            if record.fingerprint != fingerprint(case) || too_slow_now {
-                changed += 1;
-                return false;
-            }
-            if rerun_failed && record.verdict == Verdict::Fail {
-                failures.insert(record.name.clone(), record.retried.iter().chain(&record.reason).cloned().collect());
-                return false;
-            }
-            if record.verdict == Verdict::Error && !record.retried.is_empty() {
-                failures.insert(record.name.clone(), record.retried.clone());
-            }
-            record.position = position;
-            record.verdict != Verdict::Error && seen.insert(position)
+            record.fingerprint != fingerprint(case) || too_slow_now
         });
-        Ok(Self { run, failures, changed })
+        earlier.try_again(|record| record.verdict == Verdict::Error);
+        Ok(earlier)
     }
 
-    pub fn standing(&self) -> HashSet<&str> {
-        self.run.cases.iter().map(|record| record.name.as_str()).collect()
+    /// Has the cases run afresh that are no longer what they were.
+    pub fn forget(&mut self, mut changed: impl FnMut(&CaseRecord) -> bool) {
+        self.changed += self.run.cases.extract_if(.., |record| changed(record)).count();
+    }
+
+    /// Has these cases run again, remembering their failures. Corruption and crashes always stand.
+    pub fn try_again(&mut self, mut wanted: impl FnMut(&CaseRecord) -> bool) {
+        for record in self.run.cases.extract_if(.., |record| !record.is_damage() && wanted(record)) {
+            let hosts = hosts_of(&record);
+            let failure = record.reason.filter(|_| record.verdict == Verdict::Fail);
+            let tries: Vec<_> = record.retried.into_iter().chain(failure).collect();
+            if !tries.is_empty() {
+                self.run.earlier_hosts.insert(record.name.clone(), hosts);
+                self.run.earlier_tries.insert(record.name, tries);
+            }
+        }
+    }
+
+    /// For when the hosts are to be judged afresh.
+    pub fn forget_unfit_pairs(&mut self) {
+        self.run.unfit.clear();
+    }
+
+    pub fn standing(&self) -> &[CaseRecord] {
+        &self.run.cases
+    }
+
+    /// The hosts on which a case has failed before, and must therefore run again.
+    pub fn hosts_of(&self, case: &str) -> Option<&Roles<String>> {
+        self.run.earlier_hosts.get(case).filter(|_| self.run.earlier_tries.contains_key(case))
     }
 
     /// Adds the cases that stand to `run`, unless its hosts are of another kind than theirs.
@@ -99,7 +112,8 @@ impl Earlier {
                 InputError::new(cause).cure("Give the hosts that it was started with, or start a new run with --out.")
             );
         }
-        run.earlier_tries.clone_from(&self.failures);
+        run.earlier_tries.clone_from(&self.run.earlier_tries);
+        run.earlier_hosts.clone_from(&self.run.earlier_hosts);
         run.started.clone_from(&self.run.started);
         let mut cases = std::mem::take(&mut self.run.cases);
         run.adopt_hosts(&self.run, &mut cases);
@@ -109,6 +123,11 @@ impl Earlier {
 
     /// A second run does not wash out a failure: the case is flaky, as after a retry.
     pub fn recall(&self, record: &mut CaseRecord) {
-        self.failures.get(&record.name).into_iter().for_each(|tries| record.follow(tries));
+        self.run.earlier_tries.get(&record.name).into_iter().for_each(|tries| record.follow(tries));
     }
+}
+
+/// A stored case's hosts by their own names, without the `#2` that tells two of one name apart.
+pub fn hosts_of(record: &CaseRecord) -> Roles<String> {
+    record.hosts.map(|_, name| name.split('#').next().unwrap_or_default().to_owned())
 }

@@ -7,8 +7,7 @@ use indexmap::{IndexMap, IndexSet};
 use serde_json::{Value, json};
 
 use crate::base::error::InputError;
-use crate::spec::matrix::of_plan;
-use crate::spec::plan::Case;
+use crate::spec::plan::{Case, of_plan};
 use crate::store::record::ShardRecord;
 
 pub const MAX_SHARDS: usize = 10_000;

@@ -5,14 +5,12 @@
 
 use serde::Serialize;
 
-use crate::hosts::Ending;
+use crate::base::process::Ending;
+use crate::judge::verdict::Cause;
 use crate::spec::plan::Case;
 use crate::spec::protocol::Protocol;
 use crate::spec::suite::Capability;
 use crate::store::record::CaseRecord;
-
-/// The status with which a built-in workload reports a wrong byte.
-const CORRUPTED: Ending = Ending::Status(3);
 
 pub struct Mutation {
     pub name: &'static str,
@@ -91,7 +89,8 @@ impl Mutation {
 
     /// The broken case, or `None` if this would change nothing about it.
     pub fn apply(&self, case: &Case) -> Option<Case> {
-        let mut broken = Case { xfail: None, retries: 0, ..case.clone() };
+        let mut broken =
+            Case { xfail: None, known_faults: Vec::new(), retries: 0, may_lack_variables: true, ..case.clone() };
         for env in [&mut broken.env.server, &mut broken.env.client] {
             env.extend(self.env.iter().map(|(name, value)| ((*name).to_owned(), (*value).to_owned())));
         }
@@ -113,9 +112,9 @@ impl Mutation {
         let split = record.assertions.split_at_checked(record.assertions.len().wrapping_sub(case.assertions.len()));
         let held = match (trial.subject, split) {
             (Subject::Bytes, _) => {
-                let endings = || record.programs.iter().filter_map(|(_, program)| program.as_ref()?.ending.as_ref());
+                let endings = || record.started().filter_map(|(_, program)| program.ending.as_ref());
                 let ended_well = endings().next().is_some() && endings().all(|ending| *ending == Ending::Status(0));
-                if endings().any(|ending| *ending == CORRUPTED) { Some(false) } else { ended_well.then_some(true) }
+                if record.cause == Some(Cause::Corruption) { Some(false) } else { ended_well.then_some(true) }
             }
             (Subject::Assertion(index), Some((_, own))) => own[index].held,
             (Subject::Protocol, Some((checks @ [_, ..], _))) => {

@@ -137,7 +137,8 @@ impl Site {
         let record = &outcome.record;
         let details = fabcheck::tools::report::details(record, "".as_ref()).join("\n  ");
         let summary = format!("{} {}  {}\n  {details}", record.verdict, record.name, record.setting());
-        let logs = Sides::from_fn(|side| String::from_utf8_lossy(outcome.logs[side].as_deref().unwrap_or_default()));
+        let logs =
+            Sides::from_fn(|side| String::from_utf8_lossy(outcome.logs[side.into()].as_deref().unwrap_or_default()));
         let sequence = outcome.trace.as_ref().map(|trace| trace.sequence());
         let summary = fabcheck::base::quote::printable(summary.trim_end());
         Ok(json!({ "record": record, "summary": summary, "logs": logs, "sequence": sequence }).to_string())

@@ -5,7 +5,8 @@ use std::path::Path;
 
 use fabcheck::base::cancel::Cancel;
 use fabcheck::base::error::{Error, InputError, Result};
-use fabcheck::base::side::{Side, Sides};
+use fabcheck::base::role::Roles;
+use fabcheck::base::side::Sides;
 use fabcheck::engine::case;
 use fabcheck::judge::counters::Delta;
 use fabcheck::spec::expr::{Assertion, Check, Type, Value};
@@ -18,7 +19,9 @@ use crate::locked;
 use crate::site::{Site, say_waiting};
 
 /// Keys whose work is pytest's, and its way of doing it.
-const PYTESTS_KEYS: [(&str, &str); 4] = [
+const PYTESTS_KEYS: [(&str, &str); 6] = [
+    ("clients", "a suite file"),
+    ("known_faults", "pytest.mark.xfail"),
     ("matrix", "pytest.mark.parametrize"),
     ("xfail", "pytest.mark.xfail"),
     ("fails_with", "pytest.raises"),
@@ -57,19 +60,16 @@ pub fn run(site: &Site, json: &str, names: Sides<&str>, cancel: &Cancel) -> Resu
         for host in &hosts {
             on_hosts.extend(fabcheck::judge::counters::totals(&host.snapshot(cancel)?).into_keys());
         }
-        plan::check_counters(std::slice::from_ref(&case), &on_hosts)?;
+        plan::check_counters([&case], &on_hosts)?;
     }
-    let hosts = Sides { server: &*hosts[0], client: &*hosts[1] };
-    let outcome = match site.lend(&[names.server, names.client], cancel)? {
-        true => case::once_held(&case, hosts, cancel)?,
-        false => case::once(&case, hosts, cancel, &say_waiting)?,
-    };
+    let team = Roles::pair(hosts[0].clone(), hosts[usize::from(!case.same_host)].clone());
+    let outcome = site.lend(|lease| case::once(&case, &team, lease, cancel, &say_waiting))?;
 
     let record = &outcome.record;
     let mut evidence = locked(&site.evidence);
     evidence.ran_command();
-    for side in Side::BOTH {
-        if let (Some(program), Some(output)) = (&record.programs[side], &outcome.logs[side]) {
+    for (side, program) in record.started() {
+        if let Some(Some(output)) = outcome.logs.get(side) {
             let log = evidence.open_log(format!("{side} log, on {}", record.hosts[side]), program.command.clone());
             evidence.append(log, output);
         }
@@ -80,8 +80,8 @@ pub fn run(site: &Site, json: &str, names: Sides<&str>, cancel: &Cancel) -> Resu
 /// Evaluates an assertion that names `server.COUNTER` and `client.COUNTER`.
 pub fn check(text: &str, deltas: Sides<&Delta>) -> Result<Check> {
     let type_of = |name: &str| match Name::of(name) {
-        Name::Counter(side, counter) if deltas[side].names().any(|known| known == counter) => Ok(Type::Number),
-        Name::Counter(side, counter) => Err(InputError::unknown("counter", counter, deltas[side].names())),
+        Name::Counter(side, counter) if deltas[side.side].names().any(|known| known == counter) => Ok(Type::Number),
+        Name::Counter(side, counter) => Err(InputError::unknown("counter", counter, deltas[side.side].names())),
         _ => Err(InputError::new(format!("unknown name `{name}`")).cure("Write server.COUNTER or client.COUNTER.")),
     };
     let assertion = Assertion::parse(text, &type_of)?;
@@ -89,7 +89,7 @@ pub fn check(text: &str, deltas: Sides<&Delta>) -> Result<Check> {
         return Err(Error::usage(format!("`{text}` names no counter, so it checks nothing")));
     }
     Ok(assertion.evaluate(&|name| match Name::of(name) {
-        Name::Counter(side, counter) => deltas[side]
+        Name::Counter(side, counter) => deltas[side.side]
             .get(counter)
             .map(|change| Value::integer(change as i128))
             .map_err(|problem| format!("{name} {problem}")),

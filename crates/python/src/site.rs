@@ -1,14 +1,16 @@
 //! One process's hosts: connections that are made on first use, and the hold that it has on them.
 
-use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use fabcheck::base::cancel::Cancel;
 use fabcheck::base::error::{Error, InputError, Result};
 use fabcheck::base::print::note;
-use fabcheck::engine::settle;
-use fabcheck::hosts::{self, Host, Ticket};
+use fabcheck::engine::lease::{Access, Lease};
+use fabcheck::engine::machine::Machine;
+use fabcheck::engine::measure;
+use fabcheck::engine::pool::Pool;
+use fabcheck::hosts::Host;
 use fabcheck::judge::counters::{Delta, Snapshot};
 use fabcheck::spec::counters as known;
 use fabcheck::spec::env::Env;
@@ -17,9 +19,6 @@ use fabcheck::spec::hosts::{HostSpec, Hosts, Site as Selected};
 use crate::evidence::{self, Evidence};
 use crate::locked;
 use crate::turns::{Turn, Turns};
-
-/// The device counts this by itself, traffic or none.
-const NEVER_STILL: &str = "keep_alive_rcvd";
 
 pub struct Site {
     pub hosts: Hosts,
@@ -31,9 +30,7 @@ pub struct Site {
     /// Set in a worker.
     pub turns: OnceLock<Turns>,
     hold: Mutex<Hold>,
-    connections: Mutex<HashMap<String, Arc<Host>>>,
-    /// What was started for the hosts. `None` once the site is closed.
-    open: Mutex<Option<fabcheck::hosts::site::Open>>,
+    pool: Pool,
 }
 
 /// A hold lasts until the outermost scope ends: a test, or a block that counts.
@@ -45,16 +42,14 @@ struct Hold {
     /// Whether to note the counters on locking, for a failure to show their change.
     baseline: bool,
     exclusive: bool,
-    identities: BTreeSet<String>,
-    tickets: Vec<Ticket>,
+    lease: Lease,
     /// Comes with an exclusive hold.
     turn: Option<Turn>,
 }
 
 impl Hold {
     fn let_go(&mut self) {
-        self.tickets.clear();
-        self.identities.clear();
+        self.lease = Lease::default();
     }
 }
 
@@ -71,25 +66,21 @@ impl Site {
             (None, true) => Selected::Lab(Default::default()),
             (None, false) => Selected::Hosts(Hosts::default()),
         };
-        let open = fabcheck::hosts::site::open(selected, cancel)?;
-        let file = open.lab.as_ref().map(|lab| lab.dir().join("hosts.yaml")).or(file.map(Path::to_owned));
+        let pool = Pool::open(selected, cancel)?;
+        let file = pool.lab_dir().map(|dir| dir.join("hosts.yaml")).or(file.map(Path::to_owned));
         Ok(Self {
-            hosts: open.hosts.clone(),
+            hosts: pool.listed.clone(),
             file: file.and_then(|file| std::path::absolute(file).ok()),
             forced,
             evidence: Mutex::default(),
             turns: OnceLock::new(),
             hold: Mutex::default(),
-            connections: Mutex::default(),
-            open: Mutex::new(Some(open)),
+            pool,
         })
     }
 
     pub fn close(&self) {
-        let open = locked(&self.open).take();
-        let connections = std::mem::take(&mut *locked(&self.connections));
-        std::thread::scope(|scope| connections.into_values().for_each(|host| drop(scope.spawn(|| drop(host)))));
-        drop(open);
+        self.pool.close();
     }
 
     pub fn file_for_workers(&self) -> Result<Option<&Path>> {
@@ -130,19 +121,8 @@ impl Site {
 
     /// A host that was lost is connected to again.
     pub fn connect<S: AsRef<str>>(&self, names: &[S], cancel: &Cancel) -> Result<Vec<Arc<Host>>> {
-        if locked(&self.open).is_none() {
-            return Err(Error::usage("the site is closed"));
-        }
         let specs = names.iter().map(|name| self.spec(name.as_ref())).collect::<Result<Vec<_>>>()?;
-        let mut connections = locked(&self.connections);
-        connections.retain(|_, host| host.lost().is_none());
-        let mut missing: Vec<_> = specs.iter().filter(|spec| !connections.contains_key(&spec.name)).collect();
-        missing.sort_by_key(|spec| &spec.name);
-        missing.dedup_by_key(|spec| &spec.name);
-        connections.extend(
-            hosts::connect_all(&missing, cancel)?.into_iter().map(|host| (host.name().to_owned(), Arc::new(host))),
-        );
-        Ok(specs.iter().map(|spec| connections[&spec.name].clone()).collect())
+        self.pool.get_all(&Vec::from_iter(&specs), cancel)
     }
 
     pub fn host(&self, name: &str, cancel: &Cancel) -> Result<Arc<Host>> {
@@ -182,11 +162,14 @@ impl Site {
         }
         let names: Vec<_> = hold.names.iter().map(String::as_str).chain(more.iter().copied()).collect();
         let hosts = self.connect(&names, cancel)?;
-        let new: Vec<&Host> =
-            hosts.iter().map(|host| &**host).filter(|host| !hold.identities.contains(&host.facts.identity)).collect();
-        let tickets = hosts::lock(&new, hold.exclusive, cancel, &say_waiting)?;
-        hold.tickets.extend(tickets);
-        hold.identities.extend(new.iter().map(|host| host.facts.identity.clone()));
+        let new: Vec<_> = hosts.iter().filter(|host| !hold.lease.holds(&***host)).collect();
+        let access = if hold.exclusive { Access::Exclusive } else { Access::Shared };
+        hold.lease.cover(
+            &Vec::from_iter(hosts.iter().map(|host| &**host as &dyn Machine)),
+            access,
+            cancel,
+            &say_waiting,
+        )?;
         for host in new {
             let snapshot = hold.baseline.then(|| host.snapshot(cancel)).transpose()?;
             let baselines = &mut locked(&self.evidence).baselines;
@@ -205,31 +188,34 @@ impl Site {
         self.hold(&[], false, cancel).map(|()| turn)
     }
 
-    /// Makes way for a case, which locks its hosts itself, unless this process holds them
-    /// exclusively. Says whether it does.
-    pub fn lend(&self, names: &[&str], cancel: &Cancel) -> Result<bool> {
+    /// Gives `run` this process's lease if that is exclusive, and else makes way for a lease of its own.
+    pub fn lend<T>(&self, run: impl FnOnce(&mut Lease) -> T) -> T {
         let mut hold = locked(&self.hold);
-        if !hold.exclusive {
-            hold.let_go();
-            return Ok(false);
+        if hold.exclusive {
+            return run(&mut hold.lease);
         }
+        hold.let_go();
         drop(hold);
-        self.hold(names, true, cancel).map(|()| true)
+        run(&mut Lease::default())
     }
 
     /// A snapshot that is fresh and still in the `named` counters, or else in all known ones.
     pub fn counters(&self, name: &str, named: &[&str], cancel: &Cancel) -> Result<Snapshot> {
         self.hold(&[name], true, cancel)?;
         let host = self.host(name, cancel)?;
-        let known: Vec<_> = known::names().filter(|name| *name != NEVER_STILL).collect();
-        let settled = settle::snapshot(&*host, if named.is_empty() { &known } else { named }, cancel)?;
+        let watched: Vec<_> = if named.is_empty() {
+            known::names().map(str::to_owned).collect()
+        } else {
+            named.iter().map(|name| (*name).to_owned()).collect()
+        };
+        let (snapshot, moving) = measure::settled(&*host, &watched, cancel)?;
         // Outside a scope nothing ties one read to the next but a subtraction, which sees a reset itself.
         let in_scope = locked(&self.hold).scopes > 0;
-        let reset = in_scope.then(|| locked(&self.evidence).read_counters(host.name(), &settled.snapshot)).flatten();
-        match (settled.restless, reset) {
-            (Some(restless), _) => Err(Error::Harness(restless)),
+        let reset = in_scope.then(|| locked(&self.evidence).read_counters(host.name(), &snapshot)).flatten();
+        match (moving, reset) {
+            (Some(moving), _) => Err(Error::Harness(moving.to_string())),
             (None, Some(reset)) => Err(host.fault(reset)),
-            (None, None) => Ok(settled.snapshot),
+            (None, None) => Ok(snapshot),
         }
     }
 
@@ -238,8 +224,8 @@ impl Site {
         let shared = if locked(&self.hold).exclusive { "" } else { ", with other tests' traffic" };
         let baselines = locked(&self.evidence).baselines.clone();
         let section = |(name, before): (&String, &Snapshot)| {
-            let host = locked(&self.connections).get(name).cloned().filter(|_| !before.devices.is_empty())?;
-            let after = settle::snapshot(&*host, &[], cancel).ok()?.snapshot;
+            let host = self.host(name, cancel).ok().filter(|_| !before.devices.is_empty())?;
+            let after = measure::fresh(&*host, cancel).ok()?;
             let emulated = if host.facts.emulated { " (emulated device)" } else { "" };
             Some((format!("counters of {name}{emulated}{shared}"), evidence::changes(&Delta::between(before, &after))))
         };

@@ -3,22 +3,23 @@
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use super::measure::first_pair;
-use super::store::{self, Store};
-use crate::base::error::{Error, Result, Status};
+use super::show;
+use crate::base::error::{Result, Status};
 use crate::base::print::{note, say};
 use crate::base::quote::printable;
-use crate::cli::cancel_on_signals;
 use crate::cli::report::{ReportArgs, refuse_to_replace};
 use crate::cli::run::{SuiteArgs, absolute_prefix};
-use crate::engine::{self, Pool};
-use crate::hosts::site;
+use crate::cli::{again, cancel_on_signals, session};
+use crate::engine::schedule::Event;
+use crate::engine::session::{Options, Plan};
+use crate::engine::testbed::Pick;
 use crate::spec::env;
-use crate::spec::plan::{self, Case, Overrides};
+use crate::spec::plan::{Case, Overrides};
 use crate::store::record::{Run, Verdict};
 use crate::tools::bench::baseline::Baseline;
 use crate::tools::bench::gate::{self, Base, Comparison, Trial};
 use crate::tools::bench::ratio::{Answer, MIN_ROUNDS, Ratio, Rule};
+use crate::tools::report::terminal::Terminal;
 
 const BETWEEN_NOTES: Duration = Duration::from_secs(5);
 
@@ -101,11 +102,9 @@ pub fn execute(args: Args) -> Result<Status> {
     args.save.as_deref().map(Baseline::check_target).transpose()?;
 
     let cancel = cancel_on_signals()?;
-    let site = site::open(first_pair(args.suites.site.load()?), &cancel)?;
-    let pool = Pool::connect(&site.hosts, &cancel)?;
-    let pair = pool.pairs().first().ok_or_else(|| Error::usage("there is no pair of hosts"))?;
-    plan::check_counters(&cases, &pool.counter_names(&cancel)?)?;
-    let run = Run::new(pool.records(), cases.len());
+    let plan = Plan::new(&cases, Options { dir: args.out.clone(), pick: Pick::FirstPair, ..Options::default() })?;
+    let session = plan.open(args.suites.site.load()?, &cancel, &session::say_waiting)?;
+    let run = Run::new(session.testbed.hosts.clone(), cases.len());
     stored.iter().try_for_each(|(file, baseline)| baseline.check_hosts(&run.hosts).map_err(|e| e.in_file(file)))?;
 
     let (base, what) = match &stored {
@@ -120,33 +119,34 @@ pub fn execute(args: Args) -> Result<Status> {
     let seed = args.seed.unwrap_or_else(|| fastrand::u32(..).into());
     note(printable(&format!("{what}, in at most {} rounds (--seed {seed})", args.rounds)));
     let mut baseline = Baseline::new(&run);
-    let store = Store::create(run, args.out.as_deref(), false)?;
-    let mut once =
-        |case: &Case| engine::case::with_retries(case, || pool.hosts_of(pair, &cancel), &cancel, &store::waiting);
+    let terminal = Terminal::new(cases.len(), false);
     let mut noted: Option<Instant> = None;
     let mut progress = |round: usize, open: usize| {
         if noted.is_none_or(|last| last.elapsed() >= BETWEEN_NOTES) {
-            store.note(&format!("Round {round}: {open} of {} cases are still open", cases.len()));
+            terminal.note(&format!("Round {round}: {open} of {} cases are still open", cases.len()));
             noted = Some(Instant::now());
         }
     };
-    let (trials, ran) = gate::run(&cases, base, rule, seed, &mut once, &mut progress);
-
-    let lines: Vec<_> = trials.iter().flat_map(lines).collect();
-    let mut outcomes = Vec::new();
-    for Trial { case, new, outcome, .. } in trials {
-        if outcome.record.verdict == Verdict::Pass
-            && let Some(written) = written.iter().find(|written| written.name == case.name)
-        {
-            baseline.add(written, outcome.record.libfabric.clone(), new);
+    let mut lines = Vec::new();
+    let stored_run = session.store(&|_| again::bench(), &mut |progress| terminal.tell(progress), |testbed, emit| {
+        let mut once = |case: &Case| testbed.run(case, &testbed.pairs[0], &cancel, &session::say_waiting);
+        let (trials, ran) = gate::run(&cases, base, rule, seed, &mut once, &mut progress);
+        lines.extend(trials.iter().flat_map(table_lines));
+        for Trial { case, new, outcome, .. } in trials {
+            if outcome.record.verdict == Verdict::Pass
+                && let Some(written) = written.iter().find(|written| written.name == case.name)
+            {
+                baseline.add(written, &outcome.record, new);
+            }
+            emit(Event::Finished(case, Box::new(outcome)))?;
         }
-        outcomes.push(outcome);
-    }
-    let status = store.finish(outcomes, Some(&args.reports))?;
+        Ok(ran?)
+    })?;
+    let status = session::conclude(stored_run, &terminal, &args.reports).map(|folder| folder.run().tally().status());
     if !lines.is_empty() {
         say("");
         let confidence = (args.confidence * 1e4).round() / 100.0;
-        store::table(
+        show::table(
             [format!("case\tbytes\tbase us\tnew us\tratio\t{confidence}% interval\trounds\tanswer")]
                 .into_iter()
                 .chain(lines),
@@ -157,7 +157,7 @@ pub fn execute(args: Args) -> Result<Status> {
             note(printable(&format!("warning: the baseline has `{name}`, which did not run")));
         }
     }
-    ran?;
+    let status = status?;
     match &args.save {
         Some(file) if status == Status::Held => {
             baseline.save(file).map(|()| say(format_args!("Saved {}", file.display())))?
@@ -168,7 +168,7 @@ pub fn execute(args: Args) -> Result<Status> {
     Ok(status)
 }
 
-fn lines(trial: &Trial<'_>) -> Vec<String> {
+fn table_lines(trial: &Trial<'_>) -> Vec<String> {
     let line =
         |Comparison { bytes, base_us, new_us, rounds, ratio: Ratio { estimate, low, high }, answer }: &Comparison| {
             let answer = match answer {

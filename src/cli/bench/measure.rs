@@ -11,29 +11,58 @@ use std::time::Duration;
 use rustix::fs::{MemfdFlags, memfd_create};
 
 use super::show;
-use super::store::{self, RunArgs, Store, again};
 use crate::base::error::{Error, Result, Status};
 use crate::base::payload;
 use crate::base::print::say;
 use crate::base::quote::printable;
 use crate::base::units::{Bytes, Time};
-use crate::cli::cancel_on_signals;
+use crate::cli::again;
 use crate::cli::run::OverrideArgs;
-use crate::cli::session;
-use crate::cli::site::SiteArgs;
-use crate::engine::Pool;
-use crate::hosts::site;
+use crate::cli::session::SessionArgs;
+use crate::cli::site::{SiteArgs, this_machine};
+use crate::engine::testbed::Pick;
 use crate::spec::de::Located;
 use crate::spec::hosts::Site;
-use crate::spec::plan::Case;
+use crate::spec::plan::{Case, Topology};
 use crate::spec::suite::{CaseSpec, Variant};
 use crate::spec::workload::{Backend, Direction, Kind, Memory, Workload, word};
 use crate::store::folder;
-use crate::store::record::{CaseRecord, Run};
-use crate::tools::bench::all_hosts;
+use crate::store::record::CaseRecord;
 
 /// A sweep takes far longer than a suite's case.
 const TIMEOUT: Duration = Duration::from_secs(1800);
+
+/// A run's flags, without those that divide or continue a long list of cases.
+struct RunArgs {
+    session: SessionArgs,
+}
+
+const FOR_MANY_CASES: [&str; 3] = ["resume", "rerun_failed", "shard"];
+
+impl clap::FromArgMatches for RunArgs {
+    fn from_arg_matches(matches: &clap::ArgMatches) -> Result<Self, clap::Error> {
+        if let Some(flag) = FOR_MANY_CASES.iter().find(|flag| matches.contains_id(flag)) {
+            let cause = format!("--{} is for `fabcheck run`: a benchmark is one case", flag.replace('_', "-"));
+            return Err(clap::Error::raw(clap::error::ErrorKind::UnknownArgument, cause));
+        }
+        Ok(Self { session: SessionArgs::from_arg_matches(matches)? })
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &clap::ArgMatches) -> Result<(), clap::Error> {
+        Self::from_arg_matches(matches).map(|parsed| *self = parsed)
+    }
+}
+
+impl clap::Args for RunArgs {
+    fn augment_args(command: clap::Command) -> clap::Command {
+        let hidden = FOR_MANY_CASES.iter().chain(&["jobs"]);
+        hidden.fold(SessionArgs::augment_args(command), |command, flag| command.mut_arg(flag, |arg| arg.hide(true)))
+    }
+
+    fn augment_args_for_update(command: clap::Command) -> clap::Command {
+        Self::augment_args(command)
+    }
+}
 
 #[derive(clap::Args)]
 struct Common {
@@ -199,30 +228,13 @@ impl Common {
         Ok(Case { timed: true, ..case? })
     }
 
-    /// Runs the case on the site's first pair of hosts, and then lets `show` print its results.
+    /// Runs the case, and then lets `show` print its results.
     fn run(&self, case: Case, site: Site, show: impl Fn(&CaseRecord, &Path)) -> Result<Status> {
-        let (mut args, site) = (self.run.session.clone(), first_pair(site));
-        if args.dry_run {
-            return session::execute(&[case], site, &args, &|_| again());
-        }
-        let dir = args.out.clone().map_or_else(session::new_run_dir, Ok)?;
-        args.out = Some(dir.clone());
-        let status = session::execute(&[case], site, &args, &|_| again());
-        if status.is_ok() {
-            show::stored(&dir, show)?;
-        } else if self.run.session.out.is_none() {
-            // Only if nothing was stored.
-            let _ = std::fs::remove_dir(&dir);
-        }
-        status
+        let pick = if case.has_several_servers() { Pick::AllPairs } else { Pick::FirstPair };
+        let (status, folder) = self.run.session.run(&[case], site, pick, &|_| again::bench())?;
+        folder.iter().for_each(|folder| show::stored(folder.run(), folder.dir(), &show));
+        Ok(status)
     }
-}
-
-pub fn first_pair(mut site: Site) -> Site {
-    if let Site::Hosts(hosts) = &mut site {
-        hosts.pairs.truncate(1);
-    }
-    site
 }
 
 impl Pingpong {
@@ -257,25 +269,11 @@ impl MultiLat {
         let Self { pairs, all_hosts, sweep: Sweep { sizes, verify }, fabric, common } = self;
         common.retire_earlier()?;
         let workload = Workload { pairs: Some(pairs), sizes, verify: Some(verify), ..fabric.workload(Kind::MultiLat) };
-        let case = common.case(Some(&fabric.provider), workload)?;
-        let args = &common.run.session;
-        if !all_hosts || args.dry_run {
-            return common
-                .run(case, common.site.load()?, |case, _| show::multi_lat(case, pairs, std::slice::from_ref(case)));
+        let mut case = common.case(Some(&fabric.provider), workload)?;
+        if all_hosts {
+            case.topology = Topology::EveryPair;
         }
-        if !case.counters().is_empty() {
-            return Err(Error::usage("--all-hosts cannot assert on counters, since a host may serve several pairs"));
-        }
-        common.overrides.warn_of_retries("--all-hosts");
-        let cancel = cancel_on_signals()?;
-        let site = site::open(common.site.load()?, &cancel)?;
-        let pool = Pool::connect(&site.hosts, &cancel)?;
-        let run = Run::new(pool.records(), pool.pairs().len());
-        let store = Store::create(run, args.out.as_deref(), args.quiet)?;
-        let outcomes = all_hosts::run(&case, &pool, &cancel, &store::waiting)?;
-        let (dir, ranks) = (store.dir.clone(), Vec::from_iter(outcomes.iter().map(|outcome| outcome.record.clone())));
-        let status = store.finish(outcomes, Some(&args.reports))?;
-        show::stored(&dir, |case, _| show::multi_lat(case, pairs, &ranks)).map(|()| status)
+        common.run(case, common.site.load()?, |case, _| show::multi_lat(case, pairs))
     }
 }
 
@@ -307,11 +305,10 @@ impl Copy {
         let (pages, iterations) = (Some(pages), Some(iterations));
         let workload =
             Workload { kind: Kind::Copy, pages, iterations, direction: Some(direction), ..Workload::default() };
-        let site = if common.site.words().is_empty() { session::this_machine("here") } else { common.site.load()? };
+        let site = if common.site.words().is_empty() { this_machine("here") } else { common.site.load()? };
         common.run(common.case(None, workload)?, site, |case, dir| {
             // The log has the time of each copy.
-            let log =
-                case.programs.client.as_ref().and_then(|client| folder::read_file(dir, client.log.as_ref()?).ok());
+            let log = case.started().find_map(|(_, client)| folder::read_file(dir, client.log.as_ref()?).ok());
             let log = printable(&String::from_utf8_lossy(&log.unwrap_or_default()));
             log.lines().filter(|line| !line.starts_with('{')).for_each(say);
             show::spread(case);

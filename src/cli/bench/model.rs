@@ -2,19 +2,21 @@
 
 use std::path::PathBuf;
 
-use super::store::{self, Store};
+use super::show;
 use crate::base::error::{InputError, Result, Status};
 use crate::base::print::{note, say};
 use crate::base::quote::printable;
 use crate::base::units::Bytes;
+use crate::cli::again;
 use crate::cli::report::{refuse_to_replace, retire_run};
 use crate::spec::model::fit::{self, Fit};
 use crate::spec::model::{Parameters, Path, file};
-use crate::store::folder::Outcome;
+use crate::store::folder::{self, Folder, Outcome};
 use crate::store::record::{CaseRecord, Run, Verdict};
 use crate::tools::bench::sweep::{self, Sweep};
 use crate::tools::bench::{self, claims};
 use crate::tools::report::plot::{Panel, Plot, Scale, Series};
+use crate::tools::report::terminal::Terminal;
 use crate::tools::report::{self};
 
 const SIZES: [u64; 6] = [8, 64, 1 << 10, 64 << 10, 1 << 20, 16 << 20];
@@ -76,7 +78,13 @@ pub fn execute(args: Args) -> Result<Status> {
     }
     let run = Run { emulated: record.emulated, ..Run::new(Default::default(), 1) };
     let record = CaseRecord { suite: "bench".into(), ..record };
-    Store::create(run, args.out.as_deref(), true)?.finish(vec![Outcome { record, ..Outcome::default() }], None)
+    let (terminal, dir) = (Terminal::new(1, true), args.out.clone().map_or_else(folder::new_dir, Ok)?);
+    let mut folder = Folder::create(&dir, run)?;
+    let record = CaseRecord { again: again::bench(), ..record };
+    terminal.finished(folder.add(Outcome { record, ..Outcome::default() })?, &dir);
+    folder.finish(std::iter::empty())?;
+    terminal.summary(folder.run(), &dir);
+    Ok(folder.run().tally().status())
 }
 
 fn show_model(parameters: &Parameters) -> CaseRecord {
@@ -141,7 +149,7 @@ fn show_fit(sweep: &Sweep, fit: &Fit) -> CaseRecord {
         record.results.push(bench::row(point.bytes, figures));
     }
     say(printable(&title(sweep)));
-    store::table(lines);
+    show::table(lines);
     say(format_args!(
         "\nfixed cost     {} +- {} us (95% confidence)",
         rounded(line.fixed_us),

@@ -1,24 +1,31 @@
 //! Prints the results of the measuring commands.
 
+use std::io::Write;
 use std::path::Path;
 
-use super::store;
-use crate::base::error::Result;
+use tabwriter::{Alignment, TabWriter};
+
 use crate::base::print::say;
 use crate::base::quote::printable;
+use crate::base::side::Side;
 use crate::judge::results::{self, Row};
-use crate::store::folder;
-use crate::store::record::CaseRecord;
+use crate::store::record::{CaseRecord, Run};
 
-pub fn stored(dir: &Path, show: impl Fn(&CaseRecord, &Path)) -> Result<()> {
-    for case in folder::load(dir)?.cases.iter().filter(|case| !case.results.is_empty()) {
+pub fn stored(run: &Run, dir: &Path, show: impl Fn(&CaseRecord, &Path)) {
+    for case in run.cases.iter().filter(|case| !case.results.is_empty()) {
         say("");
         if case.emulated {
             say("# The hosts have an emulated device. These figures say nothing about EFA or a GPU.");
         }
         show(case, dir);
     }
-    Ok(())
+}
+
+/// Prints lines of cells that are parted by tabs.
+pub fn table(lines: impl IntoIterator<Item = String>) {
+    let mut table = TabWriter::new(Vec::new()).alignment(Alignment::Right);
+    lines.into_iter().for_each(|line| drop(writeln!(table, "{}\t", printable(&line))));
+    String::from_utf8_lossy(&table.into_inner().unwrap_or_default()).lines().for_each(|line| say(line.trim_end()));
 }
 
 fn figure(row: &Row, column: &str) -> f64 {
@@ -30,7 +37,7 @@ pub fn spread(case: &CaseRecord) {
     let line = |row| {
         format!("{}\t{}", figure(row, "bytes"), COLUMNS.map(|column| format!("{:.2}", figure(row, column))).join("\t"))
     };
-    store::table([format!("bytes\t{}", COLUMNS.join("\t"))].into_iter().chain(case.results.iter().map(line)));
+    table([format!("bytes\t{}", COLUMNS.join("\t"))].into_iter().chain(case.results.iter().map(line)));
 }
 
 pub fn osu(case: &CaseRecord, title: &str, heading: &str, column: &str) {
@@ -40,8 +47,8 @@ pub fn osu(case: &CaseRecord, title: &str, heading: &str, column: &str) {
     }
 }
 
-/// `ranks` has the case of each pair of hosts, on which `pairs` pairs of endpoints ran.
-pub fn multi_lat(case: &CaseRecord, pairs: u64, ranks: &[CaseRecord]) {
+/// `pairs` pairs of endpoints ran on each pair of hosts.
+pub fn multi_lat(case: &CaseRecord, pairs: u64) {
     osu(case, "Multi Latency", "Latency [us]", "latency_us");
     let slowest = |row: &Row| figure(row, "slowest_pair") as u64;
     let sizes_of = |pair: u64| case.results.iter().filter(move |row| slowest(row) == pair);
@@ -50,14 +57,13 @@ pub fn multi_lat(case: &CaseRecord, pairs: u64, ranks: &[CaseRecord]) {
     let rank = |row: &Row| (sizes_of(slowest(row)).count(), excess(row));
     let worst = case.results.iter().max_by(|a, b| rank(a).partial_cmp(&rank(b)).unwrap_or(std::cmp::Ordering::Equal));
     if let Some(row) = worst
-        && let Some(CaseRecord { hosts, .. }) = ranks.get((slowest(row) / pairs) as usize)
+        && let [Some(server), Some(client)] =
+            Side::BOTH.map(|side| case.hosts.of(side).nth((slowest(row) / pairs) as usize))
     {
         say(printable(&format!(
-            "# Slowest of {} pairs: pair {} ({} <- {}), at {} of {} sizes. At {} B it took {:.2} us, {:.2} times the mean",
+            "# Slowest of {} pairs: pair {} ({server} <- {client}), at {} of {} sizes. At {} B it took {:.2} us, {:.2} times the mean",
             figure(row, "pairs"),
             slowest(row),
-            hosts.server,
-            hosts.client,
             rank(row).0,
             case.results.len(),
             figure(row, "bytes"),

@@ -13,6 +13,7 @@ use crate::tools::checker::check::Assertions;
 use crate::tools::checker::command::Relay;
 use crate::tools::checker::render::{Format, Look, Measure, render};
 use crate::tools::checker::sheet::Sheet;
+use crate::tools::checker::source::Measured;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -49,15 +50,11 @@ pub fn execute(args: &Args) -> Result<Status> {
     // Not the default: the lock would never be granted to a COMMAND that runs cases, to the other
     // ranks of a job that each wrap themselves, or to a check that a case has started.
     let waiting = |host: &str| note(printable(&format!("Waiting for {host}, which a case or another check holds.")));
-    let held = args.exclusive.then(|| readers.hold(cancel, &waiting)).transpose()?;
-    let watched = |host: &str| assertions.watched(host, &present);
-    let (before, restless) = readers.settled(&watched, cancel)?;
-    if let Some(restless) = restless {
-        return Err(Error::Harness(format!("{restless}. The command was not run.")));
-    }
-    let ending = relay.run(&args.command[0], &args.command[1..])?;
-    let (after, doubt) = readers.settled(&watched, cancel)?;
-    drop(held);
+    let lease = args.exclusive.then(|| readers.lease(cancel, &waiting)).transpose()?;
+    let run = || relay.run(&args.command[0], &args.command[1..]);
+    let Measured { before, result: ending, after, doubt } =
+        readers.around(|host| assertions.watched(host, &present), run, cancel)?;
+    drop(lease);
 
     let sheets = Sheet::changes(&before, &after);
     let outcome = assertions.judge(&sheets, ending, relay.interrupted(), doubt);

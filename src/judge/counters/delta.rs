@@ -93,6 +93,13 @@ impl Delta {
         Self { sums, rows }
     }
 
+    /// The change on several hosts together. A counter that one of them lacks is absent.
+    pub fn sum(deltas: &[&Self]) -> Self {
+        let total = |name: &str| deltas.iter().map(|delta| delta.get(name)).sum();
+        let names = deltas.iter().flat_map(|delta| delta.names());
+        Self { sums: names.map(|name| (name.to_owned(), total(name))).collect(), rows: Vec::new() }
+    }
+
     pub fn get(&self, name: &str) -> Result<u128, Problem> {
         self.sums.get(name).cloned().unwrap_or(Err(Problem::Absent))
     }

@@ -1,6 +1,7 @@
 //! What counters mean: their names, and their change between two snapshots. It is pure.
 
 mod delta;
+pub mod doubt;
 pub mod layout;
 
 use std::collections::BTreeMap;

@@ -1,92 +1,179 @@
 //! What the programs' endings say, before any assertion is looked at.
 
-use super::{Evidence, Judgement};
-use crate::base::side::{Side, Sides};
-use crate::hosts::{Ending, Finished};
-use crate::spec::plan::{Case, Wiring};
-use crate::store::record::Verdict;
+use std::time::Duration;
 
-/// ENODATA and ENOSYS, by which fabtests and the built-in workloads say "not supported here".
-pub const SKIP_STATUSES: [i32; 2] = [61, 38];
-/// The status of timeout(1), which scripts wrap around fabtests.
-const TIMEOUT_STATUS: i32 = 124;
+use serde::{Deserialize, Serialize};
+use signal_hook::consts::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGPIPE, SIGSEGV};
 
-/// What became of a case's programs.
+use super::{Judgement, Verdict};
+use crate::base::payload;
+use crate::base::process::{Ending, Finished};
+use crate::base::role::Role;
+use crate::base::side::Side;
+use crate::fabtests::{Command, output};
+use crate::judge::results;
+
+/// The status with which a built-in workload reports a wrong byte.
+const WRONG_BYTE: i32 = 3;
+/// A shell exits with 128 and the signal's number when its command is killed.
+const CRASHES: [i32; 5] = [SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV];
+
+/// Why a program did not end well. Where several did not, the first of these explains the case.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cause {
+    Corruption,
+    /// Its host was lost, or it could not be started.
+    Harness,
+    Crash,
+    /// It said "not supported" after its set-up had succeeded.
+    Refusal,
+    Failure,
+    Unsupported,
+    /// It lost its peer, or was stopped because of it.
+    PeerGone,
+}
+
+impl Cause {
+    /// Neither an expected failure that does not name it nor a later pass makes up for such a cause.
+    pub fn is_damage(self) -> bool {
+        matches!(self, Self::Corruption | Self::Crash)
+    }
+}
+
+/// A program that was started.
+#[derive(Debug, Clone)]
+pub struct Process {
+    pub role: Role,
+    pub host: String,
+    pub argv: Vec<String>,
+    pub finished: Finished,
+    /// It is a server that never became ready for its clients.
+    pub unready: bool,
+}
+
+/// What became of the programs of a case.
 #[derive(Debug, Clone, Default)]
 pub struct Ran {
-    /// `None` for a side that was never started.
-    pub programs: Sides<Option<Finished>>,
-    /// The side that went wrong first. The other's failure is usually just the echo.
-    pub first_to_fail: Option<Side>,
+    pub programs: Vec<Process>,
+    /// Its place in `programs`.
+    pub first_to_fail: Option<usize>,
+    pub timeout: Duration,
+}
+
+impl Process {
+    /// `None` if it ended well.
+    pub fn cause(&self) -> Option<Cause> {
+        let is_workload = self.argv.first().is_some_and(|program| program.contains(payload::WORKLOAD.file));
+        let said = || self.finished.output.text();
+        let is_wrong = || output::wrong_data(&said()).is_some();
+        Some(match self.finished.ending {
+            Ending::Status(0) if Command::find(&self.argv).is_some() && is_wrong() => Cause::Corruption,
+            Ending::Status(0) if !self.unready => return None,
+            Ending::Status(WRONG_BYTE) if is_workload => Cause::Corruption,
+            _ if is_wrong() => Cause::Corruption,
+            Ending::Lost(_) | Ending::Missing | Ending::NotStarted(_) => Cause::Harness,
+            Ending::Stopped | Ending::Signal(SIGPIPE) => Cause::PeerGone,
+            Ending::Signal(_) => Cause::Crash,
+            Ending::Status(status) if CRASHES.contains(&(status - 128)) => Cause::Crash,
+            Ending::Status(status) if output::PEER_GONE.contains(&status) => Cause::PeerGone,
+            Ending::Status(status) if output::UNSUPPORTED.contains(&status) => {
+                let was_set_up = output::refused_transfer(&said()).is_some() || !results::parse(&said()).is_empty();
+                if was_set_up { Cause::Refusal } else { Cause::Unsupported }
+            }
+            Ending::Status(_) | Ending::TimedOut => Cause::Failure,
+        })
+    }
+
+    fn who(&self) -> String {
+        format!("{} on {}", self.role, self.host)
+    }
+
+    /// Its last words, after a colon.
+    fn said(&self) -> String {
+        let wrong_data = output::wrong_data(&self.finished.output.text()).map(str::to_owned);
+        wrong_data.or_else(|| self.finished.last_words()).map(|words| format!(": {words}")).unwrap_or_default()
+    }
 }
 
 impl Ran {
-    fn ending(&self, side: Side) -> Option<&Ending> {
-        self.programs[side].as_ref().map(|program| &program.ending)
+    pub fn of(&self, role: Role) -> impl Iterator<Item = &Process> {
+        self.programs.iter().filter(move |process| role.covers(process.role))
     }
 
-    /// The side whose ending explains the case. Arrival order can mislead, so a lost host or a
-    /// crash goes before it.
-    fn culprit(&self) -> Option<Side> {
-        let first = self.first_to_fail?;
-        let rank = |side: &Side| match self.ending(*side) {
-            Some(Ending::Lost(_) | Ending::Missing | Ending::NotStarted(_)) => 0,
-            Some(Ending::Signal(_)) => 1,
-            _ => 2,
+    /// The program whose ending explains the case. The order of arrival only breaks a tie.
+    pub fn culprit(&self) -> Option<(&Process, Cause)> {
+        let failed = self.programs.iter().enumerate().filter_map(|(at, process)| Some((at, process, process.cause()?)));
+        let (_, process, cause) = failed.min_by_key(|(at, _, cause)| (*cause, Some(*at) != self.first_to_fail))?;
+        Some((process, cause))
+    }
+
+    /// `None` if every program ended well, and did all that it was told to.
+    pub fn judge(&self) -> Option<Judgement> {
+        let Some((process, cause)) = self.culprit() else { return self.size_left_out() };
+        let Process { host, finished: Finished { ending, .. }, .. } = process;
+        let (name, said) = (process.argv.first().map_or("", String::as_str), process.said());
+        let early = if process.unready { " before it was ready" } else { "" };
+        let (verdict, reason) = match (ending, cause) {
+            (Ending::Lost(why), Cause::Harness) => (Verdict::Error, format!("host {host}: {why}")),
+            (Ending::Missing, _) => (Verdict::Error, format!("the program `{name}` was not found on {host}")),
+            (Ending::NotStarted(why), _) => {
+                (Verdict::Error, format!("the program `{name}` could not be started on {host}: {why}"))
+            }
+            (Ending::Status(status), Cause::Unsupported) => {
+                (Verdict::Skip, format!("not supported on {host} (status {status}){said}"))
+            }
+            (Ending::Status(status), Cause::Refusal) => {
+                let who = process.who();
+                (Verdict::Fail, format!("the {who} was set up, and then said `not supported` (status {status}){said}"))
+            }
+            (Ending::Status(output::TIMED_OUT), Cause::Failure) => {
+                (Verdict::Fail, format!("the {} timed out (status {}){said}", process.who(), output::TIMED_OUT))
+            }
+            (Ending::TimedOut, Cause::Failure) => {
+                let running = self.programs.iter().filter(|process| process.finished.ending == Ending::TimedOut);
+                let running = running.map(Process::who).collect::<Vec<_>>().join(" and the ");
+                let state = if process.unready { "never became ready" } else { "had not ended" };
+                (Verdict::Fail, format!("timed out after {:?}: the {running} {state}{said}", self.timeout))
+            }
+            _ => (Verdict::Fail, format!("the {} {ending}{early}{said}", process.who())),
         };
-        [first, first.other()].into_iter().min_by_key(rank)
+        let hint = match (ending, verdict) {
+            (Ending::Missing, _) => {
+                Some("Install it there, give its full path, or add its folder to PATH in the host's `env`.".into())
+            }
+            (_, Verdict::Fail) => self.other_endings(process),
+            _ => None,
+        };
+        let damage = self.programs.iter().filter_map(Process::cause).filter(|cause| cause.is_damage()).min();
+        Some(Judgement { hint, cause: damage.or(Some(cause)), ..Judgement::of(verdict, reason) })
     }
-}
 
-/// `None` if every program ended well.
-pub(super) fn judge(case: &Case, Evidence { ran, hosts, .. }: &Evidence) -> Option<Judgement> {
-    let side = ran.culprit()?;
-    let program = ran.programs[side].as_ref()?;
-    let host = &hosts[side];
-    let name =
-        case.program.argv(side, None, &Wiring::UNKNOWN).and_then(|argv| argv.into_iter().next()).unwrap_or_default();
-    let said = |side: Side| {
-        ran.programs[side].as_ref().and_then(Finished::last_words).map(|words| format!(": {words}")).unwrap_or_default()
-    };
-    let early = if side == Side::Server && ran.programs.client.is_none() { " before it was ready" } else { "" };
-    let ended = format!("the {side} on {host} {}{early}{}", program.ending, said(side));
-    let (verdict, reason, hint) = match &program.ending {
-        Ending::Lost(cause) => (Verdict::Error, format!("host {host}: {cause}"), None),
-        Ending::Missing => {
-            let cure = "Install it there, give its full path, or add its folder to PATH in the host's `env`.";
-            (Verdict::Error, format!("the program `{name}` was not found on {host}"), Some(cure.to_owned()))
-        }
-        Ending::NotStarted(cause) => {
-            (Verdict::Error, format!("the program `{name}` could not be started on {host}: {cause}"), None)
-        }
-        Ending::Status(status) if SKIP_STATUSES.contains(status) => {
-            (Verdict::Skip, format!("not supported on {host} (status {status}){}", said(side)), None)
-        }
-        Ending::Status(TIMEOUT_STATUS) => {
-            (Verdict::Fail, format!("the {side} on {host} timed out (status {TIMEOUT_STATUS}){}", said(side)), None)
-        }
-        Ending::TimedOut => {
-            let running: Vec<_> = Side::BOTH
-                .into_iter()
-                .filter(|side| ran.ending(*side) == Some(&Ending::TimedOut))
-                .map(|side| format!("the {side} on {}", hosts[side]))
-                .collect();
-            let state = if early.is_empty() { "had not ended" } else { "never became ready" };
-            (
-                Verdict::Fail,
-                format!("timed out after {:?}: {} {state}{}", case.timeout, running.join(" and "), said(side)),
-                None,
-            )
-        }
-        _ => {
-            let other = side.other();
-            let echo = ran.ending(other).filter(|ending| matches!(ending, Ending::Status(1..) | Ending::Signal(_)));
-            (
-                Verdict::Fail,
-                ended,
-                echo.map(|ending| format!("The {other} on {} {ending}{}", hosts[other], said(other))),
-            )
-        }
-    };
-    Some(Judgement { hint, ..Judgement::of(verdict, reason) })
+    fn other_endings(&self, culprit: &Process) -> Option<String> {
+        let failed = |other: &&Process| {
+            !std::ptr::eq(*other, culprit) && matches!(other.finished.ending, Ending::Status(1..) | Ending::Signal(_))
+        };
+        let line = |other: &Process| format!("The {} {}{}", other.who(), other.finished.ending, other.said());
+        self.programs.iter().filter(failed).map(line).reduce(|lines, line| format!("{lines}\n{line}"))
+    }
+
+    /// A fabtests benchmark passes over a size that its endpoint cannot send, and exits with 0.
+    fn size_left_out(&self) -> Option<Judgement> {
+        let client = self.of(Side::Client.into()).next()?;
+        let command = Command::find(&client.argv)?;
+        let sizes =
+            command.sizes().filter(|_| self.programs.iter().all(|process| process.finished.stdout.is_whole()))?;
+        let rows = self.programs.iter().flat_map(|process| results::parse(&process.finished.stdout.text()));
+        let shown: Vec<_> = rows.filter_map(|row| results::bytes(&row)).collect();
+        let what = match sizes.iter().find(|size| !shown.iter().any(|shown| output::shows_size(*shown, **size))) {
+            Some(size) => format!(" for {size} bytes"),
+            None if shown.is_empty() => String::new(),
+            None => return None,
+        };
+        Some(Judgement {
+            hint: Some("It leaves out a size above the endpoint's max_msg_size, which `fi_info -v` shows.".into()),
+            cause: Some(Cause::Failure),
+            ..Judgement::of(Verdict::Fail, format!("{} ended well, but has no result{what}", command.name()))
+        })
+    }
 }

@@ -130,6 +130,15 @@ impl Site {
         Ok(Self::Hosts(Hosts::new(hosts, pairs)))
     }
 
+    /// Has Slurm asked for just these nodes.
+    pub fn wanting_nodes(mut self, names: &[String]) -> Self {
+        if let Self::Slurm(site) = &mut self {
+            site.options.nodes = u16::try_from(IndexSet::<_>::from_iter(names).len()).ok();
+            site.options.args.push(format!("--nodelist={}", names.join(",")));
+        }
+        self
+    }
+
     /// Says which instance types the run has cases for, so that the lab plays them or Slurm is asked
     /// for them. A lab with types of its own keeps those, and a type without a profile is not played.
     pub fn wanting(mut self, instance_types: &[String]) -> Self {

@@ -4,6 +4,8 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::suites::Source;
 use crate::base::error::InputError;
+use crate::base::quote::shell_line;
+use crate::base::secrets;
 use crate::base::side::{Side, Sides};
 use crate::spec::env::{self, Env};
 use crate::spec::matrix::file::{Cells, MatrixFile, Pairing, SYSTEM};
@@ -236,11 +238,16 @@ impl Names {
                 return Err(error.cure(cure.trim_start()));
             }
         }
-        for name in &cells.env {
+        for name in &mut cells.env {
             if from_flags && name.contains('=') {
                 let words = shlex::split(name).ok_or_else(|| InputError::new(format!("`{name}` has an open quote")))?;
                 let env = words.iter().map(|word| env::assignment(word)).collect::<Result<_, _>>();
-                self.environments.insert(name.clone(), env.map_err(InputError::new)?);
+                let env: Env = env.map_err(InputError::new)?;
+                // The name goes into those of the cases.
+                if env.keys().any(|variable| secrets::is_masked(variable)) {
+                    *name = shell_line(secrets::labelled(&env).iter().map(|(name, value)| format!("{name}={value}")));
+                }
+                self.environments.insert(name.clone(), env);
             } else if !self.environments.contains_key(name) {
                 return Err(InputError::unknown("environment", name, self.environments.keys()));
             }

@@ -1,9 +1,8 @@
 //! The matrix: suites spread over instance types, providers, libfabric builds, memory and
-//! environments. And what makes a large run practical: [`shard`], [`resume`] and [`merge`].
+//! environments. Start at [`Matrix::expand`].
 
 mod cells;
 pub mod file;
-mod fingerprint;
 mod suites;
 #[cfg(test)]
 mod tests;
@@ -15,7 +14,6 @@ use indexmap::IndexSet;
 
 use self::cells::Names;
 pub use self::cells::libfabric_key;
-pub use self::fingerprint::{fingerprint, of_plan};
 use self::suites::Source;
 use crate::base::error::InputError;
 use crate::spec::de::Located;
@@ -139,5 +137,9 @@ impl Matrix {
 }
 
 fn expected_failure(rule: &Cells) -> Option<ExpectedFailure> {
-    Some(ExpectedFailure { why: rule.reason.as_ref()?.trim().to_owned(), fails_with: rule.fails_with.clone() })
+    Some(ExpectedFailure {
+        why: rule.reason.as_ref()?.trim().to_owned(),
+        fails_with: rule.fails_with.clone(),
+        must_fail: true,
+    })
 }

@@ -85,6 +85,7 @@ impl Source {
         let mut case = Case::new(variant, &self.suite, &Overrides { env, ..overrides.clone() })?;
         let label = cell.label();
         case.name = if label.is_empty() { self.name.clone() } else { format!("{}@{label}", self.name) };
+        case.may_lack_variables = true;
         case.instance_type.clone_from(&cell.instance_type);
         case.libfabric = Sides::from_fn(|side| names.prefix(cell.libfabric[side].as_ref()?));
         let own = std::mem::replace(&mut case.axes, cell.coordinates().collect());

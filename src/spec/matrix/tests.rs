@@ -2,6 +2,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
+use crate::spec::plan::fingerprint;
 use crate::spec::yaml;
 use crate::store::shard::Shard;
 

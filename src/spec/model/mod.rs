@@ -3,12 +3,12 @@
 pub mod file;
 pub mod fit;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 /// What assertions can write after `model.`.
 pub const NAMES: [&str; 4] = ["latency_us", "round_trip_us", "mb_per_sec", "line_mb_per_sec"];
 
-#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
 pub struct Parameters {
     line_gbit_per_sec: Positive,
@@ -16,7 +16,7 @@ pub struct Parameters {
     tcp: Tcp,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
 struct Rdma {
     post_send_us: Cost,
@@ -24,7 +24,7 @@ struct Rdma {
     hca_us: Cost,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
 struct Tcp {
     syscall_send_us: Cost,
@@ -39,11 +39,11 @@ struct Tcp {
 /// Parameters are bounded so that every figure stays within the assertions' exact numbers.
 const MAX_PARAMETER: f64 = 1e6;
 
-#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize, Serialize)]
 #[serde(try_from = "f64")]
 struct Cost(f64);
 
-#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize, Serialize)]
 #[serde(try_from = "f64")]
 struct Positive(f64);
 
@@ -71,7 +71,7 @@ impl TryFrom<f64> for Positive {
 }
 
 /// The way that a message takes.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, clap::ValueEnum)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, Serialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum Path {
     Rdma,
@@ -79,20 +79,20 @@ pub enum Path {
 }
 
 /// A fixed cost, and a cost for each byte.
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
 pub struct Line {
     pub fixed_us: f64,
     pub ns_per_byte: f64,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
 pub enum Curve {
     Path(Path),
     Line(Line),
 }
 
 /// What a case's results are held against.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
 pub struct Model {
     pub curve: Curve,
     pub parameters: Parameters,

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::Program;
+use super::program::Program;
 use crate::base::error::InputError;
+use crate::base::role::Role;
 use crate::base::side::Side;
 use crate::spec::counters as known;
 use crate::spec::expr::{Assertion, Type, Value};
@@ -12,10 +13,10 @@ use crate::spec::model;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Name<'a> {
     /// `server.NAME`: a counter's change over the case.
-    Counter(Side, &'a str),
-    Stdout(Side),
-    Stderr(Side),
-    Output(Side),
+    Counter(Role, &'a str),
+    Stdout(Role),
+    Stderr(Role),
+    Output(Role),
     /// `result.NAME`: a column of the program's results.
     Result(&'a str),
     /// `model.NAME`: what the case's model gives for a result's size.
@@ -25,18 +26,15 @@ pub enum Name<'a> {
 
 impl<'a> Name<'a> {
     pub fn of(name: &'a str) -> Self {
-        let (side, rest) = match name.split_once('.') {
-            Some(("server", rest)) => (Side::Server, rest),
-            Some(("client", rest)) => (Side::Client, rest),
-            Some(("result", column)) => return Self::Result(column),
-            Some(("model", figure)) => return Self::Model(figure),
-            _ => return Self::Constant(name),
-        };
-        match rest {
-            "stdout" => Self::Stdout(side),
-            "stderr" => Self::Stderr(side),
-            "output" => Self::Output(side),
-            counter => Self::Counter(side, counter),
+        let Some((first, rest)) = name.split_once('.') else { return Self::Constant(name) };
+        match (first, first.parse(), rest) {
+            ("result", _, column) => Self::Result(column),
+            ("model", _, figure) => Self::Model(figure),
+            (_, Ok(role), "stdout") => Self::Stdout(role),
+            (_, Ok(role), "stderr") => Self::Stderr(role),
+            (_, Ok(role), "output") => Self::Output(role),
+            (_, Ok(role), counter) => Self::Counter(role, counter),
+            (_, Err(_), _) => Self::Constant(name),
         }
     }
 
@@ -50,11 +48,18 @@ pub fn assertion(
     text: &str,
     constants: &BTreeMap<String, Value>,
     program: &Program,
+    clients: u16,
     has_model: bool,
 ) -> Result<Assertion, InputError> {
+    let roles = || [Role::SERVER, Role::CLIENT].into_iter().chain(Role::all(Side::Client, clients.into()));
     let type_of = |name: &str| match Name::of(name) {
-        Name::Stdout(side) | Name::Stderr(side) | Name::Output(side) if !program.has(side) => {
-            Err(InputError::new(format!("the case has no {side} program")))
+        Name::Counter(role, _) | Name::Stdout(role) | Name::Stderr(role) | Name::Output(role)
+            if !roles().any(|own| own == role) =>
+        {
+            Err(InputError::new(format!("the case has no {role}")).cure("Say how many it has with `clients`."))
+        }
+        Name::Stdout(role) | Name::Stderr(role) | Name::Output(role) if !program.has(role.side) => {
+            Err(InputError::new(format!("the case has no {role} program")))
         }
         Name::Stdout(_) | Name::Stderr(_) | Name::Output(_) => Ok(Type::Text),
         Name::Model(_) if !has_model => {

@@ -2,17 +2,21 @@
 
 use fabcheck_agent::wire::Sign;
 use indexmap::IndexMap;
+use serde::Serialize;
 
 use crate::base::error::InputError;
+use crate::base::role::Role;
 use crate::base::side::{Side, Sides};
+use crate::fabtests;
 use crate::spec::suite::CaseSpec;
 use crate::spec::template;
-use crate::spec::workload::{Coordination, Kind, Workload};
+use crate::spec::workload::{Kind, Workload};
 
 /// How long a server that gives no sign of readiness has before its client starts.
 const BLIND_WAIT_MS: u64 = 1000;
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Program {
     Workload(Workload),
     /// Each side's argv, with its placeholders, and the matrix's values for them.
@@ -22,12 +26,20 @@ pub enum Program {
     },
 }
 
-/// What only a pair of hosts can tell.
+/// What only the hosts can tell, for one role.
 pub struct Wiring<'a> {
+    /// Of its server.
     pub port: &'a str,
+    /// Its own, and that of its server or its first client.
     pub addresses: Sides<&'a str>,
+    /// How many clients its server has.
+    pub clients: usize,
+    /// Where the first client gathers the others, and how many they are in all, if every pair of hosts takes part.
+    pub coordinator: Option<(&'a str, u16, usize)>,
     /// The path of the built-in workloads' program.
     pub workload: &'a str,
+    /// The fabrics that its libfabric offers.
+    pub fabrics: &'a [String],
 }
 
 impl Program {
@@ -64,12 +76,8 @@ impl Program {
         // A program that is given once must be told which side it is.
         let paired = argv.server.is_some();
         for side in Side::BOTH {
-            if let Some(argv) = &mut argv[side]
-                && let Some(own) = fabtests_part(argv).map(<[String]>::len)
-            {
-                let mut program = argv.split_off(argv.len() - own);
-                complete_fabtests(&mut program, spec.provider.as_deref(), paired.then_some(side));
-                argv.extend(program);
+            if let Some(argv) = &mut argv[side] {
+                complete_fabtests(argv, spec.provider.as_deref(), paired.then_some(side));
             }
         }
         Ok(Self::Command { argv, values: values.clone() })
@@ -77,9 +85,9 @@ impl Program {
 
     /// The case's provider, which a fabtests command may name with `-p`.
     pub(super) fn provider(&self, written: Option<&str>) -> Result<Option<String>, InputError> {
-        let in_command = |side| {
-            let argv = self.argv(side, None, &Wiring::UNKNOWN)?;
-            option(fabtests_part(&argv)?, "-p").map(str::to_owned)
+        let in_command = |side: Side| {
+            let argv = self.argv(side.into(), None, &Wiring::UNKNOWN)?;
+            fabtests::Command::find(&argv)?.option("-p").map(str::to_owned)
         };
         let in_command = match (in_command(Side::Server), in_command(Side::Client)) {
             (Some(server), Some(client)) if server != client => {
@@ -115,12 +123,7 @@ impl Program {
 
     /// The side's program, if it is one of fabtests.
     pub fn fabtests(&self, side: Side) -> Option<String> {
-        fabtests_part(&self.argv(side, None, &Wiring::UNKNOWN)?)?.first().cloned()
-    }
-
-    /// Whether a good ending proves that data went from one side to the other.
-    pub fn moves_data(&self) -> bool {
-        self.workload().is_some() && self.has(Side::Server) || self.fabtests(Side::Server).is_some()
+        fabtests::Command::find(&self.argv(side.into(), None, &Wiring::UNKNOWN)?)?.words.first().cloned()
     }
 
     /// What shows that the server is ready, if it was offered `port`.
@@ -135,94 +138,81 @@ impl Program {
         }
     }
 
-    pub fn argv(&self, side: Side, provider: Option<&str>, wiring: &Wiring<'_>) -> Option<Vec<String>> {
+    pub fn argv(&self, role: Role, provider: Option<&str>, wiring: &Wiring<'_>) -> Option<Vec<String>> {
         match self {
-            Self::Workload(_) if !self.has(side) => None,
+            Self::Workload(_) if !self.has(role.side) => None,
             Self::Workload(workload) => {
-                let mut argv = vec![wiring.workload.to_owned()];
-                argv.extend(workload.args());
-                argv.extend(provider.into_iter().flat_map(|provider| ["--provider".to_owned(), provider.to_owned()]));
-                if side == Side::Server {
-                    argv.extend(["--listen".to_owned(), wiring.port.to_owned()]);
+                let mut options = Vec::from_iter(provider.map(|provider| ("--provider", provider.to_owned())));
+                if role.side == Side::Server {
+                    options.push(("--listen", wiring.port.to_owned()));
+                    options.extend((wiring.clients > 1).then(|| ("--clients", wiring.clients.to_string())));
                 } else if self.has(Side::Server) {
-                    argv.extend(["--connect".to_owned(), Wiring::host_and_port(wiring.addresses.server, wiring.port)]);
-                    argv.extend(workload.coordination.iter().flat_map(Coordination::args));
+                    options.push(("--connect", host_and_port(wiring.addresses.server, wiring.port)));
+                    options.extend(wiring.coordinator.into_iter().flat_map(
+                        |(host, port, clients)| match role.number {
+                            0 | 1 => [("--coordinate", port.to_string()), ("--clients", clients.to_string())],
+                            number => {
+                                [("--coordinator", host_and_port(host, port)), ("--rank", (number - 1).to_string())]
+                            }
+                        },
+                    ));
                 }
-                Some(argv)
+                let options = options.into_iter().flat_map(|(flag, value)| [flag.to_owned(), value]);
+                Some([wiring.workload.to_owned()].into_iter().chain(workload.args()).chain(options).collect())
             }
             Self::Command { argv, values } => {
                 let value = |name: &str| match name {
                     "port" => Some(wiring.port.to_owned()),
                     "server" => Some(wiring.addresses.server.to_owned()),
                     "client" => Some(wiring.addresses.client.to_owned()),
-                    "role" => Some(side.to_string()),
+                    "role" => Some(role.to_string()),
                     name => values.get(name).cloned(),
                 };
-                Some(argv[side].as_ref()?.iter().map(|arg| template::fill(arg, value)).collect())
+                let mut argv: Vec<_> = argv[role.side].as_ref()?.iter().map(|arg| template::fill(arg, value)).collect();
+                let stay = |command: fabtests::Command<'_>| {
+                    Some((command.start + 1, command.words_to_stay_on_efa(wiring.fabrics)?))
+                };
+                if let Some((at, words)) =
+                    fabtests::Command::find(&argv).filter(|_| self.has(Side::Server)).and_then(stay)
+                {
+                    argv.splice(at..at, words);
+                }
+                Some(argv)
             }
         }
     }
 }
 
 impl Wiring<'_> {
-    pub fn host_and_port(host: &str, port: impl std::fmt::Display) -> String {
-        if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
-    }
-
     /// For showing a command before there are hosts.
-    pub const UNKNOWN: Wiring<'static> =
-        Wiring { port: "PORT", addresses: Sides { server: "SERVER", client: "CLIENT" }, workload: "fabcheck-workload" };
+    pub const UNKNOWN: Wiring<'static> = Wiring {
+        port: "PORT",
+        addresses: Sides { server: "SERVER", client: "CLIENT" },
+        clients: 1,
+        coordinator: None,
+        workload: "fabcheck-workload",
+        fabrics: &[],
+    };
 }
 
-fn file_name(word: &str) -> &str {
-    word.rsplit('/').next().unwrap_or_default()
-}
-
-/// A fabtests program and its arguments, which may follow a wrapper such as taskset.
-fn fabtests_part(argv: &[String]) -> Option<&[String]> {
-    let is_program =
-        |name: &str| name.starts_with("fi_") && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-    let is_script = |word: &str| word.contains(' ') && !word.starts_with('/');
-    let at = argv.iter().position(|word| !is_script(word) && is_program(file_name(word)))?;
-    // `sh -c fi_rdm` would not pass on what is added.
-    (at == 0 || argv[at - 1] != "-c").then(|| &argv[at..])
-}
-
-/// The value of `-p efa` or `-pefa`.
-fn option<'a>(argv: &'a [String], flag: &str) -> Option<&'a str> {
-    let at = argv.iter().position(|arg| arg.starts_with(flag))?;
-    Some(&argv[at][flag.len()..]).filter(|joined| !joined.is_empty()).or(argv.get(at + 1).map(String::as_str))
+fn host_and_port(host: &str, port: impl std::fmt::Display) -> String {
+    if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
 }
 
 /// Adds what a fabtests command leaves out: the provider, the out-of-band port, and the server's
 /// address. A command that places the port or the address itself is left to do so.
 fn complete_fabtests(argv: &mut Vec<String>, provider: Option<&str>, side: Option<Side>) {
     let uses = |argv: &[String], name: &str| argv.iter().flat_map(|arg| template::names(arg)).any(|used| used == name);
-    if let Some(provider) = provider.filter(|_| option(argv, "-p").is_none()) {
+    let Some(command) = fabtests::Command::find(argv) else { return };
+    if let Some(provider) = provider.filter(|_| command.option("-p").is_none()) {
         argv.extend(["-p".to_owned(), provider.to_owned()]);
     }
-    let Some(side) = side else { return };
-    let chose_port = argv.iter().any(|arg| ["-E=", "-b=", "-B", "-P"].iter().any(|flag| arg.starts_with(flag)));
-    if let Some(bare) = argv.iter_mut().find(|arg| *arg == "-E" || *arg == "-b") {
-        *bare += "=${port}";
-    } else if !chose_port && !uses(argv, "port") {
-        // fi_pingpong comes with libfabric itself, and has options of its own.
-        match (file_name(&argv[0]), side) {
-            ("fi_pingpong", Side::Server) => argv.extend(["-B".to_owned(), "${port}".to_owned()]),
-            ("fi_pingpong", Side::Client) => argv.extend(["-P".to_owned(), "${port}".to_owned()]),
-            _ => argv.push("-E=${port}".to_owned()),
-        }
+    let Some((side, command)) = side.zip(fabtests::Command::find(argv)) else { return };
+    let places_address = uses(command.words, "server");
+    if !uses(command.words, "port") || command.words.iter().any(|word| fabtests::ports::is_out_of_band(word)) {
+        *argv = [&argv[..command.start], &command.meeting_on("${port}", side, "${role}${port}")].concat();
     }
-    // The endpoints have a default port too, of which shm makes a name. Two on one machine collide.
-    let own_port = match option(argv, "-p").and_then(|provider| provider.split(';').next()) {
-        Some("tcp") => Some("0"),
-        Some("shm") => Some("${role}${port}"),
-        _ => None,
-    };
-    if !chose_port && argv.iter().any(|arg| arg == "-E=${port}" || arg == "-b=${port}") {
-        argv.extend(own_port.into_iter().flat_map(|port| ["-B".to_owned(), port.to_owned()]));
-    }
-    if side == Side::Client && !uses(argv, "server") {
+    if side == Side::Client && !places_address {
         argv.push("${server}".to_owned());
     }
 }

@@ -1,4 +1,6 @@
 use super::*;
+use crate::base::side::Side;
+use crate::spec::env::Env;
 use crate::spec::{suite, yaml};
 
 fn plan(text: &str) -> Result<Vec<Case>, InputError> {
@@ -13,7 +15,7 @@ fn plan(text: &str) -> Result<Vec<Case>, InputError> {
 }
 
 fn command(case: &Case, side: Side) -> String {
-    case.program.argv(side, case.provider.as_deref(), &Wiring::UNKNOWN).unwrap_or_default().join(" ")
+    case.program.argv(side.into(), case.provider.as_deref(), &Wiring::UNKNOWN).unwrap_or_default().join(" ")
 }
 
 #[test]

@@ -11,7 +11,7 @@ use crate::spec::yaml::{self, Node, Value};
 
 const COMMAND_KEYS: [&str; 3] = ["command", "server_command", "client_command"];
 /// A value that only these mention has reached no program.
-const DESCRIBING_KEYS: [&str; 6] = ["name", "description", "tags", "assert", "xfail", "fails_with"];
+const DESCRIBING_KEYS: [&str; 7] = ["name", "description", "tags", "assert", "xfail", "fails_with", "known_faults"];
 const MAX_EXPANDED_BYTES: usize = 256 << 20;
 /// About what a value takes in memory besides its text.
 const VALUE_BYTES: usize = 24;
@@ -190,7 +190,7 @@ fn mentions(node: &Node, name: &str) -> bool {
 fn apply(case: &mut Node, written: &Node, name: &str, value: &Node) -> Result<bool, InputError> {
     let places = |entry: &yaml::Entry| !DESCRIBING_KEYS.contains(&entry.key.as_str()) && mentions(&entry.node, name);
     let is_placed = || written.entries().iter().any(places);
-    let parent = if name == "provider" || name == "protocol" {
+    let parent = if ["provider", "protocol", "clients"].contains(&name) {
         None
     } else if name.starts_with(|c: char| c.is_ascii_uppercase()) && name == name.to_ascii_uppercase() && !is_placed() {
         Some("env")

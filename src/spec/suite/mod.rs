@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::de::{self, Located, from_node};
 use super::env::{self, Env};
 use super::faults::Faults;
+use super::known_fault::KnownFault;
 use super::protocol::Protocol;
 use super::workload::Workload;
 use super::yaml::{Node, Value};
@@ -63,6 +64,10 @@ pub struct CaseSpec {
     #[serde(deserialize_with = "env::deserialize")]
     #[schemars(with = "BTreeMap<String, serde_json::Value>")]
     pub client_env: Env,
+    /// FI_ variables whose name or value is meant, although libfabric would not take it.
+    pub unchecked_env: Vec<String>,
+    /// How many clients meet the server, each on a host of its own. The default is 1.
+    pub clients: Option<u16>,
     /// What both hosts must have, or the case is skipped.
     pub requires: Vec<Capability>,
     /// The oldest libfabric that both sides must have, or the case is skipped.
@@ -89,6 +94,8 @@ pub struct CaseSpec {
     pub xfail: Option<String>,
     /// Text that the expected failure holds, or several. Any other failure then stays one.
     pub fails_with: Vec<String>,
+    /// Faults that some releases of libfabric have. On those, such a failure counts as a skip.
+    pub known_faults: Vec<Located<KnownFault>>,
     /// How many more times to try after a failure. A case that then passes is reported as flaky.
     pub retries: Option<u8>,
     /// Lists of values by name. The case runs once for each combination.

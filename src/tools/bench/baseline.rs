@@ -11,11 +11,12 @@ use serde::{Deserialize, Serialize};
 use super::ratio::MIN_ROUNDS;
 use crate::base::error::{Error, InputError, Result};
 use crate::base::quote::shell_line;
+use crate::base::secrets;
 use crate::base::side::{Side, Sides};
 use crate::base::text;
 use crate::spec::env::Env;
 use crate::spec::plan::{Case, Wiring};
-use crate::store::record::{HostRecord, Run};
+use crate::store::record::{CaseRecord, HostRecord, Run};
 
 const FORMAT: u32 = 1;
 const MAX_BYTES: u64 = 64 << 20;
@@ -42,6 +43,9 @@ pub struct Entry {
     env: Option<Sides<Env>>,
     same_host: Option<bool>,
     libfabric: Sides<Option<String>>,
+    /// The hash of each side's libfabric.
+    #[serde(default)]
+    sha256: Sides<Option<String>>,
     pub times_us: Times,
 }
 
@@ -54,8 +58,9 @@ impl Entry {
             (then != now).then(|| format!("the {side}'s command was {then}, and is now {now}"))
         };
         let of_env = |(side, then): (Side, &Env)| {
-            let now = &case.env[side];
-            let name = then.keys().chain(now.keys()).find(|name| then.get(*name) != now.get(*name))?;
+            let (plain, now) = (&case.env[side], &secrets::labelled(&case.env[side]));
+            let differs = |name: &&String| [plain, now].iter().all(|now| then.get(*name) != now.get(*name));
+            let name = then.keys().chain(now.keys()).find(differs)?;
             let [then, now] = [then, now].map(|env| env.get(name).map_or("unset".into(), |value| format!("`{value}`")));
             Some(format!("the {side}'s {name} was {then}, and is now {now}"))
         };
@@ -70,7 +75,7 @@ impl Entry {
 
 /// The folder of a program is left out, since it may be what differs between builds.
 fn command(case: &Case, side: Side) -> String {
-    let mut argv = case.program.argv(side, case.provider.as_deref(), &Wiring::UNKNOWN).unwrap_or_default();
+    let mut argv = case.program.argv(side.into(), case.provider.as_deref(), &Wiring::UNKNOWN).unwrap_or_default();
     if let Some(program) = argv.first_mut() {
         *program = program.rsplit('/').next().unwrap_or_default().to_owned();
     }
@@ -84,13 +89,14 @@ impl Baseline {
     }
 
     /// `case` is as the suite has it, without the command line's variables.
-    pub fn add(&mut self, case: &Case, libfabric: Sides<Option<String>>, times_us: Times) {
+    pub fn add(&mut self, case: &Case, record: &CaseRecord, times_us: Times) {
         let entry = Entry {
             command: command(case, Side::Client),
             server_command: Some(command(case, Side::Server)),
-            env: Some(case.env.clone()),
+            env: Some(Sides::from_fn(|side| secrets::labelled(&case.env[side]))),
             same_host: Some(case.same_host),
-            libfabric,
+            libfabric: Sides::from_fn(|side| record.version(side).cloned()),
+            sha256: Sides::from_fn(|side| Some(record.libraries.first(side)?.as_ref()?.sha256.clone())),
             times_us,
         };
         self.cases.insert(case.name.clone(), entry);
@@ -175,8 +181,12 @@ impl Baseline {
 
 impl fmt::Display for Baseline {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let sides = self.cases.values().flat_map(|entry| entry.libfabric.iter());
-        let versions = Vec::from_iter(sides.filter_map(|(_, version)| version.as_deref()).collect::<BTreeSet<_>>());
+        let build = |entry: &Entry, side: Side| {
+            let hash = entry.sha256[side].as_ref().map(|hash| format!(" {hash:.12}")).unwrap_or_default();
+            Some(format!("{}{hash}", entry.libfabric[side].as_ref()?))
+        };
+        let builds = self.cases.values().flat_map(|entry| Side::BOTH.map(|side| build(entry, side))).flatten();
+        let versions = Vec::from_iter(builds.collect::<BTreeSet<_>>());
         write!(f, "the baseline of {}", self.started)?;
         if versions.is_empty() { Ok(()) } else { write!(f, " (libfabric {})", versions.join(", ")) }
     }

@@ -136,7 +136,7 @@ impl<'a> Trial<'a> {
         }
         let mut base = self.base_case.filter(|_| base_first).map(&mut *run).transpose()?;
         let seconds = self.outcome.record.seconds;
-        self.outcome = run(self.case)?;
+        let earlier = std::mem::replace(&mut self.outcome, run(self.case)?).record;
         if !base_first {
             base = self.base_case.map(run).transpose()?;
         }
@@ -144,6 +144,9 @@ impl<'a> Trial<'a> {
         let reason = |outcome: &Outcome| outcome.record.reason.clone().unwrap_or_default();
         let was_measured = !self.base.is_empty() || !self.new.is_empty();
         match (base.as_ref().map(|base| base.record.verdict), self.outcome.record.verdict) {
+            (_, Verdict::Pass) if earlier.has_started() && earlier.libraries != self.outcome.record.libraries => {
+                self.end(Verdict::Error, "its libfabric was replaced between two rounds".into());
+            }
             (None | Some(Verdict::Pass), Verdict::Pass) => {
                 let base = base.map_or(Ok(()), |base| collect(&mut self.base, &base));
                 if let Err(cause) = base.and_then(|()| collect(&mut self.new, &self.outcome)) {

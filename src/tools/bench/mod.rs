@@ -1,7 +1,6 @@
-//! Benchmarks that take more than one case: sweeps read back for a fit, one measurement over many
-//! hosts, and the gate between two builds.
+//! Benchmarks that take more than one case: sweeps read back for a fit, and
+//! the gate between two builds.
 
-pub mod all_hosts;
 pub mod baseline;
 pub mod claims;
 pub mod gate;

@@ -8,7 +8,8 @@ use super::render::Measure;
 use super::render::json::{self, Report};
 use super::sheet::{self, Sheet};
 use crate::base::error::{Error, InputError, Result, Status};
-use crate::hosts::Ending;
+use crate::base::process::Ending;
+use crate::judge::counters::doubt::Doubt;
 use crate::judge::verdict;
 use crate::spec::counters as known;
 use crate::spec::expr::{Assertion, Check, Type, Value};
@@ -94,23 +95,23 @@ impl Assertions {
         Ok(())
     }
 
-    /// The counters of a host that must be still before and after the command.
-    pub fn watched<'a>(&'a self, host: &str, sheets: &'a [Sheet]) -> Vec<&'a str> {
+    /// The counters of a host that the verdict depends on.
+    pub fn watched(&self, host: &str, sheets: &[Sheet]) -> Vec<String> {
         let resolved = self.names().map(|name| resolve(name, sheets));
         let here = resolved.filter(|(hosts, _)| hosts.iter().any(|sheet| sheet.origin.name == host));
-        here.map(|(_, counter)| counter).filter(|counter| !known::is_administrative(counter)).collect()
+        here.map(|(_, counter)| counter.to_owned()).collect()
     }
 
     /// `doubt` is why the changes cannot be put down to the command.
-    pub fn judge(&self, sheets: &[Sheet], ending: Ending, interrupted: bool, doubt: Option<String>) -> Outcome {
+    pub fn judge(&self, sheets: &[Sheet], ending: Ending, interrupted: bool, doubt: Option<Doubt>) -> Outcome {
         let value_of = |name: &str| Ok(Value::integer(value(name, sheets)? as i128));
         let assertions: Vec<_> = self.0.iter().map(|assertion| assertion.evaluate(&value_of)).collect();
         let (verdict, reason) = if ending != Ending::Status(0) {
             (Verdict::Fail, Some(format!("the command {ending}")))
         } else if interrupted {
             (Verdict::Error, Some("the command was interrupted".into()))
-        } else if doubt.is_some() {
-            (Verdict::Error, doubt)
+        } else if let Some(doubt) = doubt {
+            (Verdict::Error, Some(doubt.to_string()))
         } else if let Some((verdict, check)) = verdict::deciding(&assertions) {
             let what = if verdict == Verdict::Fail { "does not hold" } else { "could not be judged" };
             (verdict, Some(format!("`{}` {what}", check.expr)))

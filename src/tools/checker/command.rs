@@ -17,7 +17,7 @@ use signal_hook::iterator::exfiltrator::WithRawSiginfo;
 
 use crate::base::cancel::Cancel;
 use crate::base::error::{Error, Result};
-use crate::hosts::Ending;
+use crate::base::process::Ending;
 
 const INTERRUPTS: [Signal; 4] = [Signal::INT, Signal::QUIT, Signal::TERM, Signal::HUP];
 const MESSAGES: [Signal; 3] = [Signal::USR1, Signal::USR2, Signal::ALARM];

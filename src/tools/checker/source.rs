@@ -1,54 +1,70 @@
 //! Reads counters: this machine's in this process, and other hosts' through their agents.
 
-use std::any::Any;
-use std::fs::File;
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
-use fabcheck_agent::{lock, sysfs};
+use fabcheck_agent::sysfs;
 
 use super::sample::{Origin, Sample};
-use crate::base::cancel::{self, Cancel};
+use crate::base::cancel::Cancel;
 use crate::base::error::{Error, InputError, Result};
-use crate::engine::settle::{self, Source};
-use crate::hosts::{self, Host};
-use crate::judge::counters::Snapshot;
-use crate::spec::hosts::HostSpec;
+use crate::engine::lease::{Access, Lease};
+use crate::engine::machine::{EndWatch, Machine, OnWait, ThisMachine};
+use crate::engine::measure::{self, Meter, Own};
+use crate::engine::pool::Pool;
+use crate::hosts;
+use crate::judge::counters::doubt::{self, Doubt};
+use crate::judge::counters::{self, Snapshot};
+use crate::spec::hosts::{HostSpec, Hosts, Site};
 
 /// The hosts that a command reads. One that fails gives samples with a `problem`.
-pub struct Readers(Vec<Reader>);
+pub struct Readers {
+    readers: Vec<Reader>,
+    _pool: Option<Pool>,
+}
 
 struct Reader {
     origin: Origin,
-    place: Result<Place>,
-    /// The devices to keep, or empty for all.
-    devices: Vec<String>,
+    machine: Result<Arc<dyn Machine>>,
 }
 
-enum Place {
-    Local(PathBuf),
-    Remote(Box<Host>),
+/// A machine of which only some devices are read.
+struct Narrowed(Arc<dyn Machine>, Vec<String>);
+
+/// The counters around a command.
+pub struct Measured<T> {
+    pub before: Vec<Sample>,
+    pub result: T,
+    pub after: Vec<Sample>,
+    pub doubt: Option<Doubt>,
 }
 
-impl Source for Reader {
+impl Machine for Narrowed {
     fn name(&self) -> &str {
-        &self.origin.name
+        self.0.name()
+    }
+
+    fn identity(&self) -> &str {
+        self.0.identity()
     }
 
     fn tick(&self) -> Duration {
-        match &self.place {
-            Ok(Place::Remote(host)) => host.tick(),
-            _ => sysfs::tick(),
-        }
+        self.0.tick()
     }
 
     fn snapshot(&self, cancel: &Cancel) -> Result<Snapshot> {
-        let mut snapshot = match self.place.as_ref().map_err(Clone::clone)? {
-            Place::Local(root) => sysfs::snapshot(root).map_err(|e| Error::Harness(format!("cannot read {e}")))?,
-            Place::Remote(host) => host.snapshot(cancel)?,
-        };
-        keep_devices(&mut snapshot, &self.devices);
+        let mut snapshot = self.0.snapshot(cancel)?;
+        keep_devices(&mut snapshot, &self.1);
         Ok(snapshot)
+    }
+
+    fn lock(&self, exclusive: bool, cancel: &Cancel, on_wait: OnWait<'_>) -> Result<Box<dyn Send>> {
+        self.0.lock(exclusive, cancel, on_wait)
+    }
+
+    fn watch(&self, cancel: &Cancel) -> Result<EndWatch> {
+        self.0.watch(cancel)
     }
 }
 
@@ -77,89 +93,95 @@ impl Readers {
         if !root.join("class").exists() && (root.ends_with("class/infiniband") || root.join("infiniband").exists()) {
             return Err(fault(format!("{} is below the sysfs root", root.display())).into());
         }
-        let origin = Origin { name: sysfs::hostname(), hostname: sysfs::hostname(), identity };
-        Ok(Self(vec![Reader { origin, place: Ok(Place::Local(root.to_owned())), devices: Vec::new() }]))
+        let origin = Origin { name: sysfs::hostname(), hostname: sysfs::hostname(), identity: identity.clone() };
+        let machine = Arc::new(ThisMachine { name: sysfs::hostname(), identity, sysfs: root.to_owned() });
+        Ok(Self { readers: vec![Reader { origin, machine: Ok(machine) }], _pool: None })
     }
 
     pub fn connect(specs: &[HostSpec], cancel: &Cancel) -> Result<Self> {
+        let pool = Pool::open(Site::Hosts(Hosts::default()), cancel)?;
         let readers = hosts::fan_out(specs, |spec| {
-            let host = Host::connect(spec, cancel);
+            let host = pool.get(spec, cancel);
             let facts = host.as_ref().map(|host| host.facts.clone()).unwrap_or_default();
             let origin = Origin { name: spec.name.clone(), hostname: facts.hostname, identity: facts.identity };
-            Reader { origin, place: host.map(|host| Place::Remote(Box::new(host))), devices: Vec::new() }
+            Reader { origin, machine: host.map(|host| host as Arc<dyn Machine>) }
         });
         cancel.check()?;
-        Ok(Self(readers))
+        Ok(Self { readers, _pool: Some(pool) })
     }
 
     /// From now on reads only these devices, unless there are none.
     pub fn only(mut self, devices: &[String], cancel: &Cancel) -> Result<Self> {
         if !devices.is_empty() {
             check_devices(&self.read(cancel)?, devices)?;
-            self.0.iter_mut().for_each(|reader| reader.devices = devices.to_vec());
+            for machine in self.readers.iter_mut().filter_map(|reader| reader.machine.as_mut().ok()) {
+                *machine = Arc::new(Narrowed(machine.clone(), devices.to_vec()));
+            }
         }
         Ok(self)
     }
 
-    /// The counters as they read now, which may be from the kernel's cache.
-    pub fn read(&self, cancel: &Cancel) -> Result<Vec<Sample>> {
-        let samples = hosts::fan_out(&self.0, |reader| reader.sample(reader.snapshot(cancel)));
+    fn samples(&self, read: impl Fn(&dyn Machine) -> Result<Snapshot> + Sync, cancel: &Cancel) -> Result<Vec<Sample>> {
+        let sample = |reader: &Reader| reader.sample(reader.machine.clone().and_then(|machine| read(&*machine)));
+        let samples = hosts::fan_out(&self.readers, sample);
         cancel.check()?;
         Ok(samples)
     }
 
-    /// The counters with all that happened before this call.
-    pub fn fresh(&self, cancel: &Cancel) -> Result<Vec<Sample>> {
-        Ok(self.settled(&|_| Vec::new(), cancel)?.0)
+    /// The counters as they read now, which may be from the kernel's cache.
+    pub fn read(&self, cancel: &Cancel) -> Result<Vec<Sample>> {
+        self.samples(|machine| machine.snapshot(cancel), cancel)
     }
 
-    /// Fresh counters once each host's `watched` ones stand still, and a word on any that would not.
-    pub fn settled<'a>(
+    /// The counters with all that happened before this call.
+    pub fn fresh(&self, cancel: &Cancel) -> Result<Vec<Sample>> {
+        self.samples(|machine| measure::fresh(machine, cancel), cancel)
+    }
+
+    /// Measures `run`, unless the counters are in doubt before it. `watched` gives those of a host that matter.
+    pub fn around<T>(
         &self,
-        watched: &(dyn Fn(&str) -> Vec<&'a str> + Sync),
+        watched: impl Fn(&str) -> Vec<String>,
+        run: impl FnOnce() -> Result<T>,
         cancel: &Cancel,
-    ) -> Result<(Vec<Sample>, Option<String>)> {
-        let reads = hosts::fan_out(&self.0, |reader| {
-            let settled = settle::snapshot(reader, &watched(reader.name()), cancel);
-            let restless = settled.as_ref().ok().and_then(|settled| settled.restless.clone());
-            (reader.sample(settled.map(|settled| settled.snapshot)), restless)
+    ) -> Result<Measured<T>> {
+        let hosts: Vec<_> = self.readers.iter().map(|reader| (reader, watched(&reader.origin.name))).collect();
+        let meters = hosts::fan_out(&hosts, |(reader, watched)| {
+            let own = if watched.is_empty() { Own::Anyone } else { Own::NewSessions };
+            Ok((*reader, watched.clone(), Meter::start(reader.machine.clone()?, watched, own, cancel)?))
         });
+        let meters = meters.into_iter().collect::<Result<Vec<_>>>()?;
+        if let Some(doubt) = meters.iter().find_map(|(_, _, meter)| meter.doubt()) {
+            return Err(Error::Harness(format!("{doubt}. The command was not run.")));
+        }
+        let before = meters.iter().map(|(reader, _, meter)| reader.sample(Ok(meter.latest()))).collect();
+        let result = run()?;
+        let after = hosts::fan_out(&meters, |(reader, watched, meter)| reader.sample(meter.read(watched, cancel)));
         cancel.check()?;
-        let (samples, restless): (_, Vec<_>) = reads.into_iter().unzip();
-        Ok((samples, restless.into_iter().flatten().next()))
+        let observed = meters.iter().map(|(_, watched, meter)| meter.observed(watched)).collect::<Vec<_>>();
+        let doubt = meters.iter().find_map(|(_, _, meter)| meter.doubt()).or_else(|| doubt::stale(&observed));
+        Ok(Measured { before, result, after, doubt })
     }
 
     /// The shortest time between two reads that keeps both fresh on every host.
     pub fn cache_time(&self, samples: &[Sample]) -> Duration {
-        let times = self
-            .0
+        let machines = self
+            .readers
             .iter()
             .zip(samples)
-            .map(|(reader, sample)| crate::judge::counters::cache_time(&sample.snapshot, reader.tick()));
-        times.max().unwrap_or_default()
+            .filter_map(|(reader, sample)| Some((reader.machine.as_ref().ok()?, sample)));
+        machines
+            .map(|(machine, sample)| counters::cache_time(&sample.snapshot, machine.tick()))
+            .max()
+            .unwrap_or_default()
     }
 
-    /// Holds the hosts, as a case that counts does, until the result is dropped.
-    pub fn hold(&self, cancel: &Cancel, on_wait: &dyn Fn(&str)) -> Result<Box<dyn Any>> {
-        let mut hosts = Vec::new();
-        for reader in &self.0 {
-            match reader.place.as_ref().map_err(Clone::clone)? {
-                Place::Local(root) => return Ok(Box::new(hold_here(root, cancel, &|| on_wait(reader.name()))?)),
-                Place::Remote(host) => hosts.push(&**host),
-            }
-        }
-        Ok(Box::new(hosts::lock(&hosts, true, cancel, on_wait)?))
+    /// Holds the hosts as a case that counts does.
+    pub fn lease(&self, cancel: &Cancel, on_wait: OnWait<'_>) -> Result<Lease> {
+        let machines = self.readers.iter().map(|reader| reader.machine.as_deref().map_err(Clone::clone));
+        let mut lease = Lease::default();
+        lease.cover(&machines.collect::<Result<Vec<_>>>()?, Access::Exclusive, cancel, on_wait).map(|()| lease)
     }
-}
-
-fn hold_here(root: &Path, cancel: &Cancel, on_wait: &dyn Fn()) -> Result<File> {
-    let told = std::sync::Once::new();
-    let held = lock::acquire(root, true, || {
-        told.call_once(on_wait);
-        cancel.sleep(cancel::LATENCY).is_ok()
-    });
-    cancel.check()?;
-    held.map_err(|e| Error::Harness(format!("cannot lock {}: {e}", root.display())))
 }
 
 /// An empty `names` keeps all.

@@ -5,7 +5,7 @@ use std::collections::{HashMap, VecDeque};
 
 use serde::Serialize;
 
-use crate::base::side::Side;
+use crate::base::role::Role;
 use crate::judge::results::{Row, bytes};
 use crate::store::record::{CaseRecord, Verdict};
 
@@ -25,7 +25,7 @@ pub struct ProtocolChange {
 #[derive(Debug, Serialize)]
 pub struct CounterChange {
     pub case: String,
-    pub side: Side,
+    pub side: Role,
     pub counter: String,
     pub old: u128,
     pub new: u128,
@@ -58,7 +58,7 @@ pub fn protocol(old: &CaseRecord, new: &CaseRecord) -> Option<ProtocolChange> {
 pub fn counters(old: &CaseRecord, new: &CaseRecord) -> Vec<CounterChange> {
     let all = new.counters.iter().flat_map(|(side, counters)| counters.iter().map(move |entry| (side, entry)));
     all.filter_map(|(side, (name, &after))| {
-        let before = *old.counters[side].get(name)?;
+        let before = *old.counters.get(side)?.get(name)?;
         matters(name, before, after).then(|| CounterChange {
             case: new.name.clone(),
             side,

@@ -18,11 +18,18 @@ pub struct SettingChange {
 pub fn changes(old: &Run, new: &Run, pairs: &[(&CaseRecord, &CaseRecord)]) -> Vec<SettingChange> {
     let mut counts = IndexMap::<_, usize>::new();
     for (a, b) in pairs {
-        let versions = Side::BOTH.map(|side| (format!("{side} libfabric"), &a.libfabric[side], &b.libfabric[side]));
-        for (what, before, after) in versions.into_iter().chain([("provider".to_owned(), &a.provider, &b.provider)]) {
+        let builds = Side::BOTH.map(|side| {
+            let hash = |case: &CaseRecord| Some(format!("{:.12}", case.libraries.first(side)?.as_ref()?.sha256));
+            match (a.version(side), b.version(side)) {
+                (before, after) if before == after => (format!("{side} libfabric's hash"), hash(a), hash(b)),
+                (before, after) => (format!("{side} libfabric"), before.cloned(), after.cloned()),
+            }
+        });
+        let provider = ("provider".to_owned(), a.provider.clone(), b.provider.clone());
+        for (what, before, after) in builds.into_iter().chain([provider]) {
             // A case that never reached its hosts has no version, which is no change of version.
             if before.is_some() && after.is_some() && before != after {
-                *counts.entry((what, before.clone(), after.clone())).or_default() += 1;
+                *counts.entry((what, before, after)).or_default() += 1;
             }
         }
     }
@@ -50,8 +57,10 @@ pub fn changes(old: &Run, new: &Run, pairs: &[(&CaseRecord, &CaseRecord)]) -> Ve
 }
 
 /// Addresses are left out: a cloud gives out new ones for every run.
-fn facts(host: &HostRecord) -> [(&'static str, Option<String>); 4] {
+fn facts(host: &HostRecord) -> [(&'static str, Option<String>); 5] {
+    let login = host.login_env.iter().map(|(name, value)| format!("{name}={value}")).reduce(|a, b| format!("{a} {b}"));
     [
+        ("login's FI_ variables", login),
         ("device", Some(if host.emulated { "emulated" } else { "real" }.to_owned())),
         ("instance type", host.instance_type.clone()),
         ("architecture", Some(host.arch.clone())),

@@ -241,7 +241,7 @@ mod tests {
 
         fn gpu_without(host: &mut Survey, capability: &str) {
             host.accelerators.insert("H100".into(), 8);
-            host.capabilities.insert(capability.into(), Presence { present: false, reason: None });
+            host.capabilities.insert(capability.into(), Presence { present: false, lack: None, reason: None });
         }
         type Spoil = fn(&mut Survey);
         let cases: [(Spoil, Level, &str); 8] = [

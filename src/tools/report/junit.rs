@@ -33,13 +33,17 @@ pub fn write(run: &Run, dir: &Path, file: &Path) -> Result<()> {
         (tally.status() == Status::NothingRan && !empty_shard)
             .then(|| ("something was checked", "no case passed or failed, so nothing was checked".to_owned()))
     };
-    if let Some((name, cause)) = fault {
-        let mut status = TestCaseStatus::non_success(NonSuccessKind::Error);
-        status.set_message(cause);
+    let fault = fault.map(|(name, cause)| (name.to_owned(), cause, NonSuccessKind::Error));
+    let unfit = run.unfit.iter().map(|pair| {
+        (format!("{} can run {}", pair.hosts.arrow(), pair.case), pair.to_string(), NonSuccessKind::Failure)
+    });
+    for (name, cause, kind) in fault.into_iter().chain(unfit) {
+        let mut status = TestCaseStatus::non_success(kind);
+        status.set_message(xml(&cause));
         suites
             .entry("fabcheck")
             .or_insert_with(|| TestSuite::new("fabcheck"))
-            .add_test_case(TestCase::new(name, status));
+            .add_test_case(TestCase::new(xml(&name), status));
     }
     let mut report = Report::new(if run.emulated { "fabcheck (emulated device)" } else { "fabcheck" });
     for mut suite in suites.into_values() {
@@ -70,8 +74,7 @@ fn test_case(case: &CaseRecord, dir: &Path) -> TestCase {
         status.add_rerun(rerun);
     }
     let mut output = format!("{}\n{details}\n", xml(&case.setting()));
-    for (side, program) in case.programs.iter().filter(|_| went_wrong(case)) {
-        let Some(program) = program else { continue };
+    for (side, program) in case.started().filter(|_| went_wrong(case)) {
         output += &xml(&format!("\n{side}: {}\n{}", program.command, log_tail(program, dir, LOG_BYTES)));
     }
     let mut test = TestCase::new(xml(&case.name), status);

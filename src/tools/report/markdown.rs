@@ -5,8 +5,6 @@
 
 use std::path::Path;
 
-use indexmap::IndexMap;
-
 use super::overview::{EMULATED, Grid, Headline};
 use super::{details, log_tail, save};
 use crate::base::error::{Result, Status};
@@ -36,6 +34,8 @@ pub fn write(run: &Run, dir: &Path, file: &Path) -> Result<()> {
         grid(&mut page, &Grid::of(run));
     }
 
+    let unfit = run.unfit.iter().map(|pair| vec![code(&pair.hosts.arrow()), code(&pair.case), code(&pair.reason)]);
+    page.section("Pairs that cannot run what others can", &["Hosts", "Case", "Reason"], unfit.collect());
     let with = |verdict| run.cases.iter().filter(move |case| case.verdict == verdict);
     let wrong: Vec<_> = with(Verdict::Fail).chain(with(Verdict::Error)).collect();
     let (detailed, rest) = wrong.split_at(wrong.len().min(MOST_DETAILED));
@@ -48,12 +48,7 @@ pub fn write(run: &Run, dir: &Path, file: &Path) -> Result<()> {
     let expected = run.cases.iter().filter(|case| case.expected_failure).map(|case| line(case, case.reason.as_ref()));
     page.section("Expected failures (xfail)", &["Case", "Reason"], expected.collect());
 
-    let mut skips = IndexMap::<_, usize>::new();
-    for case in with(Verdict::Skip).filter(|case| !case.expected_failure) {
-        *skips.entry(case.reason.as_deref().unwrap_or_default()).or_default() += 1;
-    }
-    skips.sort_by(|_, a, _, b| b.cmp(a));
-    let skips = skips.iter().map(|(reason, count)| vec![count.to_string(), code(reason)]);
+    let skips = run.skip_reasons().into_iter().map(|(reason, count)| vec![count.to_string(), code(reason)]);
     page.section("Skipped", &["Cases", "Reason"], skips.collect());
     save(file, &page.finish())
 }
@@ -102,8 +97,8 @@ fn cell(tally: &Tally) -> String {
 fn failure(case: &CaseRecord, dir: &Path) -> String {
     let account = format!("{}\n{}", case.setting(), details(case, dir).join("\n"));
     let mut text = format!("\n### {} {}\n\n{}", case.verdict, code(&case.name), block(account.trim()));
-    for (side, program) in case.programs.iter() {
-        let log = program.as_ref().map(|program| log_tail(program, dir, LOG_BYTES)).unwrap_or_default();
+    for (side, program) in case.started() {
+        let log = log_tail(program, dir, LOG_BYTES);
         if !log.trim().is_empty() {
             text += &format!("\n<details><summary>End of the {side}'s log</summary>\n\n{}\n</details>\n", block(&log));
         }

@@ -33,7 +33,8 @@ pub fn details(case: &CaseRecord, dir: &Path) -> Vec<String> {
         lines.extend(unheld.iter().flat_map(|check| [check.expr.clone(), format!("  {}", check.sides())]));
     }
     lines.extend(case.retried.iter().zip(1..).map(|(reason, number)| format!("try {number} did not pass: {reason}")));
-    for (side, changes) in case.counters.iter() {
+    lines.extend(case.notes.iter().cloned());
+    for (side, changes) in case.counters.iter().filter(|(role, _)| case.hosts.get(*role).is_some()) {
         let errors = counters::errors_that_moved(&changes.clone().into_iter().collect());
         lines.extend(
             (!errors.is_empty()).then(|| format!("error counters moved on the {side}: {}", counters::list(&errors))),
@@ -41,7 +42,7 @@ pub fn details(case: &CaseRecord, dir: &Path) -> Vec<String> {
     }
     if went_wrong(case) {
         lines.extend(case.hint.iter().flat_map(|hint| hint.lines()).map(str::to_owned));
-        let log = case.programs.iter().find_map(|(_, program)| program.as_ref()?.log.as_ref());
+        let log = case.started().find_map(|(_, program)| program.log.as_ref());
         lines.extend(log.and_then(|log| Some(format!("logs: {}", dir.join(log).parent()?.display()))));
         lines.extend((!case.again.is_empty()).then(|| format!("again: {}", case.again)));
     }

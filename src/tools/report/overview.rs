@@ -60,8 +60,8 @@ pub struct Place {
 impl Place {
     pub fn of(case: &CaseRecord, run: &Run) -> Self {
         let axis = |name: &str| case.axes.get(name).cloned();
-        let host_type = |side: Side| run.hosts.get(&case.hosts[side])?.instance_type.clone();
-        let version = |side: Side| axis(&format!("{side}_libfabric")).or_else(|| case.libfabric[side].clone());
+        let host_type = |side: Side| run.hosts.get(case.hosts.first(side)?)?.instance_type.clone();
+        let version = |side: Side| axis(&format!("{side}_libfabric")).or_else(|| case.version(side).cloned());
         Self {
             instance_type: axis("instance_type").unwrap_or_else(|| pair(Sides::from_fn(host_type))),
             provider: axis("provider").or_else(|| case.provider.clone()).unwrap_or_default(),

@@ -1,23 +1,26 @@
 //! The terminal: results on stdout as they come, and on a terminal a live line on stderr.
 
+use std::cell::RefCell;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use console::{Style, style};
+use indexmap::IndexSet;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::{details, went_wrong};
 use crate::base::error::Status;
 use crate::base::print::{note, say};
 use crate::base::quote::printable;
+use crate::engine::session::Progress;
 use crate::store::record::{CaseRecord, Run, Verdict};
 
-/// How many of the cases that went wrong the summary names again.
+/// How many lines each list of the summary has at most.
 const MOST_REPEATED: usize = 20;
 
 pub struct Terminal {
     bar: ProgressBar,
-    running: Vec<String>,
+    running: RefCell<Vec<String>>,
     quiet: bool,
     began: Instant,
 }
@@ -40,29 +43,29 @@ impl Terminal {
         if !bar.is_hidden() {
             bar.enable_steady_tick(Duration::from_millis(120));
         }
-        Self { bar, running: Vec::new(), quiet, began: Instant::now() }
+        Self { bar, running: RefCell::default(), quiet, began: Instant::now() }
     }
 
-    pub fn started(&mut self, name: &str) {
-        self.running.push(name.to_owned());
-        self.show_running();
-    }
-
-    fn show_running(&self) {
-        self.bar.set_message(printable(&self.running.join(", ")).replace('\n', " "));
-    }
-
-    pub fn waiting(&self, name: &str, host: &str) {
-        self.note(&format!("{name} is waiting for {host}, which another case or run holds"));
+    pub fn tell(&self, progress: Progress<'_>) {
+        let mut running = self.running.borrow_mut();
+        match progress {
+            Progress::Started(case) => running.push(case.name.clone()),
+            Progress::Waiting(case, host) => {
+                self.note(&format!("{} is waiting for {host}, which another case or run holds", case.name));
+            }
+            Progress::Stored(case, dir) => {
+                running.retain(|name| *name != case.name);
+                self.finished(case, dir);
+            }
+        }
+        self.bar.set_message(printable(&running.join(", ")).replace('\n', " "));
     }
 
     pub fn note(&self, text: &str) {
         self.bar.suspend(|| note(printable(text)));
     }
 
-    pub fn finished(&mut self, case: &CaseRecord, dir: &Path) {
-        self.running.retain(|name| *name != case.name);
-        self.show_running();
+    pub fn finished(&self, case: &CaseRecord, dir: &Path) {
         self.bar.inc(1);
         if !self.quiet || case.flaky || went_wrong(case) {
             let details: String = details(case, dir).iter().map(|line| format!("\n  {}", printable(line))).collect();
@@ -78,6 +81,20 @@ impl Terminal {
         if run.cases.len() > MOST_REPEATED {
             wrong.iter().take(MOST_REPEATED).for_each(|case| say(headline(case)));
         }
+        let known = run.cases.iter().filter(|case| case.expected_failure);
+        let why = |case: &CaseRecord| {
+            case.reason.as_deref().and_then(|reason| reason.lines().next()).unwrap_or_default().to_owned()
+        };
+        list(
+            "Known to fail",
+            known.map(|case| format!("{}: {}", case.name, why(case).trim_start_matches("expected to fail: "))),
+        );
+        list("Skipped", run.skip_reasons().iter().map(|(reason, count)| format!("{count} x {reason}")));
+        let notes: IndexSet<_> = run.cases.iter().flat_map(|case| &case.notes).collect();
+        list("Notes", notes.into_iter().cloned());
+        run.unfit
+            .iter()
+            .for_each(|pair| say(format_args!("{} {}", style("UNFIT").red().bold(), printable(&pair.to_string()))));
         let tally = run.tally();
         let status = tally.status();
         let counts = if status == Status::Held { style(tally).green() } else { style(tally).red() };
@@ -91,5 +108,13 @@ impl Terminal {
         if status == Status::NothingRan {
             say("No case passed or failed, so nothing was checked.");
         }
+    }
+}
+
+fn list(heading: &str, mut lines: impl Iterator<Item = String>) {
+    let shown: String = lines.by_ref().take(MOST_REPEATED).map(|line| format!("\n  {}", printable(&line))).collect();
+    let more = Some(lines.count()).filter(|count| *count > 0).map(|count| format!("\n  and {count} more, in run.json"));
+    if !shown.is_empty() {
+        say(format_args!("{heading}:{shown}{}", more.unwrap_or_default()));
     }
 }

@@ -4,8 +4,8 @@ use std::sync::mpsc::{Receiver, Sender};
 use std::sync::{Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
+use fabcheck::fabtests::output::UNSUPPORTED;
 use fabcheck::hosts::Ticket;
-use fabcheck::judge::verdict::SKIP_STATUSES;
 
 use crate::turns::Turn;
 use crate::wiring::{Ports, Wiring};
@@ -52,7 +52,7 @@ impl Meeting {
 
     pub fn ended_with(&self, status: u8) {
         let Judging { fails_as_one, strict } = self.judging;
-        if fails_as_one && status != 0 && (strict || !SKIP_STATUSES.contains(&status.into())) {
+        if fails_as_one && status != 0 && (strict || !UNSUPPORTED.contains(&status.into())) {
             self.failure.get_or_init(|| (status, Instant::now()));
         }
     }

@@ -9,9 +9,10 @@ use serde_json::{Value, json};
 
 use super::evidence::{self, Evidence};
 use crate::base::quote::printable;
-use crate::base::side::Side;
+use crate::base::role::Role;
+use crate::fabtests;
 use crate::spec::expr::Check;
-use crate::store::record::{CaseRecord, Run};
+use crate::store::record::{CaseRecord, ProgramRecord, Run};
 use crate::tools::report::overview::{Grid, Place};
 use crate::tools::report::state::State;
 
@@ -24,6 +25,7 @@ pub fn page(run: &Run, dir: &Path) -> Value {
         "fabcheck": run.fabcheck,
         "started": run.started,
         "hosts": run.hosts.iter().collect::<Vec<_>>(),
+        "unfit": run.unfit.iter().map(|pair| printable(&pair.to_string())).collect::<Vec<_>>(),
         "grid": {"headings": grid.headings, "rows": grid.rows, "columns": grid.columns, "caveat": grid.caveat()},
     });
     page["cases"] = cases.map(|((record, evidence), cell)| case(record, run, &evidence, *cell)).collect();
@@ -32,18 +34,18 @@ pub fn page(run: &Run, dir: &Path) -> Value {
 
 fn case(case: &CaseRecord, run: &Run, evidence: &Evidence, cell: Option<(usize, usize)>) -> Value {
     let place = Place::of(case, run);
-    let program = |side: Side| {
-        let program = case.programs[side].as_ref()?;
+    let program = |(role, program): (Role, &ProgramRecord)| {
         let ending = program.ending.as_ref().map(ToString::to_string);
-        Some(json!({"side": side, "host": case.hosts[side], "command": program.command, "ending": ending,
-                    "log": evidence.logs[side]}))
+        json!({"role": role, "host": case.hosts.get(role), "command": program.command, "ending": ending,
+               "log": evidence.logs.get(role), "library": case.libraries.get(role)})
     };
     let names: BTreeSet<_> = case.counters.iter().flat_map(|(_, counters)| counters.keys()).collect();
-    let changes = |name: &String| Side::BOTH.map(|side| case.counters[side].get(name).copied());
+    let changes =
+        |name: &String| case.counters.values().map(|counters| counters.get(name).copied()).collect::<Vec<_>>();
     let moved: Vec<_> = names
         .iter()
         .filter(|name| changes(name).iter().any(|change| change.is_some_and(|change| change > 0)))
-        .map(|name| (name, changes(name).map(|change| change.map(|change| change.to_string()))))
+        .map(|name| (name, Vec::from_iter(changes(name).iter().map(|change| change.map(|change| change.to_string())))))
         .collect();
     json!({
         "name": case.name,
@@ -51,6 +53,7 @@ fn case(case: &CaseRecord, run: &Run, evidence: &Evidence, cell: Option<(usize, 
         "reason": case.reason.as_deref().map(printable),
         "hint": case.hint.as_deref().map(printable),
         "retried": case.retried.iter().map(|reason| printable(reason)).collect::<Vec<_>>(),
+        "notes": case.notes,
         "suite": case.suite,
         "tags": case.tags,
         "axes": case.axes,
@@ -62,13 +65,16 @@ fn case(case: &CaseRecord, run: &Run, evidence: &Evidence, cell: Option<(usize, 
         "emulated": case.emulated,
         "seconds": case.seconds,
         "assertions": case.assertions.iter().map(assertion).collect::<Vec<_>>(),
+        "counter_roles": case.counters.iter().map(|(role, _)| role).collect::<Vec<_>>(),
         "counters": moved,
         "still_counters": names.len() - moved.len(),
         "protocol": case.protocol,
         "results": case.results[..case.results.len().min(MOST_RESULT_ROWS)],
-        "fabtests_pingpong": is_fabtests_pingpong(case),
+        "fabtests_pingpong": case.started().any(|(_, program)| {
+            fabtests::Command::find(&program.argv).is_some_and(|command| command.measures_latency())
+        }),
         "later_results": case.results.len().saturating_sub(MOST_RESULT_ROWS),
-        "programs": Side::BOTH.into_iter().filter_map(program).collect::<Vec<_>>(),
+        "programs": case.started().map(program).collect::<Vec<_>>(),
         "again": case.again,
         "trace": evidence.trace,
     })
@@ -79,13 +85,6 @@ fn state(case: &CaseRecord) -> Value {
         State::ExpectedFailure => json!("xfail"),
         state => json!(state),
     }
-}
-
-/// fabtests prints one table for latency and for bandwidth, so only the program's name tells which it is.
-fn is_fabtests_pingpong(case: &CaseRecord) -> bool {
-    let mut names =
-        case.programs.client.iter().flat_map(|client| &client.argv).filter_map(|word| word.rsplit('/').next());
-    names.any(|name| name.starts_with("fi_") && name.contains("pingpong"))
 }
 
 fn assertion(check: &Check) -> Value {

@@ -5,7 +5,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use crate::base::quote::printable;
-use crate::base::side::Sides;
+use crate::base::role::Roles;
 use crate::judge::trace::{Packet, Trace};
 use crate::store::folder;
 use crate::store::record::Run;
@@ -24,7 +24,7 @@ const TRACES_READ_BYTES: usize = 256 << 20;
 /// Each part is null if the case has none, and has a `missing` if it is not in the page.
 #[derive(Clone, Default)]
 pub struct Evidence {
-    pub logs: Sides<Value>,
+    pub logs: Roles<Value>,
     pub trace: Value,
 }
 
@@ -39,8 +39,8 @@ pub fn gather(run: &Run, dir: &Path) -> Vec<Evidence> {
     let mut traces = Room { dir, bytes: TRACES_BYTES, read_bytes: TRACES_READ_BYTES };
     let mut all = vec![Evidence::default(); order.len()];
     for (index, case) in order {
-        all[index].logs = Sides::from_fn(|side| {
-            let file = case.programs[side].as_ref().and_then(|program| program.log.as_deref());
+        all[index].logs = case.programs.map(|_, program| {
+            let file = program.as_ref().and_then(|program| program.log.as_deref());
             logs.embed(file, |log| Ok(json!({"text": excerpt(log, log_bytes)})))
         });
         all[index].trace = traces.embed(case.trace.as_deref(), sequence);

@@ -1,6 +1,7 @@
 // Everything about one case.
 
 const part = (title, ...body) => el("section", {}, el("h4", {}, title), body);
+const capitalized = (word) => word[0].toUpperCase() + word.slice(1);
 const missing = (file) => note(`${file.missing} Its place in the run folder is ${file.file}`);
 
 function command(line) {
@@ -24,7 +25,7 @@ function counterTable(c) {
   const change = (digits) => (digits === null ? "absent" : grouped(digits));
   const rows = c.counters.map(([name, sides]) => [el("code", {}, name), ...sides.map(change)]);
   return [
-    rows.length > 0 && table(["Counter", "Server", "Client"], rows, "numbers counters"),
+    rows.length > 0 && table(["Counter", ...c.counter_roles.map(capitalized)], rows, "numbers counters"),
     c.still_counters > 0 && note(`${plural(c.still_counters, "counter")} did not change.`),
   ];
 }
@@ -39,13 +40,13 @@ function resultTable(c) {
   ];
 }
 
-function programPart({ side, host, command: line, ending, log }) {
+function programPart({ role, host, command: line, ending, log, library }) {
   const output = () => {
     if (log.missing) return missing(log);
     return log.text ? [el("pre", { class: "log", tabindex: 0 }, log.text), note(log.file)] : note("It printed nothing.");
   };
-  const title = [side === "server" ? "Server " : "Client ", el("small", {}, [host, ending].filter(Boolean).join(": "))];
-  return part(title, command(line), log && output());
+  const title = [`${capitalized(role)} `, el("small", {}, [host, ending].filter(Boolean).join(": "))];
+  return part(title, command(line), library && note(`It loaded ${library.path}, SHA-256 ${library.sha256}`), log && output());
 }
 
 function drawCase(c, wanted) {
@@ -57,6 +58,7 @@ function drawCase(c, wanted) {
     el("p", { class: "facts" }, facts.filter(Boolean).map((fact) => el("span", {}, fact))),
     c.reason && el("p", { class: `reason ${c.state}` }, c.reason),
     c.hint && el("p", { class: "hint" }, c.hint),
+    c.notes.map((text) => note(text)),
     c.retried.map((reason, index) => el("p", { class: "reason flaky" }, `Try ${index + 1} did not pass: ${reason}`)),
     c.assertions.length > 0 && part("Assertions", table(["Verdict", "Assertion", "Values"], c.assertions.map(assertionRow), "assertions")),
     c.protocol.length > 0 &&

@@ -77,7 +77,7 @@ addEventListener("hashchange", () => {
 show("about", `${run.fabcheck} · run started ${run.started}`);
 show("lines", Object.entries({ ...FACETS, name: "case" }).map(([value, label]) => el("option", { value }, label)));
 byId("lines").value = "provider";
-byId("no-script").remove();
+byId("no-script").replaceWith(...run.unfit.map((text) => el("p", { class: "reason fail" }, text)));
 byId("theme").hidden = document.querySelector("main").hidden = false;
 drawGrid();
 drawFilters();

@@ -1,0 +1,62 @@
+//! Holds hosts against other cases, tests and fabcheck processes.
+
+use std::collections::BTreeMap;
+
+use super::machine::{Machine, OnWait};
+use crate::base::cancel::Cancel;
+use crate::base::error::Result;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Access {
+    /// For running programs.
+    #[default]
+    Shared,
+    /// For counting traffic or measuring speed.
+    Exclusive,
+}
+
+/// It starts empty, and dropping it lets go of its hosts.
+#[derive(Default)]
+pub struct Lease {
+    access: Access,
+    /// By the hosts' identity.
+    locks: BTreeMap<String, Box<dyn Send>>,
+}
+
+impl Lease {
+    pub fn access(&self) -> Access {
+        self.access
+    }
+
+    pub fn holds(&self, machine: &dyn Machine) -> bool {
+        self.locks.contains_key(machine.identity())
+    }
+
+    /// Makes sure that `machines` are held with at least `access`. A shared lease that must grow or become exclusive
+    /// first lets go of all that it has, since two that waited while holding on could wait for ever.
+    pub fn cover(
+        &mut self,
+        machines: &[&dyn Machine],
+        access: Access,
+        cancel: &Cancel,
+        on_wait: OnWait<'_>,
+    ) -> Result<()> {
+        if access <= self.access && machines.iter().all(|machine| self.holds(*machine)) {
+            return Ok(());
+        }
+        if self.access == Access::Shared {
+            self.locks.clear();
+            self.access = access;
+        }
+        // Every process locks in one order, for the same reason.
+        let mut machines = machines.to_vec();
+        machines.sort_by_key(|machine| machine.identity());
+        for machine in machines {
+            if !self.holds(machine) {
+                let lock = machine.lock(self.access == Access::Exclusive, cancel, on_wait)?;
+                self.locks.insert(machine.identity().to_owned(), lock);
+            }
+        }
+        Ok(())
+    }
+}

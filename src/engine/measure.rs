@@ -1,0 +1,129 @@
+//! Reads counters so that their change can be trusted. Start at [`Meter`].
+//!
+//! A read is fresh despite the kernel's cache, and is taken once the watched counters stand still. It is in doubt if
+//! they never do, or if someone else has had a queue pair on the host. `Delta` finds resets, and
+//! [`doubt::stale`](crate::judge::counters::doubt::stale) counters that are stuck.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use super::machine::{EndWatch, Machine};
+use crate::base::cancel::Cancel;
+use crate::base::error::Result;
+use crate::hosts::Owner;
+use crate::judge::counters::doubt::{Doubt, Observed};
+use crate::judge::counters::{self, Delta, Problem, Snapshot};
+use crate::spec::counters as known;
+
+/// For how long counters may go on moving, as when a program's last packets are still in flight.
+const PATIENCE: Duration = Duration::from_secs(1);
+
+/// Whose traffic a measurement is about.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Own {
+    /// Programs that were started through the same connection, or below this process.
+    Descendants,
+    /// Those, and any that the same user has logged in for since, as mpirun or ssh does for a command.
+    NewSessions,
+    /// Anyone's: it only asks whether the device was used.
+    Anyone,
+}
+
+/// One host's counters, from a first read on.
+pub struct Meter {
+    machine: Arc<dyn Machine>,
+    own: Own,
+    first: Snapshot,
+    state: Mutex<State>,
+}
+
+struct State {
+    watch: Option<EndWatch>,
+    latest: Snapshot,
+    used_device: bool,
+    doubt: Option<Doubt>,
+}
+
+impl Meter {
+    /// Takes the first read. The host should be leased exclusively, unless `own` is `Anyone`.
+    pub fn start(machine: Arc<dyn Machine>, watched: &[String], own: Own, cancel: &Cancel) -> Result<Self> {
+        let watch = (own != Own::Anyone).then(|| machine.watch(cancel)).transpose()?;
+        let (first, doubt) = settled(&*machine, watched, cancel)?;
+        let state = Mutex::new(State { watch, latest: first.clone(), used_device: false, doubt });
+        Ok(Self { machine, own, first, state })
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Takes another read, which holds all that happened before this call.
+    pub fn read(&self, watched: &[String], cancel: &Cancel) -> Result<Snapshot> {
+        let mut state = self.state();
+        let (latest, moving) = settled(&*self.machine, watched, cancel)?;
+        // The next watch starts before this one ends, so that no owner falls between them.
+        let next = state.watch.is_some().then(|| self.machine.watch(cancel)).transpose()?;
+        let owners = std::mem::replace(&mut state.watch, next).map(|end| end(cancel)).transpose()?;
+        let is_own = |owner: &Owner| owner.ours || self.own == Own::NewSessions && owner.same_user && owner.new_session;
+        let counted = owners.into_iter().flatten().filter(|owner| latest.devices.contains_key(&owner.device));
+        let (own, foreign): (Vec<_>, Vec<_>) = counted.partition(is_own);
+        tracing::debug!(host = self.machine.name(), ?own, ?foreign, "owners of queue pairs");
+        let host = self.machine.name().to_owned();
+        let foreign = foreign.into_iter().next();
+        let foreign = foreign.map(|Owner { pid, command, device, .. }| Doubt::Foreign { host, pid, command, device });
+        state.used_device |= !own.is_empty();
+        state.doubt = state.doubt.take().or(foreign).or(moving);
+        state.latest = latest.clone();
+        Ok(latest)
+    }
+
+    pub fn latest(&self) -> Snapshot {
+        self.state().latest.clone()
+    }
+
+    /// From the first read to the latest.
+    pub fn delta(&self) -> Delta {
+        Delta::between(&self.first, &self.state().latest)
+    }
+
+    /// What the guard against stale counters needs.
+    pub fn observed<'a>(&'a self, watched: &'a [String]) -> Observed<'a> {
+        let used_device = self.state().used_device;
+        Observed { host: self.machine.name(), delta: self.delta(), used_device, watched }
+    }
+
+    /// The first reason, from any read so far, not to trust the change.
+    pub fn doubt(&self) -> Option<Doubt> {
+        self.state().doubt.clone()
+    }
+}
+
+/// The counters with all that happened before this call, whether or not they stand still.
+pub fn fresh(machine: &dyn Machine, cancel: &Cancel) -> Result<Snapshot> {
+    Ok(settled(machine, &[], cancel)?.0)
+}
+
+/// Reads until two snapshots, a cache's life apart, agree on the `watched` counters. The first may be from the cache,
+/// but no later one. Administrative counters are not waited for: reading the others moves them.
+pub fn settled(machine: &dyn Machine, watched: &[String], cancel: &Cancel) -> Result<(Snapshot, Option<Doubt>)> {
+    let mut last = machine.snapshot(cancel)?;
+    let (began, mut round) = (Instant::now(), 0);
+    loop {
+        round += 1;
+        cancel.sleep(counters::cache_time(&last, machine.tick()))?;
+        let next = machine.snapshot(cancel)?;
+        let delta = Delta::between(&last, &next);
+        last = next;
+        let moving =
+            watched.iter().filter(|name| !known::is_administrative(name)).find_map(|name| match delta.get(name) {
+                Ok(0) | Err(Problem::Absent | Problem::Unreadable { .. } | Problem::Saturated { .. }) => None,
+                Ok(change) => Some(format!("{name} keeps moving (by {change} between two reads)")),
+                Err(problem) => Some(format!("{name} {problem}")),
+            });
+        tracing::debug!(host = machine.name(), round, moving, "read the counters");
+        // With a long cache, the first rounds only shed the cached read.
+        if moving.is_none() || round >= 3 && began.elapsed() >= PATIENCE {
+            return Ok((last, moving.map(|how| Doubt::Moving { host: machine.name().to_owned(), how })));
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! What is known of fabtests, libfabric's own test programs. It is pure.
+//!
+//! [`Command`] reads and completes a command line, [`ports`] says how each program's sides meet, and
+//! [`output`] what its statuses and messages mean.
+
+pub mod output;
+pub mod ports;
+
+/// A program whose name starts with `fi_`, and its arguments.
+#[derive(Debug, Clone, Copy)]
+pub struct Command<'a> {
+    /// How many words of a wrapper, such as taskset, come before it.
+    pub start: usize,
+    pub words: &'a [String],
+}
+
+/// One-way bandwidth, as `fi_rdm_tagged_bw` and `fi_rdm_bw` measure it.
+pub struct OneWay {
+    pub tagged: bool,
+    pub size: u128,
+    /// With the warm-up.
+    pub messages: u128,
+    pub window: u128,
+    pub delivery: bool,
+    pub device_memory: bool,
+}
+
+fn file_name(word: &str) -> &str {
+    word.rsplit('/').next().unwrap_or_default()
+}
+
+impl<'a> Command<'a> {
+    pub fn find(argv: &'a [String]) -> Option<Self> {
+        let is_program =
+            |name: &str| name.starts_with("fi_") && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        let is_script = |word: &str| word.contains(' ') && !word.starts_with('/');
+        let start = argv.iter().position(|word| !is_script(word) && is_program(file_name(word)))?;
+        // `sh -c fi_rdm` would not pass on what is added.
+        (start == 0 || argv[start - 1] != "-c").then(|| Self { start, words: &argv[start..] })
+    }
+
+    pub fn name(&self) -> &'a str {
+        file_name(&self.words[0])
+    }
+
+    /// The value of `-p efa` or `-pefa`. The last one counts.
+    pub fn option(&self, flag: &str) -> Option<&'a str> {
+        let at = self.words.iter().rposition(|word| word.starts_with(flag))?;
+        let joined = Some(&self.words[at][flag.len()..]).filter(|joined| !joined.is_empty());
+        joined.or(self.words.get(at + 1).map(String::as_str))
+    }
+
+    pub fn has(&self, flag: &str) -> bool {
+        self.words.iter().any(|word| word == flag)
+    }
+
+    /// `tcp` for `-p 'tcp;ofi_rxm'`.
+    pub fn core_provider(&self) -> Option<&'a str> {
+        self.option("-p")?.split(';').next()
+    }
+
+    /// The fabric and the domain that it names.
+    pub fn place(&self) -> [Option<&'a str>; 2] {
+        ["-f", "-d"].map(|flag| self.option(flag).filter(|_| !ports::OWN_OPTIONS.contains(&self.name())))
+    }
+
+    /// From libfabric 2.1 on, a program that names no fabric may land on efa-direct, which has none of the
+    /// provider's protocols. These words, after the program's name, keep it off. `fabrics` are those of its libfabric.
+    pub fn words_to_stay_on_efa(&self, fabrics: &[String]) -> Option<[String; 2]> {
+        let takes_fabric = !ports::OWN_OPTIONS.contains(&self.name()) && self.name() != "fi_info";
+        let may_stray = self.core_provider() == Some("efa") && fabrics.iter().any(|fabric| fabric == "efa-direct");
+        (takes_fabric && may_stray && self.option("-f").is_none()).then(|| ["-f".into(), "efa".into()])
+    }
+
+    /// fabtests prints one table for latency and for bandwidth, so only the name tells which it is.
+    pub fn measures_latency(&self) -> bool {
+        self.name().contains("pingpong")
+    }
+
+    /// The sizes for which a benchmark must print a result: those of `-S`, or else none in particular.
+    /// `None` for a program that prints no results.
+    pub fn sizes(&self) -> Option<Vec<u64>> {
+        let listed = self.option("-S").map(|sizes| sizes.strip_prefix("l:").unwrap_or(sizes)).unwrap_or_default();
+        let numbers = listed.split(',').map(|size| size.parse().ok()).collect::<Option<_>>().unwrap_or_default();
+        ((self.measures_latency() || self.name().ends_with("_bw")) && !self.has("-h")).then_some(numbers)
+    }
+
+    /// The error says why counters cannot name this command's protocol.
+    pub fn one_way(&self) -> Result<OneWay, &'static str> {
+        let tagged = match self.name() {
+            "fi_rdm_tagged_bw" => true,
+            "fi_rdm_bw" => false,
+            _ => return Err(NOT_ONE_WAY),
+        };
+        let number = |flag| self.option(flag).and_then(|text| text.parse::<u32>().ok()).map(u128::from);
+        let (Some(size), Some(iterations), Some(warmup)) = (number("-S"), number("-I"), number("-w")) else {
+            return Err("the command must give -S, -I and -w, each as a plain number");
+        };
+        Ok(OneWay {
+            tagged,
+            size,
+            messages: iterations + warmup,
+            window: number("-W").unwrap_or(64).max(1),
+            delivery: self.has("-U"),
+            device_memory: self.option("-D").is_some(),
+        })
+    }
+}
+
+pub const NOT_ONE_WAY: &str = "it needs a built-in workload, fi_rdm_tagged_bw or fi_rdm_bw";
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn words(line: &str) -> Vec<String> {
+        line.split(' ').map(str::to_owned).collect()
+    }
+
+    #[test]
+    fn a_program_is_kept_on_efa_unless_it_names_a_fabric_or_cannot_stray() {
+        for (line, fabrics, kept) in [
+            ("taskset 1 fi_rdm -p efa", "efa-direct efa", true),
+            ("fi_rdm -p efa -f efa-direct", "efa-direct efa", false),
+            ("fi_rdm -p efa", "efa", false),
+            ("fi_rdm -p tcp", "efa-direct efa", false),
+            ("fi_ubertest -p efa", "efa-direct efa", false),
+        ] {
+            let argv = words(line);
+            assert_eq!(Command::find(&argv).unwrap().words_to_stay_on_efa(&words(fabrics)).is_some(), kept, "{line}");
+        }
+    }
+
+    #[test]
+    fn only_a_benchmark_owes_results() {
+        let sizes = |line| Command::find(&words(line)).unwrap().sizes();
+        assert_eq!(sizes("fi_pingpong -S 65536"), Some(vec![65536]));
+        assert_eq!(sizes("fi_rma_bw -S l:1,8"), Some(vec![1, 8]));
+        assert_eq!(sizes("fi_rma_bw -S r:1,1,8"), Some(vec![]));
+        assert_eq!(sizes("fi_rdm -S 8"), None);
+    }
+}
