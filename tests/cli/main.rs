@@ -26,3 +26,4 @@ mod runt;
 mod skips;
 mod slurm;
 mod ssh;
+mod workloads;

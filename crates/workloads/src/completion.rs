@@ -21,6 +21,8 @@ const FLAG_NAMES: [(u64, &str); 14] = [
     (sys::FI_CLAIM, "FI_CLAIM"),
 ];
 
+pub const CONTEXT_BYTES: usize = size_of::<sys::fi_context2>();
+
 /// An operation in flight.
 #[derive(Clone, Copy)]
 pub struct Posted {
@@ -62,11 +64,25 @@ impl Posted {
     }
 }
 
-/// Checks a completion without a context, which only a peer's `fi_writedata` may cause. Returns its data.
+/// Removes the operation whose context is at `offset` in the array of contexts, and returns it with its index.
+#[inline]
+pub fn take_posted(in_flight: &mut [Option<Posted>], offset: usize) -> Result<(usize, Posted)> {
+    let slot = offset / CONTEXT_BYTES;
+    match in_flight.get_mut(slot).filter(|_| offset.is_multiple_of(CONTEXT_BYTES)).map(Option::take) {
+        Some(Some(posted)) => Ok((slot, posted)),
+        Some(None) => Err(Failure::transfer("the provider completed an operation twice")),
+        None => Err(Failure::transfer("a completion has a context that was never posted")),
+    }
+}
+
+/// Checks the completion of a peer's `fi_writedata`, which is the only kind without a context. Returns its data.
 pub fn remote_write_data(entry: &Entry) -> Result<u32> {
     // FI_RMA "may be combined with" FI_REMOTE_WRITE, and tcp leaves it out. Every release of efa adds FI_WRITE when it
     // emulates the write.
     check_flags("peer's write, or an operation without a context,", entry, REMOTE_WRITE, sys::FI_RMA | sys::FI_WRITE)?;
+    if entry.context != 0 {
+        return Err(wrong("peer's write", format!("the context {:#x}, not NULL", entry.context)));
+    }
     let data = entry.data.unwrap_or(0);
     data.try_into().map_err(|_| {
         Failure::corrupt(format!("data corrupted: remote completion data: 32 bits were sent, and {data:#x} came"))
@@ -118,6 +134,18 @@ mod tests {
     }
 
     #[test]
+    fn a_context_completes_once_and_no_other_does() {
+        let mut in_flight = [None, Some(Posted { verb: Verb::Send, len: 1, tag: 0 })];
+        let mut take =
+            |offset| take_posted(&mut in_flight, offset).map(|(slot, _)| slot).map_err(|failure| failure.cause);
+        for stray in [CONTEXT_BYTES + 8, 2 * CONTEXT_BYTES] {
+            assert!(take(stray).unwrap_err().contains("never posted"));
+        }
+        assert_eq!(take(CONTEXT_BYTES), Ok(1));
+        assert!(take(CONTEXT_BYTES).unwrap_err().contains("twice"));
+    }
+
+    #[test]
     fn a_write_does_not_complete_as_a_read() {
         let posted = Posted { verb: Verb::Write, len: 64, tag: 0 };
         let entry = |flag| Entry { flags: Some(sys::FI_RMA | flag), ..Entry::default() };
@@ -130,6 +158,7 @@ mod tests {
         let entry = |flags, data| Entry { flags: Some(flags), data: Some(data), ..Entry::default() };
         assert_eq!(remote_write_data(&entry(REMOTE_WRITE, 5)).unwrap(), 5);
         assert!(remote_write_data(&entry(REMOTE_WRITE, 5 | 1 << 32)).unwrap_err().cause.contains("0x100000005"));
+        assert!(remote_write_data(&Entry { context: 8, ..entry(REMOTE_WRITE, 5) }).unwrap_err().cause.contains("0x8"));
         // As an injected message must not.
         assert!(remote_write_data(&entry(sys::FI_MSG | sys::FI_SEND, 0)).unwrap_err().cause.contains("FI_SEND"));
     }

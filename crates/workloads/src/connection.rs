@@ -22,7 +22,7 @@ const CONTROL_IN: usize = 64;
 /// Above every data tag, and within the tag bits of every provider.
 const CONTROL_TAG: u64 = 1 << 24;
 
-/// Some tens of microseconds: too rare to show in a latency, soon enough to share a core.
+/// Some tens of microseconds of polling. Yielding this rarely does not affect latency, and lets two sides share a core.
 const POLLS_PER_YIELD: u32 = 256;
 const YIELDS_PER_PEER_CHECK: u32 = 4;
 const FIRST_MESSAGE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -48,7 +48,7 @@ pub struct Connection<'a> {
     pub oob: &'a mut OobSocket,
     pub is_server: bool,
     pub description: String,
-    /// When waits fail, and with what words.
+    /// The time at which any wait fails, and the message of that failure.
     pub deadline: Option<(Instant, &'static str)>,
     /// How long a wait spins before it begins to sleep; for ever if `None`.
     pub spin: Option<Duration>,

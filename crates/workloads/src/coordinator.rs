@@ -1,7 +1,7 @@
 //! Joining the clients of several host pairs into one measurement.
 //!
-//! One client leads and the others connect to it. Their one operation is to gather a list from each
-//! and give all of it to all, which is also a barrier.
+//! One client leads and the others connect to it. Their one operation is an all-gather, which is also
+//! a barrier.
 
 use crate::failure::{Failure, Result};
 use crate::oob::{Listen, Listener, OobSocket};

@@ -2,7 +2,7 @@
 //!
 //! Posting and polling allocate nothing. A post returns `false` when there is no room: poll, and try again.
 
-use crate::completion::{self, Posted};
+use crate::completion::{self, CONTEXT_BYTES, Posted};
 use crate::failure::{Failure, Result};
 use crate::query::{Attributes, Completion, Operations};
 use fabcheck_ofi::{
@@ -13,7 +13,6 @@ use serde::{Deserialize, Serialize};
 
 const ANY_SOURCE: u64 = u64::MAX;
 const ENTRIES_PER_POLL: usize = 64;
-const CONTEXT_BYTES: usize = size_of::<sys::fi_context2>();
 const MAX_NAME_BYTES: usize = 512;
 
 /// What a peer needs to reach an endpoint and its buffer.
@@ -63,7 +62,9 @@ impl Endpoint {
     ) -> Result<Self> {
         let attributes = Attributes::of(info)?;
         let domain = Domain::open(&Fabric::open(info)?, info)?;
-        let cq = CompletionQueue::open(&domain, depth.max(1024), sys::FI_CQ_FORMAT_TAGGED, sys::FI_WAIT_NONE, 0)?;
+        // An endpoint without tags, such as one of efa-direct, need not offer the tagged format.
+        let format = if operations == Operations::Tagged { sys::FI_CQ_FORMAT_TAGGED } else { sys::FI_CQ_FORMAT_DATA };
+        let cq = CompletionQueue::open(&domain, depth.max(1024), format, sys::FI_WAIT_NONE, 0)?;
         let av = AddressVector::open(&domain, info.number("domain_attr.av_type")? as u32, 1, 0)?;
         let endpoint = domain.endpoint(info)?;
         endpoint.bind(&av, 0)?;
@@ -217,20 +218,12 @@ impl Endpoint {
 
     #[inline]
     fn complete(&mut self, entry: Entry) -> Result<()> {
-        if entry.context == 0 {
+        if entry.context == 0 || entry.flags.is_some_and(|flags| flags & sys::FI_REMOTE_WRITE != 0) {
             self.remote_data.push(completion::remote_write_data(&entry)?);
             return Ok(());
         }
         let offset = entry.context.wrapping_sub(self.contexts.address()) as usize;
-        let slot = offset / CONTEXT_BYTES;
-        let found = self.in_flight.get_mut(slot).filter(|_| offset.is_multiple_of(CONTEXT_BYTES)).map(Option::take);
-        let posted = match found {
-            Some(Some(posted)) => posted,
-            Some(None) => return Err(Failure::transfer("the provider completed an operation twice")),
-            None => {
-                return Err(Failure::transfer(format!("a completion has the unknown context {:#x}", entry.context)));
-            }
-        };
+        let (slot, posted) = completion::take_posted(&mut self.in_flight, offset)?;
         *self.pending(&posted) -= 1;
         self.free.push(slot);
         posted.check(&entry)

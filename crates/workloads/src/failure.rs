@@ -78,3 +78,16 @@ impl Failure {
         });
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_error_code_of_libfabric_means_unsupported() {
+        for code in [libc::ENOSYS, libc::EOPNOTSUPP, libc::ENODATA] {
+            let failure = Failure::from(Error::Returned { call: "fi_enable", rc: (-code).into() });
+            assert_eq!(failure.status, Status::Setup, "{}", failure.cause);
+        }
+    }
+}

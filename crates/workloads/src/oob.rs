@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 
 const MAX_LINE_BYTES: usize = 1 << 20;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// How long a peer's explanation may trail the error that its exit causes here.
+/// A peer's failure breaks transfers here. Its message that says why may arrive this much later.
 const EXPLANATION_DELAY: Duration = Duration::from_millis(100);
 /// A wait this long is reported, so that whoever ends a hung run learns where it hung.
 pub const STALL_TIME: Duration = Duration::from_secs(5);
@@ -97,9 +97,9 @@ pub struct OobSocket {
     pub peer: &'static str,
     partial_line: Vec<u8>,
     inbox: VecDeque<(String, Value)>,
-    /// Why nothing more will come.
+    /// Set once the peer has failed or disconnected.
     end: Option<Failure>,
-    /// Whether a failure ends the process. It does not in a server of many clients.
+    /// Whether a failure ends the process. It does not in `pingpong server`.
     pub fatal: bool,
     /// How long the peer may leave a wait unanswered; for ever if `None`.
     pub timeout: Option<Duration>,
@@ -151,7 +151,7 @@ impl OobSocket {
         Some(self.stream.local_addr().ok()?.ip().to_canonical())
     }
 
-    /// The non-blocking socket itself, for use while no line is under way.
+    /// The non-blocking socket itself, for raw data between out-of-band messages.
     pub fn stream(&self) -> &TcpStream {
         &self.stream
     }

@@ -24,7 +24,7 @@ pub fn read_fault_variable() -> Result<()> {
     Ok(())
 }
 
-/// Holds back the side whose clock is quoted. Without the fault it never reads the clock.
+/// Delays the client, whose time is the one reported. Without the fault it never reads the clock.
 pub struct Slowdown {
     share: Option<f64>,
     start: Instant,

@@ -49,7 +49,7 @@ impl Kind {
 /// How the server paces the client.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Pacing {
-    /// Window by window, leaving the fabric's counters to the data.
+    /// Each window is acknowledged out of band, so that the device's counters count only the data.
     OutOfBand,
     /// At full speed: the server is ready for two windows, so the client need not pause.
     Fabric,
@@ -62,7 +62,7 @@ pub struct Stream {
     kind: Kind,
     size: usize,
     pub window: u64,
-    /// Between messages in the buffer. It is 0 when they are not verified.
+    /// The distance between messages in the buffer. It is 0 when they are not verified.
     stride: usize,
     verify: bool,
     unexpected: bool,

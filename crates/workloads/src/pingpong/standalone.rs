@@ -149,7 +149,7 @@ fn serve(options: &ServerOptions) -> Result<()> {
     }
     let Totals { connections, requests, bytes, errors } = *totals.lock().unwrap_or_else(PoisonError::into_inner);
     eprintln!("pingpong server done: conns {connections} requests {requests} bytes {bytes} errors {errors}");
-    // Exit handlers would pull libfabric from under any client still being served.
+    // Exit handlers would shut libfabric down while threads are still serving clients.
     crate::os::exit_now(0)
 }
 

@@ -1,7 +1,7 @@
 //! Calls on plain TCP, over the connection that agreed on them.
 //!
-//! No line can be told from data meanwhile, so a side that fails just closes the connection.
-//! A request follows one byte, so that an empty one can be seen; a response precedes its trailer.
+//! An out-of-band message would be taken for data, so a side that fails just closes the connection.
+//! Each request starts with one extra byte, so that an empty one can be seen. Each response ends with its trailer.
 
 use super::calls::{Calls, Corruption, DEFAULT_SPIN, TRAILER_BYTES, Transport};
 use crate::failure::{Failure, Result};
