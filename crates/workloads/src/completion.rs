@@ -77,10 +77,12 @@ pub fn take_posted(in_flight: &mut [Option<Posted>], offset: usize) -> Result<(u
 
 /// Checks the completion of a peer's `fi_writedata`, which is the only kind without a context. Returns its data.
 pub fn remote_write_data(entry: &Entry) -> Result<u32> {
-    // FI_RMA "may be combined with" FI_REMOTE_WRITE, and tcp leaves it out. Every release of efa adds FI_WRITE when it
-    // emulates the write.
+    // FI_RMA "may be combined with" FI_REMOTE_WRITE, and tcp leaves it out. When efa emulates the write, it adds
+    // FI_WRITE and leaves an earlier operation's context in the entry. No release is free of that, so failing here would
+    // leave a device without RDMA write with no such workload. The conformance suite reports both faults.
+    let emulated = entry.flags.is_some_and(|flags| flags & sys::FI_WRITE != 0);
     check_flags("peer's write, or an operation without a context,", entry, REMOTE_WRITE, sys::FI_RMA | sys::FI_WRITE)?;
-    if entry.context != 0 {
+    if entry.context != 0 && !emulated {
         return Err(wrong("peer's write", format!("the context {:#x}, not NULL", entry.context)));
     }
     let data = entry.data.unwrap_or(0);
