@@ -76,13 +76,15 @@ pub fn take_posted(in_flight: &mut [Option<Posted>], offset: usize) -> Result<(u
 }
 
 /// Checks the completion of a peer's `fi_writedata`, which is the only kind without a context. Returns its data.
-pub fn remote_write_data(entry: &Entry) -> Result<u32> {
-    // FI_RMA "may be combined with" FI_REMOTE_WRITE, and tcp leaves it out. When efa emulates the write, it adds
-    // FI_WRITE and leaves an earlier operation's context in the entry. No release is free of that, so failing here would
-    // leave a device without RDMA write with no such workload. The conformance suite reports both faults.
-    let emulated = entry.flags.is_some_and(|flags| flags & sys::FI_WRITE != 0);
-    check_flags("peer's write, or an operation without a context,", entry, REMOTE_WRITE, sys::FI_RMA | sys::FI_WRITE)?;
-    if entry.context != 0 && !emulated {
+///
+/// When efa emulates the write, 1.17 adds `FI_WRITE` to the entry, and later releases leave an earlier operation's
+/// context in it. Failing for those would leave a device without RDMA write no release to run on, so they pass `on_efa`.
+/// The conformance suite reports both.
+pub fn remote_write_data(entry: &Entry, on_efa: bool) -> Result<u32> {
+    // FI_RMA "may be combined with" FI_REMOTE_WRITE, and tcp leaves it out.
+    let optional = sys::FI_RMA | if on_efa { sys::FI_WRITE } else { 0 };
+    check_flags("peer's write, or an operation without a context,", entry, REMOTE_WRITE, optional)?;
+    if entry.context != 0 && !on_efa {
         return Err(wrong("peer's write", format!("the context {:#x}, not NULL", entry.context)));
     }
     let data = entry.data.unwrap_or(0);
@@ -157,11 +159,12 @@ mod tests {
 
     #[test]
     fn only_a_peers_write_has_no_context_and_all_bits_of_its_data_count() {
+        let check = |entry: &Entry| remote_write_data(entry, false);
         let entry = |flags, data| Entry { flags: Some(flags), data: Some(data), ..Entry::default() };
-        assert_eq!(remote_write_data(&entry(REMOTE_WRITE, 5)).unwrap(), 5);
-        assert!(remote_write_data(&entry(REMOTE_WRITE, 5 | 1 << 32)).unwrap_err().cause.contains("0x100000005"));
-        assert!(remote_write_data(&Entry { context: 8, ..entry(REMOTE_WRITE, 5) }).unwrap_err().cause.contains("0x8"));
+        assert_eq!(check(&entry(REMOTE_WRITE, 5)).unwrap(), 5);
+        assert!(check(&entry(REMOTE_WRITE, 5 | 1 << 32)).unwrap_err().cause.contains("0x100000005"));
+        assert!(check(&Entry { context: 8, ..entry(REMOTE_WRITE, 5) }).unwrap_err().cause.contains("0x8"));
         // As an injected message must not.
-        assert!(remote_write_data(&entry(sys::FI_MSG | sys::FI_SEND, 0)).unwrap_err().cause.contains("FI_SEND"));
+        assert!(check(&entry(sys::FI_MSG | sys::FI_SEND, 0)).unwrap_err().cause.contains("FI_SEND"));
     }
 }

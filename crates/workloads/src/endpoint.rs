@@ -36,6 +36,7 @@ pub struct Endpoint {
     free: Vec<usize>,
     entries: Vec<Entry>,
     tagged: bool,
+    on_efa: bool,
     /// Messages shorter than this are injected.
     inject_below: usize,
     peer: u64,
@@ -92,6 +93,7 @@ impl Endpoint {
             free: (0..depth).collect(),
             entries: Vec::with_capacity(ENTRIES_PER_POLL),
             tagged: operations == Operations::Tagged,
+            on_efa: attributes.provider == "efa",
             inject_below: if injects { attributes.inject_bytes + 1 } else { 0 },
             peer: ANY_SOURCE,
             peer_buffer: Remote::default(),
@@ -219,7 +221,7 @@ impl Endpoint {
     #[inline]
     fn complete(&mut self, entry: Entry) -> Result<()> {
         if entry.context == 0 || entry.flags.is_some_and(|flags| flags & sys::FI_REMOTE_WRITE != 0) {
-            self.remote_data.push(completion::remote_write_data(&entry)?);
+            self.remote_data.push(completion::remote_write_data(&entry, self.on_efa)?);
             return Ok(());
         }
         let offset = entry.context.wrapping_sub(self.contexts.address()) as usize;
