@@ -16,6 +16,7 @@ mod doctor;
 mod host_api;
 mod input_files;
 mod leftovers;
+mod layers;
 mod matrix;
 mod mutate;
 mod protocol;
