@@ -26,5 +26,6 @@ mod run;
 mod runt;
 mod skips;
 mod slurm;
+mod snapshots;
 mod ssh;
 mod workloads;
