@@ -16,7 +16,7 @@ pub struct Known {
     pub name: &'static str,
     pub unit: &'static str,
     pub kind: Kind,
-    /// The narrowest that a device keeps it.
+    /// The fewest bits in which any device keeps it.
     pub bits: u32,
     pub meaning: &'static str,
 }
@@ -147,7 +147,7 @@ pub fn wraps_at_32_bits(name: &str) -> bool {
     MLX5.iter().any(|known| known.name == name && known.bits == 32)
 }
 
-/// Other drivers' counters are judged by their names.
+/// An unknown counter is taken for an error counter if its name suggests one.
 pub fn is_error(name: &str) -> bool {
     const SIGNS: [&str; 6] = ["err", "drop", "discard", "retrans", "timeout", "exceeded"];
     let name = name.rsplit('.').next().unwrap_or(name);
@@ -162,7 +162,7 @@ pub fn is_administrative(name: &str) -> bool {
     find(name).is_some_and(|known| known.kind == Administrative)
 }
 
-/// bnxt_re keeps the number of live objects among its counters. A fall in one is no reset.
+/// bnxt_re lists numbers of live objects among its counters. Those can fall without a reset.
 pub fn is_level(name: &str) -> bool {
     name.starts_with("active_")
 }

@@ -1,4 +1,4 @@
-//! Lets serde read a [`Node`], so that every error has a line and every slip a suggestion.
+//! Lets serde read a [`Node`], so that every error has a line, and every typo a suggestion.
 
 use std::borrow::Cow;
 use std::fmt;

@@ -24,7 +24,7 @@ pub enum Protocol {
     Runtread,
     /// The device writes into the peer's memory.
     RdmaWrite,
-    /// Shared memory, past the device.
+    /// Shared memory, which bypasses the device.
     Shm,
     /// Record the protocol, and require none.
     Any,

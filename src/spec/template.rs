@@ -1,7 +1,7 @@
 //! Placeholders in a suite's text: `${name}` or `$name`.
 //!
 //! Commands are often shell scripts with dollars of their own. So a name that is not known stays
-//! text, unless it can only be a slip; and `$${` is a literal `${`.
+//! text, unless it can only be a typo; and `$${` is a literal `${`.
 
 use std::sync::LazyLock;
 

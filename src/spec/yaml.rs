@@ -138,7 +138,7 @@ impl<'a> Builder<'a> {
 
     fn syntax_error(&self, e: &ScanError) -> InputError {
         let line = e.marker().line();
-        // What pasting brings along trips the parser only some lines later.
+        // Pasted characters, such as a no-break space, make the parser fail only some lines later.
         for (text, number) in self.text.lines().zip(1..=line) {
             if text.starts_with("```") {
                 return InputError::new("this is a Markdown fence").at(number).cure("Remove it, and the closing one.");

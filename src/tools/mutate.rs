@@ -14,7 +14,7 @@ use crate::store::record::CaseRecord;
 
 pub struct Mutation {
     pub name: &'static str,
-    /// Laid over both sides' environment.
+    /// Variables that are set on both sides, over the case's.
     env: &'static [(&'static str, &'static str)],
     breaks: Breaks,
 }
@@ -73,7 +73,7 @@ pub fn trials(case: &Case, record: &CaseRecord) -> Vec<Trial> {
         .iter()
         .enumerate()
         .map(|(index, assertion)| (Subject::Assertion(index), assertion.value.text().to_owned()));
-    // The mutation spoils the first message, which an empty one does not have a byte of.
+    // The mutation corrupts a byte of the first message, so that message must not be empty.
     let verifies =
         record.results.first().and_then(|row| row.get("verified_bytes")?.as_u64()).is_some_and(|bytes| bytes > 0);
     let bytes = verifies.then(|| (Subject::Bytes, "every byte is right".to_owned()));

@@ -7,11 +7,11 @@ use serde_json::json;
 use super::{Assertion, Check, Expr, Function, Kind, Op, Value};
 use crate::base::units::Number;
 
-/// The characters of a text that a check records.
+/// How many characters of a text value are stored with a check.
 const EXCERPT_CHARS: usize = 200;
 
 pub(super) fn check(assertion: &Assertion, value_of: &dyn Fn(&str) -> Result<Value, String>) -> Check {
-    // Every name is read first: a counter that was reset must not hide behind an `or`.
+    // Every name is read first, so that a reset counter is an error even where `or` would skip it.
     let values: Result<IndexMap<_, _>, String> =
         assertion.names.iter().map(|name| Ok((name.as_str(), value_of(name)?))).collect();
     let mut check = Check {
@@ -141,7 +141,7 @@ fn arithmetic(op: Op, left: Number, right: Number) -> Result<Number, &'static st
         Op::Rem => quotient().and_then(|quotient| left.checked_sub(&quotient.checked_mul(&right)?)),
         _ => left.checked_div(&right),
     };
-    // The least i128 has no negation.
+    // `i128::MIN` is refused, since negating it overflows.
     result.filter(|result| *result.numer() != i128::MIN).ok_or("is too large for exact arithmetic, which ends at 2^127")
 }
 

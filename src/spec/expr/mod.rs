@@ -38,7 +38,7 @@ pub enum Type {
 #[derive(Debug, Clone, PartialEq)]
 pub enum Value {
     Number(Number),
-    /// Text that is not `whole` has lost its middle, so a pattern missing from it proves nothing.
+    /// Text that is not `whole` was cut in the middle, so a pattern that is not found may have been there.
     Text {
         text: std::sync::Arc<str>,
         whole: bool,

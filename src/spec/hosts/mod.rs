@@ -30,7 +30,7 @@ pub enum Site {
 pub struct Hosts {
     pub hosts: IndexMap<String, HostSpec>,
     pub pairs: Vec<Pair>,
-    /// No file gave the pairs, so they may be made again once the hosts have told their types.
+    /// The file gave no pairs, so hosts may be paired again once their instance types are known.
     pub paired_in_order: bool,
 }
 
@@ -157,7 +157,7 @@ impl Site {
 /// The hosts that the entries of `hosts` name. A host in several entries gets the keys of them all,
 /// and the later entry wins.
 fn expand(written: Node, defaults: Option<&Node>) -> Result<IndexMap<String, HostSpec>, InputError> {
-    // Read as written first, which finds a misspelt key once and not once for each host.
+    // Each entry is checked before host lists are expanded, so a misspelt key is reported once.
     from_node::<IndexMap<String, HostSpec>>(written.clone())?;
     let mut entries = IndexMap::<String, Vec<&Entry>>::new();
     let mut count = 0;
@@ -183,8 +183,8 @@ fn expand(written: Node, defaults: Option<&Node>) -> Result<IndexMap<String, Hos
 }
 
 impl Pair {
-    /// Pairs hosts, given by name and instance type, in order with others of their type, and those
-    /// that are alone of theirs with each other. An odd last one is the client of the first.
+    /// Pairs hosts, given by name and instance type, in order within each type. Hosts that are the
+    /// only ones of their type pair with each other. An odd last one is the client of the first.
     pub fn in_order<'a>(hosts: impl IntoIterator<Item = (&'a str, Option<&'a str>)>) -> Vec<Self> {
         let mut of_type = IndexMap::<_, Vec<_>>::new();
         for (name, instance_type) in hosts {
@@ -208,7 +208,7 @@ impl Pair {
 impl Hosts {
     /// Without `pairs`, the hosts pair up [in order](Pair::in_order).
     pub fn new(mut hosts: IndexMap<String, HostSpec>, mut pairs: Vec<Pair>) -> Self {
-        // Another machine would take a local host's 127.0.0.1 for itself.
+        // A remote peer cannot reach a local host at 127.0.0.1.
         if hosts.values().any(HostSpec::may_be_elsewhere) {
             let own_name = rustix::system::uname().nodename().to_string_lossy().into_owned();
             for host in hosts.values_mut().filter(|host| host.is_local() && host.address.is_none()) {

@@ -35,7 +35,7 @@ pub struct HostSpec {
     /// Where a client reaches this host. The default is its address.
     pub fabric_address: Option<String>,
     pub instance_type: Option<String>,
-    /// Laid over the login environment for every program.
+    /// Variables for every program, over the login environment's.
     #[serde(deserialize_with = "env::deserialize")]
     #[schemars(with = "std::collections::BTreeMap<String, serde_json::Value>")]
     pub env: Env,

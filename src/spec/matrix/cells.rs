@@ -1,4 +1,4 @@
-//! Cells, the points of a matrix, and the algebra of the parts that a file and flags name.
+//! A cell is one combination of a matrix's axes. This expands, intersects and matches sets of cells.
 
 use indexmap::{IndexMap, IndexSet};
 
@@ -111,7 +111,7 @@ impl Cells {
         }
     }
 
-    /// What is left of these axes inside `limit`, if anything is.
+    /// The intersection of these axes with `limit`, unless it is empty.
     pub(super) fn within(&self, limit: &Self) -> Option<Self> {
         let builds = |side| common(&self.builds(side), &limit.builds(side));
         Some(Self {
@@ -167,7 +167,7 @@ impl Cells {
             && (self.case.is_empty() || self.case.iter().any(|pattern| names_case(pattern, case)))
     }
 
-    /// Whether this, as a rule, is about `case` in `cell`.
+    /// Whether this entry of `exclude` or `expected_failures` matches `case` in `cell`.
     pub(super) fn covers(&self, cell: &Cell, case: &str) -> bool {
         let builds = Sides::from_fn(|side| cell.libfabric[side].clone().or_else(|| Some(SYSTEM.to_owned())));
         self.admits(cell, case)

@@ -21,7 +21,7 @@ use crate::spec::matrix::file::{Cells, MatrixFile};
 use crate::spec::plan::{self, Case, ExpectedFailure, Overrides};
 use crate::spec::suite::MAX_CASES;
 
-/// A matrix file, with what the command line lays over it.
+/// A matrix file, with the command line's overrides.
 #[derive(Debug, Clone, Default)]
 pub struct Matrix {
     pub file: MatrixFile,
@@ -105,7 +105,7 @@ impl Matrix {
         Ok(Expansion { cases, gaps })
     }
 
-    /// Gives every value the spelling by which it is compared, and finds what each name stands for.
+    /// Normalizes each value, and resolves the names of builds and environments.
     fn resolve(&mut self) -> Result<Names, InputError> {
         let mut names = Names::of(&self.file);
         for cells in [&mut self.axes].into_iter().chain(&mut self.include).chain(&mut self.exclude) {
@@ -118,7 +118,7 @@ impl Matrix {
         Ok(names)
     }
 
-    /// A rule with a slip in it would never apply, and nobody would know.
+    /// An entry with a typo would silently match nothing, so it is refused.
     fn check_rules(&self, own_axes: &Cells, sources: &[Source]) -> Result<(), InputError> {
         let own = self.file.include.iter().map(|entry| &entry.value);
         let parts: Vec<_> = [own_axes, &self.axes].into_iter().chain(own).chain(&self.include).collect();
@@ -126,7 +126,7 @@ impl Matrix {
         for Located { line, value } in
             file.axes.iter().chain(&file.include).chain(&file.exclude).chain(&file.expected_failures)
         {
-            // The file's rules are about its own suites.
+            // The file's entries name cases of its own suites, so they are not checked against others.
             let cases = if self.suites.is_empty() { value.check_cases(sources) } else { Ok(()) };
             let checked = cases.and_then(|()| value.check_values(&parts, sources));
             checked.map_err(|e| e.at(*line).in_file(&self.path.clone().unwrap_or_default()))?;

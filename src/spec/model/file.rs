@@ -21,7 +21,7 @@ fn parameters(mut own: Node) -> Result<Parameters, InputError> {
 
 /// A case's `model`: a path's name, or a map of a curve and of parameters.
 pub fn from_tree(mut node: Node) -> Result<Model, InputError> {
-    /// The parameters are named too, so that a slip gets the right suggestion.
+    /// The parameters are listed too, so that a typo gets the right suggestion.
     #[derive(Deserialize)]
     #[serde(deny_unknown_fields)]
     struct Keys {

@@ -1,7 +1,7 @@
 //! Fits a fixed and a per-byte cost to measured times.
 //!
-//! Timing noise grows with the time, and a sweep spans decades, so plain least squares would listen
-//! to the largest sizes alone. Here each point's error counts relative to the line's value: a gamma
+//! Timing noise grows with the time, and a sweep spans decades, so the largest sizes would dominate
+//! plain least squares. Here each point's error counts relative to the line's value: a gamma
 //! regression with an identity link, solved by reweighting.
 
 use statrs::distribution::{ContinuousCDF, StudentsT};

@@ -91,7 +91,7 @@ pub enum Curve {
     Line(Line),
 }
 
-/// What a case's results are held against.
+/// The model that a case's results are compared with.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
 pub struct Model {
     pub curve: Curve,

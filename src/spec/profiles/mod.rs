@@ -1,7 +1,8 @@
 //! Instance profiles: what each EC2 instance type has. The data and its sources are in
 //! `profiles.yaml`.
 //!
-//! The lab plays a profile. A real host is probed, and its profile only says which lacks are faults.
+//! The lab emulates a profile. A real host is probed, and its profile decides whether a missing feature
+//! is a failure or a skip.
 
 use std::sync::LazyLock;
 
@@ -56,7 +57,7 @@ pub fn find(name: &str) -> Option<&'static Profile> {
     all().iter().find(|profile| [&profile.name, profile.family()].iter().any(|own| own.eq_ignore_ascii_case(name)))
 }
 
-/// Like [`find`], for a type that the lab is to play.
+/// Like [`find`], for a type that the lab is to emulate.
 pub fn require(name: &str) -> Result<&'static Profile, InputError> {
     find(name).ok_or_else(|| {
         let families: Vec<_> = all().iter().map(Profile::family).collect();

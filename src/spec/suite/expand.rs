@@ -10,7 +10,7 @@ use crate::spec::workload::Workload;
 use crate::spec::yaml::{self, Node, Value};
 
 const COMMAND_KEYS: [&str; 3] = ["command", "server_command", "client_command"];
-/// A value that only these mention has reached no program.
+/// Keys that do not affect what runs. A matrix value that only they mention counts as unused.
 const DESCRIBING_KEYS: [&str; 7] = ["name", "description", "tags", "assert", "xfail", "fails_with", "known_faults"];
 const MAX_EXPANDED_BYTES: usize = 256 << 20;
 /// About what a value takes in memory besides its text.
@@ -90,7 +90,7 @@ fn axes(matrix: Node) -> Result<Vec<Vec<Choice>>, InputError> {
             }
             labels.push((name, format!("{name}={text}")));
         }
-        // A map that has the axis's own name among its keys is known by that alone.
+        // A map that has a key named like its axis is labelled by that key's value alone.
         let own = labels.iter().find(|(name, _)| *name == axis).map(|(_, label)| label.clone());
         let label = own.unwrap_or_else(|| labels.into_iter().map(|(_, label)| label).collect::<Vec<_>>().join(","));
         Ok(Choice { label, values })

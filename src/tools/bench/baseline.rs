@@ -36,7 +36,7 @@ pub struct Baseline {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Entry {
-    /// The client's. It and the next three tell when the case has become another.
+    /// The client's command. This and the next three fields show whether the case has changed since.
     command: String,
     /// Empty if the case has no server. A baseline may lack this and the next two.
     server_command: Option<String>,
@@ -155,7 +155,7 @@ impl Baseline {
         Err(InputError::new(format!("it was measured on {then}, and these hosts are {now}")).cure(SAVE_AGAIN))
     }
 
-    /// Replaces the file at one stroke.
+    /// Replaces the file atomically.
     pub fn save(&self, path: &Path) -> Result<()> {
         let write = || {
             let mut file = partial(path)?;
@@ -165,7 +165,7 @@ impl Baseline {
         write().map_err(Error::writing(path))
     }
 
-    /// So that a wrong path is found before the measuring, and no other file is replaced.
+    /// Checks before measuring that `path` can be written, and that it holds nothing but a baseline.
     pub fn check_target(path: &Path) -> Result<()> {
         if path.metadata().is_ok_and(|file| file.len() > 0)
             && !text::read(path, MAX_BYTES)?.contains("\"baseline_format\"")

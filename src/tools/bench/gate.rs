@@ -12,7 +12,7 @@ use crate::store::folder::Outcome;
 use crate::store::record::Verdict;
 use crate::tools::report::went_wrong;
 
-/// What the new build is held against.
+/// What the new build is compared with.
 #[derive(Clone, Copy)]
 pub enum Base<'a> {
     /// The same cases, planned for another build.
@@ -22,7 +22,7 @@ pub enum Base<'a> {
     Nothing,
 }
 
-/// One case on its way through the gate.
+/// One case's times and comparisons so far.
 pub struct Trial<'a> {
     pub case: &'a Case,
     base_case: Option<&'a Case>,
@@ -160,7 +160,7 @@ impl<'a> Trial<'a> {
                 self.outcome = base.unwrap_or_default();
                 self.end(Verdict::Error, format!("the base build did not pass: {}", reason(&self.outcome)));
             }
-            // Then the fault is no regression, and may be the case's or the hosts'.
+            // Both builds failed, so it is no regression: the fault may be in the case or the hosts.
             (Some(Verdict::Fail | Verdict::Error), _) => {
                 let (new, base) = (reason(&self.outcome), reason(&base.unwrap_or_default()));
                 self.end(Verdict::Error, format!("neither build passed\nbase: {base}\nnew: {new}"));
@@ -206,13 +206,13 @@ impl<'a> Trial<'a> {
         self.comparisons.iter().max_by(|a, b| a.answer.cmp(&b.answer).then(a.ratio.high.total_cmp(&b.ratio.high)))
     }
 
-    /// Puts the gate's findings in place of the last run's.
+    /// Replaces the last run's results and verdict with those of the whole comparison.
     fn conclude(&mut self, rule: Rule) {
         if self.outcome.record.verdict != Verdict::Pass {
             return;
         }
         let find = |column: &str| self.outcome.record.results.iter().find_map(|row| row.get(column)).cloned();
-        // A call takes a whole round trip, so its time must not pass for a latency.
+        // A pingpong call is a whole round trip, so its time is not stored as `latency_us`, which is half of one.
         let request = find("req");
         let column = match (&request, find("latency_us")) {
             (_, Some(_)) => "latency_us",

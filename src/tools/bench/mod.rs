@@ -9,7 +9,7 @@ pub mod sweep;
 
 use crate::judge::results::Row;
 
-/// A row of results. A figure that is not finite is left out, as JSON has no word for it.
+/// A row of results. A figure that is not finite is left out, as JSON cannot hold it.
 pub fn row<'a>(bytes: u64, figures: impl IntoIterator<Item = (&'a str, f64)>) -> Row {
     let figures =
         figures.into_iter().filter_map(|(name, value)| Some((name.to_owned(), serde_json::Number::from_f64(value)?)));

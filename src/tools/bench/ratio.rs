@@ -18,7 +18,7 @@ pub struct Ratio {
     pub high: f64,
 }
 
-/// In order of gravity.
+/// From best to worst.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Answer {
     NoRegression,
@@ -26,7 +26,7 @@ pub enum Answer {
     Regression,
 }
 
-/// When to look at the samples, and what to conclude.
+/// When to test the samples, and what to conclude.
 #[derive(Debug, Clone, Copy)]
 pub struct Rule {
     /// The share by which a time may grow.
@@ -37,8 +37,8 @@ pub struct Rule {
 }
 
 impl Rule {
-    /// The numbers of rounds after which to look. They double, so a clear answer comes early and
-    /// few looks have to be paid for.
+    /// The numbers of rounds after which to test. They double, so a clear answer comes early, and
+    /// there are few tests to widen the intervals for.
     pub fn looks(&self) -> Vec<usize> {
         let halves =
             std::iter::successors(Some(self.most_rounds), |rounds| Some(rounds / 2).filter(|half| *half >= FIRST_LOOK));
@@ -47,8 +47,8 @@ impl Rule {
         looks
     }
 
-    /// The chance of error that one interval may have. Every comparison at every look is a chance
-    /// of a false alarm, so they share it (Bonferroni).
+    /// The chance of error that one interval may have. Each test of each size can give a false
+    /// alarm, so the allowed chance is divided among them (Bonferroni).
     pub fn risk(&self, comparisons: usize) -> f64 {
         (1.0 - self.confidence) / (comparisons.max(1) * self.looks().len()) as f64
     }
@@ -64,7 +64,7 @@ impl Rule {
 
 struct Trimmed {
     mean: f64,
-    /// Of that mean.
+    /// The squared standard error of the trimmed mean.
     variance: f64,
     freedom: f64,
 }
@@ -96,7 +96,7 @@ impl Trimmed {
     }
 }
 
-/// The time that stands for a sample.
+/// The trimmed geometric mean of the times.
 pub fn typical(times: &[f64]) -> f64 {
     Trimmed::of_times(times).mean.exp()
 }
@@ -112,7 +112,7 @@ impl Ratio {
         let (base, new) = (Trimmed::of_times(base), Trimmed::of_times(new));
         let variance = base.variance + new.variance;
         let welch = variance.powi(2) / (base.variance.powi(2) / base.freedom + new.variance.powi(2) / new.freedom);
-        // Samples without any spread make that 0 / 0, which `max` passes over.
+        // Samples without any spread give 0 / 0 here, and `max` ignores that NaN.
         Trimmed { mean: new.mean - base.mean, variance, freedom: welch.max(base.freedom.min(new.freedom)) }.ratio(risk)
     }
 }

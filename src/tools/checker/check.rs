@@ -26,7 +26,7 @@ pub struct Outcome {
     assertions: Vec<Check>,
 }
 
-/// How an assertion spells a host, whose own name may hold what the language takes for a minus.
+/// A host's name in an assertion, where `-` would be read as a minus and so is written `_`.
 fn prefix(sheet: &Sheet) -> String {
     sheet.origin.name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '.', "_") + "."
 }
@@ -64,7 +64,7 @@ impl Assertions {
         self.0.iter().flat_map(Assertion::names).map(String::as_str)
     }
 
-    /// Refuses what could never be judged on hosts that read like this, before the command runs.
+    /// Before the command runs, refuses an assertion on a host or counter that cannot be read.
     pub fn vet(&self, sheets: &[Sheet]) -> Result<()> {
         let refuse = |why: String| Error::Harness(format!("{why}. The command was not run."));
         if let Some(why) =

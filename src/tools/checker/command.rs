@@ -1,4 +1,4 @@
-//! Runs the command that `check` wraps, as if nothing stood between it and its caller.
+//! Runs the command that `check` wraps, with the streams and signals that it would have by itself.
 //!
 //! It inherits our streams and stays in our process group, so it can use the terminal and is
 //! stopped and continued with us.
@@ -38,7 +38,7 @@ pub struct Relay {
 
 impl Relay {
     pub fn start() -> Result<Self> {
-        // A handler would end at exec as the default action, where `nohup` wants the signal ignored.
+        // exec resets a handled signal to its default, so one that `nohup` ignores must get no handler.
         let ignored = crate::base::cancel::ignored_signals();
         let wanted = INTERRUPTS.iter().chain(&MESSAGES).map(|signal| signal.as_raw());
         let mut signals = SignalsInfo::<WithRawSiginfo>::new(wanted.filter(|number| ignored >> (number - 1) & 1 == 0))
@@ -81,7 +81,7 @@ impl Relay {
         let pid = Pid::from_child(&child);
         state.running = Some(pid);
         drop(state);
-        // It is reaped only once no signal can be sent to its id, which is then free for another.
+        // Stop passing signals on before reaping the child, since its pid can then be reused.
         let waited = retry_on_intr(|| waitid(WaitId::Pid(pid), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT));
         self.state().running = None;
         let status = waited.map_err(io::Error::from).and_then(|_| child.wait());

@@ -1,4 +1,4 @@
-//! A snapshot with its host and time, and the file that stores some.
+//! A host's counters at one time, and the JSON file that `counters snapshot` writes.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -28,7 +28,7 @@ pub struct Sample {
 pub struct Origin {
     pub name: String,
     pub hostname: String,
-    /// The boot's id, a slash, and what tells sysfs roots apart within one boot.
+    /// The kernel's boot id, a slash, and an id of the sysfs root, since lab hosts share one boot.
     pub identity: String,
 }
 

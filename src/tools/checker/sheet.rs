@@ -12,7 +12,7 @@ use crate::judge::counters::{Delta, Problem};
 pub struct Sheet {
     pub origin: Origin,
     pub time: Option<jiff::Timestamp>,
-    /// The time between two samples, where both tell theirs.
+    /// The time between two samples, if both have a timestamp.
     pub seconds: Option<f64>,
     pub devices: BTreeMap<String, About>,
     pub counts: Delta,
@@ -67,7 +67,7 @@ impl Sheet {
         sheet
     }
 
-    /// Pairs samples by their hosts' names. One on each side are a pair whatever their names.
+    /// Pairs samples by host name. If there is one on each side, they are paired whatever their names.
     pub fn changes(before: &[Sample], after: &[Sample]) -> Vec<Self> {
         if let ([before], [after]) = (before, after) {
             return vec![Self::change(before, after)];
@@ -86,7 +86,7 @@ impl Sheet {
         self.devices.values().any(|device| device.emulated)
     }
 
-    /// Whether the host could not be read, or its counters did not run on from one sample to the next.
+    /// Whether the host could not be read, or a reset, a reboot or a lost device lies between the samples.
     pub fn is_broken(&self) -> bool {
         let broken = |problem: &Problem| matches!(problem, Problem::Reset { .. } | Problem::Vanished { .. });
         self.problem.is_some() || self.counts.rows().iter().any(|row| row.value.as_ref().is_err_and(broken))

@@ -16,7 +16,7 @@ pub fn parse(text: &str) -> Result<Snapshot, InputError> {
     Ok(snapshot)
 }
 
-/// Leaves only what `rdma statistic` shows too: the ports' `hw_counters`.
+/// Keeps only the ports' `hw_counters`, which is all that `rdma statistic` shows.
 pub fn narrow(snapshot: &mut Snapshot) {
     for device in snapshot.devices.values_mut() {
         device.files.retain(|path, _| path.starts_with("ports/") && path.contains("/hw_counters/"));

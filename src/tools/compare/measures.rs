@@ -9,7 +9,7 @@ use crate::base::role::Role;
 use crate::judge::results::{Row, bytes};
 use crate::store::record::{CaseRecord, Verdict};
 
-/// The larger of two figures must be this many times the smaller.
+/// A change is listed only if the larger figure is this many times the smaller.
 const LEAST_RATIO: f64 = 1.1;
 /// Handshakes and headers move the traffic counters by less than these.
 const LEAST_BYTES: u128 = 1024;
@@ -115,7 +115,7 @@ pub fn results(pairs: &[(&CaseRecord, &CaseRecord)]) -> Vec<ResultChange> {
     changes
 }
 
-/// A row's rate and times restate one another, so only the most telling that both rows have are taken.
+/// A row's rate and times measure the same thing, so only the preferred ones that both rows have count.
 fn figures(old: &Row, new: &Row) -> Vec<(&'static str, f64, f64)> {
     const CHOICES: [&[&str]; 4] = [&["p50_us", "p99_us"], &["latency_us"], &["mb_per_sec"], &["usec_per_xfer"]];
     let positive = |row: &Row, column: &str| row.get(column)?.as_f64().filter(|figure| *figure > 0.0);

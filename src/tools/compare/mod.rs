@@ -71,7 +71,7 @@ struct VerdictChange {
     change: Kind,
     old: Option<State>,
     new: Option<State>,
-    /// The new run's.
+    /// The reason in the new run.
     reason: Option<String>,
 }
 
@@ -151,7 +151,7 @@ impl VerdictChange {
         let change = match (old, new) {
             (Some(Fail), Some(Fail)) => Kind::StillFailing,
             (_, Some(Fail)) => Kind::NewFailure,
-            // An error may hide a regression, however long it has been there.
+            // An error may hide a regression, so it counts even if the old run had it too.
             (_, Some(Error)) => Kind::CouldNotTell,
             (_, None) if !complete => Kind::NotRun,
             (Some(Skip | Error), None) => Kind::Removed,

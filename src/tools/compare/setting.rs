@@ -1,4 +1,4 @@
-//! Changes in what the runs stood on: fabcheck, libfabric, providers and hosts.
+//! Changes in the runs' environment: fabcheck, libfabric, providers and hosts.
 
 use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
@@ -11,7 +11,7 @@ pub struct SettingChange {
     pub what: String,
     pub old: Option<String>,
     pub new: Option<String>,
-    /// How many cases it holds for, if it is a change in cases.
+    /// How many cases had this change. None for a change of fabcheck or of a host.
     pub cases: Option<usize>,
 }
 

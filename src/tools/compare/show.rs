@@ -14,7 +14,7 @@ and are never a regression. `fabcheck bench` is the statistical gate.";
 /// Each row is a name, how it changed, and a remark. All three may hold text from a run.
 struct Table {
     title: &'static str,
-    /// Two, if no row has a remark.
+    /// Three, or two if no row has a remark.
     headings: &'static [&'static str],
     rows: Vec<[String; 3]>,
     note: Option<&'static str>,

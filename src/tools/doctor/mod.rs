@@ -1,5 +1,5 @@
-//! Whether hosts are fit to run: [`survey`] asks a host, [`findings`] judges it, and [`report`]
-//! compares pairs and writes it all down.
+//! `fabcheck doctor`: whether hosts are fit to run. Start at [`survey`], which asks a host.
+//! [`findings`] judges the answers, and [`report`] compares pairs and prints.
 
 mod findings;
 mod report;

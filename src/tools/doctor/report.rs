@@ -137,13 +137,13 @@ fn facts(host: &Survey) -> [(&'static str, Vec<String>); 11] {
     ]
 }
 
-/// Without its name, so that like devices are counted together.
+/// A device's description, without its name, so that identical devices are counted together.
 fn describe(device: &Device) -> String {
     let mut parts: Vec<_> = device.emulated.then(|| "emulated".to_owned()).into_iter().collect();
     parts.extend(device.driver_version.iter().map(|version| format!("driver {version}")));
     parts.extend(device.firmware.iter().map(|version| format!("firmware {version}")));
     for (number, port) in &device.ports {
-        // The software device's rate is only what the provider is told.
+        // The software device's link rate is a nominal value.
         let rate = port.rate.iter().filter(|_| !device.emulated).map(|rate| format!(" at {rate}")).collect::<String>();
         parts.push(format!("port {number} {}{rate}", port.state.as_deref().unwrap_or("in an unknown state")));
     }

@@ -39,7 +39,7 @@ pub struct Survey {
     pub symptoms: Symptoms,
 }
 
-/// What is told only through the findings that it leads to.
+/// Facts that are not printed themselves, but only lead to findings.
 #[derive(Debug, Clone, Default)]
 pub struct Symptoms {
     pub counts: Delta,
@@ -54,7 +54,7 @@ pub struct Symptoms {
     pub unbound: Vec<String>,
     /// Device files that the user cannot open.
     pub closed: Vec<String>,
-    /// Those of the wanted providers, such as `tcp;ofi_rxm`, whose core is there but not the whole.
+    /// The wanted provider stacks, such as `tcp;ofi_rxm`, of which only the core provider is there.
     pub lacking_stacks: Vec<String>,
     /// How each vendor's tool failed, if it did.
     pub broken_tools: Vec<String>,
@@ -79,7 +79,7 @@ impl Survey {
     pub fn take(spec: &HostSpec, wanted: &[String], cancel: &Cancel) -> Result<Self> {
         let host = Host::connect(spec, cancel)?;
         let env = host.env(&Env::new(), None);
-        // A libfabric that crashes the probe is a finding, and the rest is still worth telling.
+        // A libfabric that crashes the probe is a finding, and the host's other facts are still reported.
         let probe = host
             .probe(&env, None, cancel)
             .unwrap_or_else(|e| Probe { problem: Some(e.to_string()), ..Probe::default() });

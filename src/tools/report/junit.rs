@@ -28,7 +28,7 @@ pub fn write(run: &Run, dir: &Path, file: &Path) -> Result<()> {
     } else if !run.complete {
         Some(("the run is complete", "the run was cut short".to_owned()))
     } else {
-        // A shard may be dealt no case. The merged run gives the verdict.
+        // An empty shard is no error, since the merged run gives the verdict.
         let empty_shard = run.shard.is_some() && run.planned == 0;
         (tally.status() == Status::NothingRan && !empty_shard)
             .then(|| ("something was checked", "no case passed or failed, so nothing was checked".to_owned()))

@@ -27,7 +27,7 @@ pub fn details(case: &CaseRecord, dir: &Path) -> Vec<String> {
     } else if case.verdict == Verdict::Skip {
         lines.extend(reason);
     } else {
-        // Most reasons only repeat an assertion.
+        // Leave out a reason that only repeats a false assertion.
         let repeats = |check: &&Check| case.reason.as_ref().is_some_and(|reason| reason.starts_with(&check.expr));
         lines.extend(reason.filter(|_| !unheld.iter().any(repeats)));
         lines.extend(unheld.iter().flat_map(|check| [check.expr.clone(), format!("  {}", check.sides())]));

@@ -19,7 +19,7 @@ const MOST_COLUMNS: usize = 25;
 pub struct Headline {
     pub status: Status,
     pub word: &'static str,
-    /// Why the counts are not the whole story, or nothing.
+    /// A note for a run that is incomplete or only a shard.
     pub caveat: String,
 }
 

@@ -7,7 +7,7 @@ const LEFT: f64 = 76.0;
 const RIGHT: f64 = 770.0;
 const TOP: f64 = 88.0;
 const PANEL_GAP: f64 = 24.0;
-/// Okabe and Ito's, which stay apart for colour-blind readers.
+/// Okabe and Ito's palette, whose colours colour-blind readers can tell apart.
 const COLOURS: [&str; 4] = ["#0072b2", "#d55e00", "#009e73", "#cc79a7"];
 
 /// Panels, one above the other, that share an axis of sizes.
@@ -21,7 +21,7 @@ pub struct Panel {
     pub label: &'static str,
     pub height: f64,
     pub scale: Scale,
-    /// The first panel's are named in the legend. A place in this list has one colour throughout.
+    /// The legend names the first panel's series. The Nth series has the same colour in every panel.
     pub series: Vec<Series>,
 }
 
@@ -39,7 +39,7 @@ pub struct Series {
     pub points: Vec<(u64, f64)>,
 }
 
-/// Zero has no logarithm, so it takes the place of a half.
+/// Zero has no logarithm, so size 0 is drawn at 0.5.
 fn power_of(bytes: u64) -> f64 {
     (bytes as f64).max(0.5).log2()
 }

@@ -1,10 +1,10 @@
-//! How a case ended, as reports and comparisons tell it.
+//! How a case ended, in the terms of reports and comparisons.
 
 use serde::Serialize;
 
 use crate::store::record::{CaseRecord, Verdict};
 
-/// A verdict, with the two marks that change its meaning.
+/// A verdict, with a flaky pass and an expected failure as states of their own.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum State {
@@ -28,7 +28,7 @@ impl State {
         }
     }
 
-    /// Whether the case told anything about libfabric.
+    /// Whether the case ran to a result, as a skip or an error does not.
     pub fn ran(self) -> bool {
         !matches!(self, Self::Skip | Self::Error)
     }

@@ -77,7 +77,7 @@ impl Terminal {
         self.bar.finish_and_clear();
         let wrong: Vec<_> = run.cases.iter().filter(|case| went_wrong(case)).collect();
         say("");
-        // In a short run they are still on the screen.
+        // A short run's failures are still on the screen, so they are not listed again.
         if run.cases.len() > MOST_REPEATED {
             wrong.iter().take(MOST_REPEATED).for_each(|case| say(headline(case)));
         }

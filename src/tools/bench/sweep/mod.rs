@@ -37,7 +37,7 @@ pub fn load(path: &Path, case: Option<&str>) -> Result<Sweep, InputError> {
         } else {
             let text = text::read(path, text::MAX_BYTES)?;
             let title = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-            // What `fabcheck bench` printed on the lab says so.
+            // `fabcheck bench` marks the tables that it prints on the lab.
             Sweep { title, emulated: text.contains("emulated device"), ..from_text(&text)? }
         };
         if sweep.points.len() > MAX_POINTS {
@@ -60,7 +60,7 @@ fn from_rows<'a>(rows: impl IntoIterator<Item = &'a Row>) -> Result<Sweep, Input
         let (bytes, time_us) = results::bytes(row).zip(results::time_us(row)).ok_or_else(lacking)?;
         let request_bytes = row.get("req").and_then(serde_json::Number::as_u64);
         has_calls |= request_bytes.is_some();
-        // On a line, a request and a response take as long as two messages of their mean size.
+        // In a linear model, a request and a response cost the same as two messages of their mean size.
         request_bytes
             .map_or(point(bytes, time_us), |request_bytes| point(bytes.midpoint(request_bytes), time_us / 2.0))
             .ok_or_else(lacking)
@@ -80,7 +80,7 @@ fn from_run(run: &Run, wanted: Option<&str>) -> Result<Sweep, InputError> {
         }
         cases.retain(|case| if exact { case.name == wanted } else { case.name.contains(wanted) });
     }
-    // A case that missed an assertion measured well enough. One whose program failed did not.
+    // A false assertion leaves the times valid. A program that failed does not.
     let (cases, unmeasured): (Vec<_>, Vec<_>) = cases
         .into_iter()
         .partition(|case| !case.results.is_empty() && (case.verdict == Verdict::Pass || !case.assertions.is_empty()));

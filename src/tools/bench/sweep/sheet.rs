@@ -9,9 +9,9 @@ const COLUMNS: &str = "Head the columns `bytes` and `latency_us` or `mb_per_sec`
 /// What a column's numbers are.
 #[derive(Clone, Copy)]
 enum Unit {
-    /// So many microseconds.
+    /// A time, in a unit of this many microseconds.
     Time(f64),
-    /// So many MB/s.
+    /// A rate, in a unit of this many MB/s.
     Rate(f64),
 }
 
@@ -38,7 +38,7 @@ impl Unit {
     }
 }
 
-/// The column to fit: a time before a rate, and among several the one that says it is typical.
+/// The column to fit: a time rather than a rate, and of several the mean, else the median.
 fn value_column(headings: &[String], notes: &mut Vec<String>) -> Result<(usize, Unit), InputError> {
     const SPREAD: [&str; 8] = ["stddev", "stdev", "std", "sd", "deviation", "error", "jitter", "margin"];
     const EXTREME: [&str; 3] = ["min", "max", "tail"];
@@ -86,7 +86,7 @@ fn decimal_mark(values: &[(usize, &str)], delimiter: u8, notes: &mut Vec<String>
         return Ok(mark);
     }
     let with = |mark: char| values.iter().find(|(_, cell)| cell.contains(mark));
-    // Spreadsheets part cells with semicolons where the comma is the decimal mark.
+    // Spreadsheets separate cells with semicolons where the comma is the decimal mark.
     let (mark, (_, cell)) = match (delimiter, with(','), with('.')) {
         (b';', Some(doubtful), _) => (',', doubtful),
         (b';', None, Some(doubtful)) | (b',', Some(doubtful), _) => ('.', doubtful),
@@ -100,7 +100,7 @@ fn decimal_mark(values: &[(usize, &str)], delimiter: u8, notes: &mut Vec<String>
     Ok(mark)
 }
 
-/// Whether marks part the digits in threes, as in `1,048,576`.
+/// Whether the marks are thousands separators, as in `1,048,576`.
 fn is_grouped(text: &str) -> bool {
     let mut groups = text.split([',', '.', ' ', '\'', '\u{a0}', '\u{202f}']);
     let digits = |group: &str| group.bytes().all(|byte| byte.is_ascii_digit());
@@ -126,7 +126,7 @@ type Record = (usize, Vec<String>);
 fn records(text: &str) -> Result<(u8, Vec<Record>), InputError> {
     let is_data =
         |line: &&str| !line.trim().is_empty() && !line.trim_start().starts_with('#') && !line.starts_with("sep=");
-    // A title may stand above the table, but the last line is the table's own.
+    // The delimiter is taken from the last line, since the first may be a title.
     let unquoted: String = text.lines().rfind(is_data).unwrap_or_default().trim().split('"').step_by(2).collect();
     let delimiter = b"\t;|, ".iter().copied().find(|mark| unquoted.contains(char::from(*mark))).unwrap_or(b',');
     let mut records = Vec::new();

@@ -14,11 +14,11 @@ use crate::tools::report::went_wrong;
 /// For all logs, and for all traces, as they are written in the page.
 const LOGS_BYTES: usize = 16 << 20;
 const TRACES_BYTES: usize = 4 << 20;
-/// Many failures share the room, down to the least that still shows how a program ended.
+/// With many failures each log gets less, but never too little to show how its program ended.
 const MOST_LOG_BYTES: usize = 64 << 10;
 const LEAST_LOG_BYTES: usize = 1 << 10;
 const MOST_ARROWS: usize = 200;
-/// A long trace can fold into a few arrows, so the reading has a limit of its own.
+/// A long trace can shrink to a few arrows, so the bytes that are read have a limit of their own.
 const TRACES_READ_BYTES: usize = 256 << 20;
 
 /// Each part is null if the case has none, and has a `missing` if it is not in the page.
@@ -28,7 +28,7 @@ pub struct Evidence {
     pub trace: Value,
 }
 
-/// One for each case. Those that went wrong are served first.
+/// One for each case. Cases that went wrong get their share of the limits first.
 pub fn gather(run: &Run, dir: &Path) -> Vec<Evidence> {
     let mut order: Vec<_> = run.cases.iter().enumerate().collect();
     order.sort_by_key(|(_, case)| (!went_wrong(case), !case.flaky && !case.expected_failure));

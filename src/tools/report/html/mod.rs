@@ -18,7 +18,7 @@ use crate::base::error::{Result, Status};
 use crate::store::record::Run;
 
 const STYLE: &str = include_str!("assets/page.css");
-/// One scope, in which a file uses only those before it.
+/// The scripts are joined into one scope, and each uses only those before it.
 const SCRIPT: &str = concat!(
     include_str!("assets/dom.js"),
     include_str!("assets/view.js"),

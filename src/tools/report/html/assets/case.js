@@ -69,6 +69,6 @@ function drawCase(c, wanted) {
     c.programs.map(programPart),
     c.again !== "" && part("Run it again", command(c.again)));
   byId("case").scrollTop = 0;
-  // A program's last words are the likeliest to name the fault.
+  // The end of a log is the likeliest to name the fault.
   for (const log of byId("case").querySelectorAll(".log")) log.scrollTop = log.scrollHeight;
 }

@@ -7,7 +7,7 @@ const STATES = {
   fail: { sign: "✕", word: "fail" },
   error: { sign: "!", word: "error" },
   flaky: { sign: "↻", word: "flaky" },
-  // Before a pass, so that a known incompatibility keeps its cell of the grid from looking clean.
+  // An expected failure ranks as worse than a pass, so that its cell of the grid does not look clean.
   xfail: { sign: "◆", word: "xfail" },
   pass: { sign: "✓", word: "pass" },
   skip: { sign: "–", word: "skip" },
