@@ -21,9 +21,16 @@ axes:
 
 exclude:
   - {provider: shm, pairing: mixed, reason: No case can work. One is included below.}
+  - case: "tagged*"
+    provider: tcp
+    libfabric: 1.17
+    pairing: mixed
+    env: default
+    reason: Each takes 10 s to fail, for one cause. One case is included below.
 
 include:
   - {case: tagged, provider: shm, pairing: mixed}
+  - {case: tagged, instance_type: c5n, provider: tcp, pairing: mixed}
   # The cure for tagged messages on tcp.
   - {case: "tagged*", instance_type: c5n, provider: tcp, pairing: mixed, env: static-rbuf}
   # Hosts with many devices.
@@ -37,13 +44,14 @@ expected_failures:
     pairing: mixed
     fails_with: server.rdma_read_bytes == size
     reason: From 1.20 on, efa on the oldest device offers no read to a peer that names no device version.
-  # The workload knows that these two would hang, and skips them.
   - case: "tagged*"
     provider: tcp
     libfabric: 1.17
     pairing: mixed
     env: default
+    fails_with: the first message did not cross the fabric
     reason: rxm in 1.17 hands tags to tcp, where later releases do not look for them.
+  # The workload skips these, since one side would misread the other's memory.
   - provider: shm
     pairing: mixed
     reason: These releases lay out their shared memory differently.
