@@ -144,10 +144,10 @@ fn multi_lat_spans_all_hosts_and_one_pair_cannot_hang_it() {
             "bench multi-lat --all-hosts -p tcp --pairs 2 --sizes 8,64 --iterations 3 --warmup 0 --verify --out out",
         ))
     };
-    run("").expect(0, &["2 passed", "multi-lat[rank=1]  c <- d", "Slowest of 4 pairs"]);
+    run("").expect(0, &["PASS multi-lat  a, c <- b, d", "Slowest of 4 pairs"]);
     assert_eq!(cases(&sandbox)[0]["results"][1]["verified_bytes"], 4 * 3 * 2 * 64);
     run("FABCHECK_CORRUPT: '0:1'").expect(1, &["data corrupted"]);
-    run("FI_PROVIDER: shm").expect(4, &["no usable tcp provider", "abandoned, because c <- d did not pass"]);
+    run("FI_PROVIDER: shm").expect(4, &["d has no usable tcp provider"]);
     sandbox.assert_nothing_left();
 }
 

@@ -150,11 +150,11 @@ fn an_expected_failure_is_green_until_it_passes_and_again_runs_one_cell() {
     fabcheck(&sandbox, "matrix").expect(0, &["a known fault", "1 expected to fail"]);
     fabcheck(&sandbox, "matrix --junit matrix.yaml").expect(2, &["matrix.yaml"]);
     std::fs::remove_file(sandbox.path("fail-2")).unwrap();
-    let flags = ["matrix", "--out", "out", "--environment", "A='x y' B=2", "--environment", "default"];
+    let flags = ["matrix", "--out", "out", "--environment", "LANG='x y' LC_B=2", "--environment", "default"];
     sandbox.run(&flags).expect(1, &["it passed, but was expected to fail", "10 passed, 2 failed"]);
     ran(&sandbox);
     let case = &cases(&sandbox, "out")[1];
-    assert_eq!(case["programs"]["client"]["env"]["A"], "x y");
+    assert_eq!(case["programs"]["client"]["env"]["LANG"], "x y");
     let again = shlex::split(text(case, "again")).unwrap();
     sandbox.run(&again[1..].iter().map(String::as_str).collect::<Vec<_>>()).expect(1, &["0 passed, 1 failed"]);
     assert_eq!(ran(&sandbox), "2");
@@ -271,7 +271,8 @@ fn a_killed_run_resumes_without_repeating_a_finished_case() {
     std::fs::remove_file(sandbox.path("fail-2")).unwrap();
     resume("--rerun-failed out").expect(0, &["FLAKY c2", "6 passed (1 flaky)"]);
     assert_eq!(ran(&sandbox), "2");
-    resume("--resume out -e A=1").expect(0, &["6 of them because they changed", "6 passed, 0 failed"]);
+    resume("--resume out -e A=1")
+        .expect(0, &["6 of them because they or their libfabric changed", "6 passed, 0 failed"]);
     assert_eq!(ran(&sandbox), "123456");
     resume("--rerun-failed nowhere").expect(2, &["nowhere"]);
 }

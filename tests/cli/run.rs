@@ -44,7 +44,8 @@ fn each_fault_has_one_message_and_its_status_and_leaves_nothing() {
         let sandbox = Sandbox::new();
         let said = sandbox.run_suite(&case(&keys), &[]);
         said.expect(status, &[message]);
-        assert_eq!(format!("{}{}", said.stdout, said.stderr).matches(message).count(), 1);
+        let before_summary = said.stdout.split("\nSkipped:").next().unwrap();
+        assert_eq!(format!("{before_summary}{}", said.stderr).matches(message).count(), 1);
         sandbox.assert_nothing_left();
     }
 }
@@ -98,8 +99,8 @@ fn users_text_stays_text() {
     let suite = format!(
         r#"cases:
   - name: {quoted}
-    env: {{X: {quoted}}}
-    client_command: [sh, -c, 'printf "%s|%s|\033[31m\001" "$X" "$0"; exit 1', {quoted}]"#
+    env: {{FABCHECK_X: {quoted}}}
+    client_command: [sh, -c, 'printf "%s|%s|\033[31m\001" "$FABCHECK_X" "$0"; exit 1', {quoted}]"#
     );
     let said = sandbox.run_suite(&suite, &["--junit", "junit.xml"]);
     said.expect(1, &[&format!("{text}|{text}|")]);
@@ -126,12 +127,12 @@ fn list_and_dry_run_connect_to_nothing() {
     sandbox.write("hosts.yaml", "hosts: {a: {address: 127.0.0.1, port: 1}}");
     sandbox.write(
         "s.yaml",
-        "cases: [{name: m, command: [fi_rdm, -S, $size], matrix: {size: [1, 2]}, server_env: {A: b c}, tags: quick}]",
+        "cases: [{name: m, command: [fi_rdm, -S, $size], matrix: {size: [1, 2]}, server_env: {LANG: b c}, tags: quick}]",
     );
     assert_eq!(sandbox.run(&["list", "s.yaml", "--tag", "quick"]).expect(0, &[]).stdout, "m[size=1]\nm[size=2]\n");
     sandbox
         .run(&["run", "s.yaml", "--dry-run", "-k", "size=2"])
-        .expect(0, &["server: env 'A=b c' fi_rdm -S 2 -E=PORT\n  client: fi_rdm -S 2 -E=PORT SERVER"]);
+        .expect(0, &["server: env 'LANG=b c' fi_rdm -S 2 -E=PORT\n  client: fi_rdm -S 2 -E=PORT SERVER"]);
     sandbox.run(&["run", "s.yaml", "-k", "nothing"]).expect(4, &["None of the 2 cases"]);
     sandbox.run(&["run", "s.yaml"]).expect(3, &["cannot connect to 127.0.0.1 port 1"]);
 }
@@ -219,7 +220,7 @@ pairs: [{server: bare, client: bare}, {server: fit, client: fit}]";
         "s.yaml",
         case("matrix: {repeat: [1, 2, 3, 4]}\nclient_command: ['true']\nassert: [client.send_wrs == 1]"),
     );
-    sandbox.run(&["run", "s.yaml"]).expect(1, &["0 passed, 4 failed in"]);
+    sandbox.run(&["run", "s.yaml"]).expect(1, &["0 passed, 4 failed", "UNFIT bare <- bare"]);
 }
 
 #[test]
@@ -268,7 +269,7 @@ fn an_earlier_green_does_not_stand_for_another_run() {
     sandbox.write("s.yaml", case("client_command: ['true']"));
     let flags = ["run", "s.yaml", "--out", "out", "--junit", "junit.xml"];
     sandbox.run(&flags).expect(0, &[]);
-    sandbox.write("hosts.yaml", sandbox.read("hosts.yaml").replace("env: {", "env: {FI_NEW: 1, "));
+    sandbox.write("hosts.yaml", sandbox.read("hosts.yaml").replace("env: {", "env: {FI_LOG_LEVEL: warn, "));
     sandbox.run(&["run", "s.yaml", "--resume", "out"]).expect(2, &["another `env`"]);
     sandbox.run(&["list", "s.yaml", "-k", "c", "-k", "typo"]).expect(2, &["`-k typo` selects no case"]);
     sandbox.write("s.yaml", "cases: [");

@@ -2,6 +2,7 @@
 //!
 //! This crate is internal to fabcheck. Its interface may change in any release.
 
+pub mod child;
 pub mod lock;
 pub mod netlink;
 pub mod owners;

@@ -10,6 +10,7 @@ use std::process::Command;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
 
+use fabcheck_agent::child::end_with_parent;
 use rustix::io::retry_on_intr;
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, getpgid, getpgrp, kill_process, waitid};
 use signal_hook::iterator::SignalsInfo;
@@ -76,7 +77,7 @@ impl Relay {
     pub fn run(&self, program: &OsString, args: &[OsString]) -> Result<Ending> {
         let mut state = self.state();
         self.cancel.check()?;
-        let spawned = Command::new(program).args(args).spawn();
+        let spawned = end_with_parent(Command::new(program).args(args)).spawn();
         let mut child = spawned.map_err(|e| Error::usage(format!("cannot start `{}`: {e}", program.display())))?;
         let pid = Pid::from_child(&child);
         state.running = Some(pid);

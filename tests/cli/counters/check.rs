@@ -46,6 +46,15 @@ fn a_change_is_judged_and_a_failure_says_what_did_move() {
 }
 
 #[test]
+fn the_command_does_not_outlive_a_check_that_is_killed() {
+    let sandbox = with_efa();
+    let mut check = start(&sandbox, &[], "touch began; exec sleep 600");
+    wait_for(&sandbox, "began");
+    check.kill().and_then(|()| check.wait()).unwrap();
+    wait_until("the command has ended", || sandbox.processes().is_empty());
+}
+
+#[test]
 fn a_command_that_failed_never_passes() {
     let sandbox = with_efa();
     check(&sandbox, "tx_bytes == 0", "exit 7").expect(1, &["FAIL the command exited with status 7"]);
