@@ -127,3 +127,49 @@ pub fn settled(machine: &dyn Machine, watched: &[String], cancel: &Cancel) -> Re
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicU64, Ordering};
+
+    use super::*;
+    use crate::engine::machine::OnWait;
+    use crate::judge::counters::{Device, Reading};
+
+    /// Each read moves one of its counters, as reading an EFA device moves `submitted_cmds`.
+    struct Moving(&'static str, AtomicU64);
+
+    impl Machine for Moving {
+        fn name(&self) -> &str {
+            "a"
+        }
+
+        fn identity(&self) -> &str {
+            "a"
+        }
+
+        fn tick(&self) -> Duration {
+            Duration::from_millis(1)
+        }
+
+        fn snapshot(&self, _: &Cancel) -> Result<Snapshot> {
+            let files = [(format!("hw_counters/{}", self.0), Reading::Value(self.1.fetch_add(1, Ordering::Relaxed)))];
+            Ok(Snapshot { devices: [("efa_0".into(), Device { files: files.into(), ..Device::default() })].into() })
+        }
+
+        fn lock(&self, _: bool, _: &Cancel, _: OnWait<'_>) -> Result<Box<dyn Send>> {
+            unreachable!()
+        }
+
+        fn watch(&self, _: &Cancel) -> Result<EndWatch> {
+            unreachable!()
+        }
+    }
+
+    #[test]
+    fn traffic_must_stand_still_and_admin_counters_need_not() {
+        let doubt = |name| settled(&Moving(name, 0.into()), &[name.to_owned()], &Cancel::default()).unwrap().1;
+        assert_eq!(doubt("submitted_cmds"), None);
+        assert!(matches!(doubt("tx_pkts"), Some(Doubt::Moving { .. })));
+    }
+}

@@ -1,8 +1,8 @@
-//! What the first release stored opens whole. The files in `fixtures/format-1` were written by it, and never change.
+//! What is stored is kept. The files in `fixtures/format-1` were written by the first release, and never change.
 
 use serde_json::Value;
 
-use crate::common::{Sandbox, project};
+use crate::common::{Sandbox, case, local_host, project};
 
 fn stored(name: &str) -> String {
     project(&format!("tests/cli/fixtures/format-1/{name}"))
@@ -35,7 +35,7 @@ fn a_run_keeps_every_value_and_its_logs_and_packets() {
             && page.contains("verified_bytes")
             && !page.contains("It cannot be read")
     );
-    sandbox.run(&["trace", &stored("run"), "holds"]).expect(0, &["RUNTREAD"]);
+    sandbox.run(&["trace", &stored("run"), "-k", "holds"]).expect(0, &["RUNTREAD"]);
     sandbox.run(&["compare", &stored("run"), &stored("run")]).expect(0, &[]);
 }
 
@@ -64,4 +64,28 @@ fn snapshots_a_map_and_a_baseline_are_still_used() {
         said.stderr
     );
     assert!(said.stdout.contains("base us"), "{}", said.stdout);
+}
+
+#[test]
+fn a_case_and_its_log_are_flushed_to_disk_before_the_run_goes_on() {
+    let sandbox = Sandbox::new();
+    local_host(&sandbox, 0);
+    let spy = r#"#include <stdio.h>
+        #include <unistd.h>
+        int fdatasync(int fd) {
+            char link[64], path[4096] = "";
+            sprintf(link, "/proc/self/fd/%d", fd);
+            return readlink(link, path, sizeof path - 1) < 0 || dprintf(1, "flushed %s\n", path) < 0;
+        }"#;
+    sandbox.write("spy.c", spy);
+    assert!(sandbox.program("cc").args(["-shared", "-fPIC", "spy.c", "-o", "spy.so"]).status().unwrap().success());
+    sandbox.write("s.yaml", case("client_command: ['true']"));
+    let said =
+        sandbox.command(&["run", "s.yaml", "--out", "out"]).env("LD_PRELOAD", sandbox.path("spy.so")).output().unwrap();
+    let stdout = String::from_utf8(said.stdout).unwrap();
+    let before_the_verdict = stdout.split_once("PASS c").unwrap().0;
+    assert!(
+        before_the_verdict.contains("/client.log\n") && before_the_verdict.ends_with("/out/run.json\n"),
+        "{stdout}"
+    );
 }
