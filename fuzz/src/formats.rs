@@ -22,7 +22,7 @@ use fabcheck::store::folder;
 use fabcheck::store::shard::Shard;
 use fabcheck::tools::bench;
 use fabcheck::tools::bench::baseline::Baseline;
-use fabcheck::tools::checker::render::{self, Look, Measure};
+use fabcheck::tools::checker::render::{self, Measure, RenderOptions};
 use fabcheck::tools::checker::sample;
 use fabcheck::tools::checker::sheet::Sheet;
 use fabcheck::tools::compare::Comparison;
@@ -179,7 +179,7 @@ fn snapshot(bytes: &[u8]) -> Option<()> {
     let changes: Vec<_> = samples.iter().zip(samples.iter().rev()).map(|(old, new)| Sheet::change(old, new)).collect();
     for (sheets, measure) in [(&values, Measure::Value), (&changes, Measure::Change)] {
         for (format, per_device) in [(Table, false), (Table, true), (Json, false), (Csv, true), (Prometheus, true)] {
-            render::render(sheets, measure, Look { format, per_device, all: true });
+            render::render(sheets, measure, RenderOptions { format, per_device, all: true });
         }
     }
     Some(())

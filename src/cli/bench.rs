@@ -3,6 +3,7 @@
 mod gate;
 mod measure;
 mod model;
+mod run_args;
 mod show;
 
 use crate::base::error::{Result, Status};

@@ -3,12 +3,12 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use super::report::refuse_to_replace;
 use crate::base::error::{Error, InputError, Result, Status};
 use crate::base::print::say;
 use crate::store::folder;
 use crate::store::record::Run;
 use crate::tools::compare::Comparison;
+use crate::tools::report::files::refuse_to_replace;
 use crate::tools::report::save;
 
 #[derive(clap::Args)]

@@ -1,6 +1,6 @@
 //! `fabcheck map`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use indicatif::ProgressBar;
 use serde::de::DeserializeOwned;
@@ -11,23 +11,13 @@ use super::site::SiteArgs;
 use crate::base::error::{Error, InputError, Result, Status};
 use crate::base::print::{note, say};
 use crate::base::quote::printable;
-use crate::base::secrets;
 use crate::base::units::Bytes;
-use crate::engine::survey::Survey;
-use crate::engine::testbed::{Pick, Testbed};
-use crate::judge::protocol::Protocol;
-use crate::judge::protocol::map::{self, Map};
-use crate::spec::de::{Located, from_node};
-use crate::spec::plan::Case;
-use crate::spec::suite::{CaseSpec, Variant};
-use crate::spec::workload::{Completion, Kind, Memory, Workload, word};
+use crate::judge::protocol::map::Map;
+use crate::spec::de::from_node;
+use crate::spec::workload::{Completion, Kind, Memory};
 use crate::spec::yaml::{Node, Value};
 use crate::store::record::{CaseRecord, Verdict};
-
-/// Messages of each size. One would leave some protocols within the noise of the control traffic.
-const MESSAGES: u64 = 4;
-/// The provider's default thresholds for host memory.
-const USUAL_SWITCHES: [u64; 2] = [64 << 10, 1 << 20];
+use crate::tools::map::Request;
 
 #[derive(clap::Args)]
 #[command(args_conflicts_with_subcommands = true)]
@@ -107,55 +97,15 @@ pub fn execute(args: Args) -> Result<Status> {
     Ok(Status::Held)
 }
 
-fn case_of(args: &Args, size: u64) -> Result<Case> {
-    let workload = Workload {
-        kind: args.kind,
-        size: Some(Bytes(size)),
-        iterations: Some(MESSAGES),
-        warmup: Some(0),
-        window: Some(1),
-        memory: Some(args.memory),
-        completion: Some(args.completion),
-        ..Workload::default()
-    };
-    let spec = CaseSpec {
-        name: format!("{size} bytes"),
-        provider: Some("efa".into()),
-        workload: Some(Located { line: 0, value: workload }),
-        protocol: Some(Located { line: 0, value: Protocol::Any }),
-        ..CaseSpec::default()
-    };
-    Ok(Case::new(Variant { spec, ..Variant::default() }, Path::new(""), &args.overrides.overrides())?)
-}
-
-/// The map of the first pair, or the case that kept it from being made.
 fn measure(args: &Args) -> Result<Result<Map, Box<CaseRecord>>> {
-    let first = case_of(args, args.min.0)?;
-    let env = secrets::masked(&first.env.client);
-    let cancel = cancel_on_signals()?;
-    let testbed = Testbed::open(args.site.load()?, &[&first], &Pick::FirstPair, &cancel)?;
-    Survey::take(&testbed, &[&first], &cancel, &super::session::say_waiting)?;
-    let thresholds = env.iter().filter(|(name, _)| name.starts_with("FI_EFA_") && name.ends_with("_SIZE"));
-    let likely: Vec<u64> = thresholds.filter_map(|(_, value)| value.parse().ok()).chain(USUAL_SWITCHES).collect();
-
+    let Args { kind, memory, completion, min, max, .. } = *args;
+    let request = Request { kind, memory, completion, sizes: min.0..=max.0, overrides: args.overrides.overrides() };
     let progress = ProgressBar::new_spinner();
-    let mut last = CaseRecord::default();
-    let spans = map::search(args.min.0..=args.max.0, &likely, |size| {
-        progress.set_message(format!("trying {size} bytes"));
-        let waiting = |host: &str| progress.set_message(format!("waiting for {host}, which another run holds"));
-        let case = case_of(args, size).map_err(Some)?;
-        last = testbed.run(&case, &testbed.pairs[0], &cancel, &waiting).map_err(|e| Some(e.into()))?.record;
-        if last.verdict == Verdict::Pass { Ok(last.protocol.join(" or ")) } else { Err(None) }
-    });
+    let on_size = |size| progress.set_message(format!("trying {size} bytes"));
+    let on_wait = |host: &str| progress.suspend(|| super::session::say_waiting(host));
+    let measured = request.measure(args.site.load()?, &cancel_on_signals()?, &on_size, &on_wait);
     progress.finish_and_clear();
-    let workload = format!("{}, {} memory, {}-complete", word(&args.kind), word(&args.memory), word(&args.completion));
-    match spans {
-        Ok(spans) => {
-            Ok(Ok(Map { format: map::FORMAT, emulated: last.emulated, setting: last.setting(), workload, env, spans }))
-        }
-        Err(None) => Ok(Err(Box::new(last))),
-        Err(Some(e)) => Err(e),
-    }
+    measured
 }
 
 fn heading(map: &Map) -> String {

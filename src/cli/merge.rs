@@ -23,7 +23,7 @@ pub struct Args {
 }
 
 pub fn execute(args: Args) -> Result<Status> {
-    args.reports.retire_earlier(args.out.as_ref(), &Vec::from_iter(&args.shards))?;
+    args.reports.files().retire_earlier(args.out.as_ref(), &Vec::from_iter(&args.shards))?;
     let merge = Merge::read(&args.shards)?;
     merge.gaps.iter().for_each(|gap| note(format_args!("warning: {gap}")));
     let dir = args.out.map_or_else(folder::new_dir, Ok)?;
@@ -31,5 +31,5 @@ pub fn execute(args: Args) -> Result<Status> {
     let folder = merge.write(&dir, |lost| note(printable(&format!("warning: cannot copy {lost}"))))?;
     folder.run().cases.iter().for_each(|case| terminal.finished(case, &dir));
     terminal.summary(folder.run(), &dir);
-    args.reports.write(folder.run(), &dir).map(|()| folder.run().tally().status())
+    args.reports.files().write(folder.run(), &dir).map(|()| folder.run().tally().status())
 }

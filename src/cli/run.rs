@@ -67,6 +67,11 @@ impl SuiteArgs {
         self.choice.apply(plan::load(&self.suites, overrides)?)
     }
 
+    /// The names of the suites' cases, with those that `-k` and `--tag` leave out.
+    pub fn names_before_choice(&self) -> Result<Vec<String>> {
+        Ok(plan::load(&self.suites, &Overrides::default())?.into_iter().map(|case| case.name).collect())
+    }
+
     /// The files that these flags name. A folder of suites may also be the run's.
     pub fn files(&self) -> Vec<&PathBuf> {
         self.suites.iter().chain(&self.site.hosts).filter(|path| path.is_file()).collect()

@@ -52,13 +52,13 @@ pub struct SessionArgs {
 }
 
 impl SessionArgs {
-    /// Comes first in a command: see [`ReportArgs::retire_earlier`]. It refuses a report that would replace one of `inputs`.
+    /// Comes first in a command: it clears earlier results, and refuses a report that would replace an input.
     pub fn retire_earlier(&self, inputs: &[&PathBuf]) -> Result<()> {
         if self.dry_run {
             return Ok(());
         }
         let kept = [inputs, self.resume.as_ref().or(self.rerun_failed.as_ref()).as_slice()].concat();
-        self.reports.retire_earlier(self.out.as_ref(), &kept)
+        self.reports.files().retire_earlier(self.out.as_ref(), &kept)
     }
 
     /// `pick` applies unless hosts are named.
@@ -96,7 +96,7 @@ impl SessionArgs {
         if plan.is_empty() {
             let folder = plan.store_empty()?;
             say(format_args!("This shard has no case: the others have them all. Stored in {}", folder.dir().display()));
-            return self.reports.write(folder.run(), folder.dir()).map(|()| (Status::Held, None));
+            return self.reports.files().write(folder.run(), folder.dir()).map(|()| (Status::Held, None));
         }
         let cancel = cancel_on_signals()?;
         let session = plan.open(site, &cancel, &say_waiting)?;
@@ -117,7 +117,7 @@ impl SessionArgs {
 
 /// Writes the reports and the summary, also of a run that was cut short.
 pub fn conclude(Stored { folder, ended }: Stored, terminal: &Terminal, reports: &ReportArgs) -> Result<Folder> {
-    let reported = reports.write(folder.run(), folder.dir());
+    let reported = reports.files().write(folder.run(), folder.dir());
     terminal.summary(folder.run(), folder.dir());
     ended.and(reported).map(|()| folder)
 }

@@ -4,5 +4,6 @@ pub mod bench;
 pub mod checker;
 pub mod compare;
 pub mod doctor;
+pub mod map;
 pub mod mutate;
 pub mod report;

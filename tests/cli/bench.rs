@@ -222,3 +222,13 @@ cases:
         .expect(1, &["SKIP speed[provider=efa]", "PASS speed[provider=tcp]", "FAIL also-wrong"]);
     assert_eq!(cases(&sandbox)[2]["reason"], "result.bytes == 1: left 64, right 1");
 }
+
+#[test]
+fn a_benchmark_says_so_if_it_compared_no_byte() {
+    let sandbox = Sandbox::new();
+    sandbox.write("hosts.yaml", LOCAL);
+    for (flag, is_said) in [("", true), (" --verify", false)] {
+        let said = sandbox.run(&words(&format!("bench bandwidth --provider tcp --sizes 64 --iterations 4{flag}")));
+        assert_eq!(said.expect(0, &[]).stdout.contains("No byte was compared"), is_said, "{said:?}");
+    }
+}

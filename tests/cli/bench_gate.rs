@@ -78,8 +78,7 @@ fn a_baseline_stands_for_the_base_build_only_where_it_applies() {
     for (from, to, status, said) in [
         ("\"baseline_format\": 1", "\"baseline_format\": 2", 2, "newer fabcheck"),
         ("\"command\": \"sh", "\"command\": \"bash", 2, "and is now `sh"),
-        ("\"c\":", "\"d\":", 3, "no such case"),
-        ("\"c\":", "\"d\":", 3, "the baseline has `d`, which did not run"),
+        ("\"c\":", "\"d\":", 2, "it has `d`, which none of the suites has"),
         ("\"64\":", "\"65\":", 3, "different sizes"),
         ("\"64\": [", "\"64\": [0,", 2, "positive times"),
         ("{", "", 2, "it is not a baseline"),
@@ -97,6 +96,11 @@ fn a_baseline_stands_for_the_base_build_only_where_it_applies() {
     gate(&sandbox, "--baseline other.json").expect(0, &["no regression"]);
     gate(&sandbox, "--baseline base.json --junit base.json").expect(2, &["another use"]);
     let suite = sandbox.read("suite.yaml");
+    sandbox.write(
+        "suite.yaml",
+        suite.replace("]}]", "]}, {name: new, client_command: [echo, \"# Size Latency (us)\\n8 1\"]}]"),
+    );
+    gate(&sandbox, "--baseline base.json -k new").expect(3, &["the baseline has no such case"]);
     for (key, said) in [
         ("server_command: [sleep, '0']", "the server's command was absent, and is now `sleep 0`"),
         ("client_env: {TIME: 50}", "the client's TIME was unset, and is now `50`"),

@@ -7,18 +7,17 @@ use super::show;
 use crate::base::error::{Result, Status};
 use crate::base::print::{note, say};
 use crate::base::quote::printable;
-use crate::cli::report::{ReportArgs, refuse_to_replace};
+use crate::cli::report::ReportArgs;
 use crate::cli::run::{SuiteArgs, absolute_prefix};
 use crate::cli::{again, cancel_on_signals, session};
-use crate::engine::schedule::Event;
-use crate::engine::session::{Options, Plan};
+use crate::engine::session::{Options, Plan, Progress};
 use crate::engine::testbed::Pick;
 use crate::spec::env;
 use crate::spec::plan::{Case, Overrides};
-use crate::store::record::{Run, Verdict};
 use crate::tools::bench::baseline::Baseline;
-use crate::tools::bench::gate::{self, Base, Comparison, Trial};
+use crate::tools::bench::gate::{self, Base, Gate, Gated, SizeComparison};
 use crate::tools::bench::ratio::{Answer, MIN_ROUNDS, Ratio, Rule};
+use crate::tools::report::files::refuse_to_replace;
 use crate::tools::report::terminal::Terminal;
 
 const BETWEEN_NOTES: Duration = Duration::from_secs(5);
@@ -76,9 +75,7 @@ impl Args {
         let mut overrides = self.suites.overrides.overrides();
         overrides.env.extend(env.iter().cloned());
         overrides.libfabric = libfabric.as_deref().map(absolute_prefix).or(overrides.libfabric);
-        let cases = self.suites.cases_under(&overrides)?;
-        // A second try would hide a failure.
-        Ok(cases.into_iter().map(|case| Case { timed: true, retries: 0, ..case }).collect())
+        self.suites.cases_under(&overrides).map(gate::timed_once)
     }
 }
 
@@ -87,25 +84,26 @@ pub fn execute(args: Args) -> Result<Status> {
     if let (Some(dir), Some(file)) = (&args.out, &args.save) {
         refuse_to_replace(dir, file)?;
     }
-    args.reports.retire_earlier(args.out.as_ref(), &kept)?;
+    args.reports.files().retire_earlier(args.out.as_ref(), &kept)?;
     args.suites.overrides.warn_of_retries("a gate");
     let cases = args.cases(&args.new_libfabric, &args.new_env)?;
     if cases.is_empty() {
         return Ok(Status::NothingRan);
     }
     let base_cases = args.cases(&args.base_libfabric, &args.base_env)?;
-    // The command line's variables are the build under test, and no part of what a case is.
     let written = args.suites.cases_under(&Overrides::default())?;
     let stored =
         args.baseline.as_deref().map(|file| Baseline::load(file).map(|baseline| (file, baseline))).transpose()?;
-    stored.iter().try_for_each(|(file, baseline)| baseline.check_cases(&written).map_err(|e| e.in_file(file)))?;
+    if let Some((file, baseline)) = &stored {
+        baseline.check_cases(&written, &args.suites.names_before_choice()?).map_err(|e| e.in_file(file))?;
+    }
     args.save.as_deref().map(Baseline::check_target).transpose()?;
 
     let cancel = cancel_on_signals()?;
     let plan = Plan::new(&cases, Options { dir: args.out.clone(), pick: Pick::FirstPair, ..Options::default() })?;
     let session = plan.open(args.suites.site.load()?, &cancel, &session::say_waiting)?;
-    let run = Run::new(session.testbed.hosts.clone(), cases.len());
-    stored.iter().try_for_each(|(file, baseline)| baseline.check_hosts(&run.hosts).map_err(|e| e.in_file(file)))?;
+    let hosts = &session.testbed.hosts;
+    stored.iter().try_for_each(|(file, baseline)| baseline.check_hosts(hosts).map_err(|e| e.in_file(file)))?;
 
     let (base, what) = match &stored {
         Some((_, baseline)) => (Base::Stored(baseline), format!("Comparing with {baseline}")),
@@ -118,7 +116,6 @@ pub fn execute(args: Args) -> Result<Status> {
     let rule = Rule { tolerance: args.tolerance, confidence: args.confidence, most_rounds: args.rounds.into() };
     let seed = args.seed.unwrap_or_else(|| fastrand::u32(..).into());
     note(printable(&format!("{what}, in at most {} rounds (--seed {seed})", args.rounds)));
-    let mut baseline = Baseline::new(&run);
     let terminal = Terminal::new(cases.len(), false);
     let mut noted: Option<Instant> = None;
     let mut progress = |round: usize, open: usize| {
@@ -127,35 +124,19 @@ pub fn execute(args: Args) -> Result<Status> {
             noted = Some(Instant::now());
         }
     };
-    let mut lines = Vec::new();
-    let stored_run = session.store(&|_| again::bench(), &mut |progress| terminal.tell(progress), |testbed, emit| {
-        let mut once = |case: &Case| testbed.run(case, &testbed.pairs[0], &cancel, &session::say_waiting);
-        let (trials, ran) = gate::run(&cases, base, rule, seed, &mut once, &mut progress);
-        lines.extend(trials.iter().flat_map(table_lines));
-        for Trial { case, new, outcome, .. } in trials {
-            if outcome.record.verdict == Verdict::Pass
-                && let Some(written) = written.iter().find(|written| written.name == case.name)
-            {
-                baseline.add(written, &outcome.record, new);
-            }
-            emit(Event::Finished(case, Box::new(outcome)))?;
-        }
-        Ok(ran?)
-    })?;
+    let gate = Gate { cases: &cases, written: &written, base, rule, seed };
+    let mut tell = |progress: Progress<'_>| terminal.tell(progress);
+    let Gated { stored: stored_run, comparisons, baseline } =
+        gate.run(session, &again::bench(), &cancel, &session::say_waiting, &mut progress, &mut tell)?;
     let status = session::conclude(stored_run, &terminal, &args.reports).map(|folder| folder.run().tally().status());
-    if !lines.is_empty() {
+    if !comparisons.is_empty() {
         say("");
         let confidence = (args.confidence * 1e4).round() / 100.0;
         show::table(
             [format!("case\tbytes\tbase us\tnew us\tratio\t{confidence}% interval\trounds\tanswer")]
                 .into_iter()
-                .chain(lines),
+                .chain(comparisons.iter().map(table_line)),
         );
-    }
-    for name in stored.iter().flat_map(|(_, baseline)| baseline.cases.keys()) {
-        if !cases.iter().any(|case| case.name == *name) {
-            note(printable(&format!("warning: the baseline has `{name}`, which did not run")));
-        }
     }
     let status = status?;
     match &args.save {
@@ -168,18 +149,13 @@ pub fn execute(args: Args) -> Result<Status> {
     Ok(status)
 }
 
-fn table_lines(trial: &Trial<'_>) -> Vec<String> {
-    let line =
-        |Comparison { bytes, base_us, new_us, rounds, ratio: Ratio { estimate, low, high }, answer }: &Comparison| {
-            let answer = match answer {
-                Answer::NoRegression => "no regression",
-                Answer::TooNoisy => "too noisy to tell",
-                Answer::Regression => "regression",
-            };
-            let name = trial.case.name.replace(['\t', '\n'], " ");
-            format!(
-                "{name}\t{bytes}\t{base_us:.3}\t{new_us:.3}\t{estimate:.3}\t{low:.3} to {high:.3}\t{rounds}\t{answer}"
-            )
-        };
-    trial.comparisons.iter().map(line).collect()
+fn table_line((case, comparison): &(&Case, SizeComparison)) -> String {
+    let SizeComparison { bytes, base_us, new_us, rounds, ratio: Ratio { estimate, low, high }, answer } = comparison;
+    let answer = match answer {
+        Answer::NoRegression => "no regression",
+        Answer::TooNoisy => "too noisy to tell",
+        Answer::Regression => "regression",
+    };
+    let name = case.name.replace(['\t', '\n'], " ");
+    format!("{name}\t{bytes}\t{base_us:.3}\t{new_us:.3}\t{estimate:.3}\t{low:.3} to {high:.3}\t{rounds}\t{answer}")
 }

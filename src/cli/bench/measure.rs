@@ -1,68 +1,24 @@
 //! The benchmarks that are one built-in workload: flags become a case, and its results a table.
 
 use std::ffi::OsString;
-use std::fs::File;
-use std::io::Write;
-use std::os::fd::AsRawFd;
-use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::time::Duration;
 
-use rustix::fs::{MemfdFlags, memfd_create};
-
+use super::run_args::RunArgs;
 use super::show;
-use crate::base::error::{Error, Result, Status};
-use crate::base::payload;
+use crate::base::error::{Result, Status};
 use crate::base::print::say;
 use crate::base::quote::printable;
-use crate::base::units::{Bytes, Time};
+use crate::base::units::Bytes;
 use crate::cli::again;
 use crate::cli::run::OverrideArgs;
-use crate::cli::session::SessionArgs;
 use crate::cli::site::{SiteArgs, this_machine};
 use crate::engine::testbed::Pick;
-use crate::spec::de::Located;
 use crate::spec::hosts::Site;
 use crate::spec::plan::{Case, Topology};
-use crate::spec::suite::{CaseSpec, Variant};
-use crate::spec::workload::{Backend, Direction, Kind, Memory, Workload, word};
+use crate::spec::workload::{Backend, Direction, Kind, Memory, Workload};
 use crate::store::folder;
 use crate::store::record::CaseRecord;
-
-/// A sweep takes far longer than a suite's case.
-const TIMEOUT: Duration = Duration::from_secs(1800);
-
-/// A run's flags, without those that divide or continue a long list of cases.
-struct RunArgs {
-    session: SessionArgs,
-}
-
-const FOR_MANY_CASES: [&str; 3] = ["resume", "rerun_failed", "shard"];
-
-impl clap::FromArgMatches for RunArgs {
-    fn from_arg_matches(matches: &clap::ArgMatches) -> Result<Self, clap::Error> {
-        if let Some(flag) = FOR_MANY_CASES.iter().find(|flag| matches.contains_id(flag)) {
-            let cause = format!("--{} is for `fabcheck run`: a benchmark is one case", flag.replace('_', "-"));
-            return Err(clap::Error::raw(clap::error::ErrorKind::UnknownArgument, cause));
-        }
-        Ok(Self { session: SessionArgs::from_arg_matches(matches)? })
-    }
-
-    fn update_from_arg_matches(&mut self, matches: &clap::ArgMatches) -> Result<(), clap::Error> {
-        Self::from_arg_matches(matches).map(|parsed| *self = parsed)
-    }
-}
-
-impl clap::Args for RunArgs {
-    fn augment_args(command: clap::Command) -> clap::Command {
-        let hidden = FOR_MANY_CASES.iter().chain(&["jobs"]);
-        hidden.fold(SessionArgs::augment_args(command), |command, flag| command.mut_arg(flag, |arg| arg.hide(true)))
-    }
-
-    fn augment_args_for_update(command: clap::Command) -> clap::Command {
-        Self::augment_args(command)
-    }
-}
+use crate::tools::bench::measure;
 
 #[derive(clap::Args)]
 struct Common {
@@ -97,7 +53,7 @@ struct Fabric {
 }
 
 #[derive(clap::Args)]
-struct Sweep {
+struct SweepArgs {
     /// Message sizes [default: the powers of two up to 4MiB, and for multi-lat 0]
     #[arg(long, value_name = "SIZE,...", value_delimiter = ',')]
     sizes: Vec<Bytes>,
@@ -153,7 +109,7 @@ pub struct MultiLat {
     #[arg(long)]
     all_hosts: bool,
     #[command(flatten)]
-    sweep: Sweep,
+    sweep: SweepArgs,
     #[command(flatten)]
     fabric: Fabric,
     #[command(flatten)]
@@ -168,7 +124,7 @@ pub struct Bandwidth {
     #[arg(long, value_name = "N")]
     window: Option<u64>,
     #[command(flatten)]
-    sweep: Sweep,
+    sweep: SweepArgs,
     #[command(flatten)]
     fabric: Fabric,
     #[command(flatten)]
@@ -216,16 +172,7 @@ impl Common {
     }
 
     fn case(&self, provider: Option<&str>, workload: Workload) -> Result<Case> {
-        let spec = CaseSpec {
-            name: word(&workload.kind),
-            provider: provider.map(str::to_owned),
-            workload: Some(Located { line: 0, value: Workload { warmup: self.warmup, ..workload } }),
-            assert: self.assert.iter().map(|text| Located { line: 0, value: text.clone() }).collect(),
-            timeout: Some(Time(TIMEOUT)),
-            ..CaseSpec::default()
-        };
-        let case = Case::new(Variant { spec, ..Variant::default() }, "bench".as_ref(), &self.overrides.overrides());
-        Ok(Case { timed: true, ..case? })
+        measure::case(provider, Workload { warmup: self.warmup, ..workload }, &self.assert, &self.overrides.overrides())
     }
 
     /// Runs the case, and then lets `show` print its results.
@@ -240,8 +187,8 @@ impl Common {
 impl Pingpong {
     pub fn execute(self) -> Result<Status> {
         match &self.alone {
-            Some(Alone::Server(words)) => return Err(become_pingpong("server", &words.options)),
-            Some(Alone::Client(words)) => return Err(become_pingpong("client", &words.options)),
+            Some(Alone::Server(words)) => return Err(measure::exec_pingpong("server", &words.options)),
+            Some(Alone::Client(words)) => return Err(measure::exec_pingpong("client", &words.options)),
             None => {}
         }
         let Self { backend, req, resp, segs, fabric, common, .. } = self;
@@ -251,22 +198,9 @@ impl Pingpong {
     }
 }
 
-/// Replaces this process, so that signals and exit statuses are the workload's own. It runs from
-/// memory, which leaves no file behind. Returns only on failure.
-fn become_pingpong(side: &str, options: &[OsString]) -> Error {
-    let exec = || -> std::io::Result<std::convert::Infallible> {
-        let mut program = File::from(memfd_create(payload::WORKLOAD.file, MemfdFlags::CLOEXEC)?);
-        program.write_all(&payload::WORKLOAD.bytes)?;
-        let mut command = std::process::Command::new(format!("/proc/self/fd/{}", program.as_raw_fd()));
-        Err(command.arg0("fabcheck bench").args(["pingpong", side]).args(options).exec())
-    };
-    let Err(e) = exec();
-    Error::Harness(format!("cannot start the workload: {e}"))
-}
-
 impl MultiLat {
     pub fn execute(self) -> Result<Status> {
-        let Self { pairs, all_hosts, sweep: Sweep { sizes, verify }, fabric, common } = self;
+        let Self { pairs, all_hosts, sweep: SweepArgs { sizes, verify }, fabric, common } = self;
         common.retire_earlier()?;
         let workload = Workload { pairs: Some(pairs), sizes, verify: Some(verify), ..fabric.workload(Kind::MultiLat) };
         let mut case = common.case(Some(&fabric.provider), workload)?;
@@ -279,7 +213,7 @@ impl MultiLat {
 
 impl Bandwidth {
     pub fn execute(self) -> Result<Status> {
-        let Self { operation, window, sweep: Sweep { mut sizes, verify }, fabric, common } = self;
+        let Self { operation, window, sweep: SweepArgs { mut sizes, verify }, fabric, common } = self;
         common.retire_earlier()?;
         let kind = match operation {
             Operation::Tagged => Kind::TaggedBw,

@@ -8,8 +8,9 @@ use tabwriter::{Alignment, TabWriter};
 use crate::base::print::say;
 use crate::base::quote::printable;
 use crate::base::side::Side;
-use crate::judge::results::{self, Row};
+use crate::judge::results;
 use crate::store::record::{CaseRecord, Run};
+use crate::tools::bench::measure::{self, SlowestPair, figure};
 
 pub fn stored(run: &Run, dir: &Path, show: impl Fn(&CaseRecord, &Path)) {
     for case in run.cases.iter().filter(|case| !case.results.is_empty()) {
@@ -17,19 +18,18 @@ pub fn stored(run: &Run, dir: &Path, show: impl Fn(&CaseRecord, &Path)) {
         if case.emulated {
             say("# The hosts have an emulated device. These figures say nothing about EFA or a GPU.");
         }
+        if case.results.iter().all(|row| figure(row, "verified_bytes") == 0.0) {
+            say("# No byte was compared, so this shows speed alone. --verify checks the data.");
+        }
         show(case, dir);
     }
 }
 
-/// Prints lines of cells that are parted by tabs.
+/// Prints lines of cells that are separated by tabs.
 pub fn table(lines: impl IntoIterator<Item = String>) {
     let mut table = TabWriter::new(Vec::new()).alignment(Alignment::Right);
     lines.into_iter().for_each(|line| drop(writeln!(table, "{}\t", printable(&line))));
     String::from_utf8_lossy(&table.into_inner().unwrap_or_default()).lines().for_each(|line| say(line.trim_end()));
-}
-
-fn figure(row: &Row, column: &str) -> f64 {
-    row.get(column).and_then(serde_json::Number::as_f64).unwrap_or(f64::NAN)
 }
 
 pub fn spread(case: &CaseRecord) {
@@ -50,25 +50,18 @@ pub fn osu(case: &CaseRecord, title: &str, heading: &str, column: &str) {
 /// `pairs` pairs of endpoints ran on each pair of hosts.
 pub fn multi_lat(case: &CaseRecord, pairs: u64) {
     osu(case, "Multi Latency", "Latency [us]", "latency_us");
-    let slowest = |row: &Row| figure(row, "slowest_pair") as u64;
-    let sizes_of = |pair: u64| case.results.iter().filter(move |row| slowest(row) == pair);
-    let excess = |row: &Row| figure(row, "slowest_us") / figure(row, "latency_us");
-    // The pair that was slowest most often, shown where it stood out most.
-    let rank = |row: &Row| (sizes_of(slowest(row)).count(), excess(row));
-    let worst = case.results.iter().max_by(|a, b| rank(a).partial_cmp(&rank(b)).unwrap_or(std::cmp::Ordering::Equal));
-    if let Some(row) = worst
-        && let [Some(server), Some(client)] =
-            Side::BOTH.map(|side| case.hosts.of(side).nth((slowest(row) / pairs) as usize))
+    if let Some(SlowestPair { pair, sizes, row, excess }) = measure::slowest_pair(&case.results)
+        && let [Some(server), Some(client)] = Side::BOTH.map(|side| case.hosts.of(side).nth((pair / pairs) as usize))
     {
         say(printable(&format!(
             "# Slowest of {} pairs: pair {} ({server} <- {client}), at {} of {} sizes. At {} B it took {:.2} us, {:.2} times the mean",
             figure(row, "pairs"),
-            slowest(row),
-            rank(row).0,
+            pair,
+            sizes,
             case.results.len(),
             figure(row, "bytes"),
             figure(row, "slowest_us"),
-            excess(row),
+            excess,
         )));
     }
 }

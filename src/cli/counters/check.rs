@@ -11,7 +11,7 @@ use crate::base::print::note;
 use crate::base::quote::printable;
 use crate::tools::checker::check::Assertions;
 use crate::tools::checker::command::Relay;
-use crate::tools::checker::render::{Format, Look, Measure, render};
+use crate::tools::checker::render::{Format, Measure, RenderOptions, render};
 use crate::tools::checker::sheet::Sheet;
 use crate::tools::checker::source::Measured;
 
@@ -58,9 +58,9 @@ pub fn execute(args: &Args) -> Result<Status> {
 
     let sheets = Sheet::changes(&before, &after);
     let outcome = assertions.judge(&sheets, ending, relay.interrupted(), doubt);
-    let look = args.shown.look.look();
+    let options = args.shown.options.options();
     let report = |format| {
-        let counters = || render(&sheets, Measure::Change, Look { format, ..look });
+        let counters = || render(&sheets, Measure::Change, RenderOptions { format, ..options });
         match format {
             Format::Table => counters() + &printable(&outcome.text(&sheets)),
             Format::Json => outcome.json(&sheets),
@@ -70,11 +70,11 @@ pub fn execute(args: &Args) -> Result<Status> {
     match out {
         Some((mut file, path)) => {
             note(report(Format::Table).trim_end());
-            file.write_all(report(look.format).as_bytes()).map_err(Error::writing(path))?;
+            file.write_all(report(options.format).as_bytes()).map_err(Error::writing(path))?;
         }
         None => {
-            note(report(look.format).trim_end());
-            if matches!(look.format, Format::Csv | Format::Prometheus) {
+            note(report(options.format).trim_end());
+            if matches!(options.format, Format::Csv | Format::Prometheus) {
                 note(printable(outcome.text(&sheets).trim_end()));
             }
         }

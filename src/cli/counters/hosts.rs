@@ -1,4 +1,4 @@
-//! The flags that say which hosts to look at, where the default is this machine.
+//! The flags that say which hosts to read, where the default is this machine.
 
 use std::path::{Path, PathBuf};
 

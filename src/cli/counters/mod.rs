@@ -13,7 +13,7 @@ use crate::base::error::{Error, Result, Status};
 use crate::base::print::note;
 use crate::base::quote::printable;
 use crate::base::units::Time;
-use crate::tools::checker::render::{Format, Look, Measure, render};
+use crate::tools::checker::render::{Format, Measure, RenderOptions, render};
 use crate::tools::checker::sheet::Sheet;
 use crate::tools::checker::{sample, source};
 
@@ -58,7 +58,7 @@ struct ShowArgs {
     #[command(flatten)]
     source: SourceArgs,
     #[command(flatten)]
-    look: LookArgs,
+    options: LookArgs,
 }
 
 #[derive(clap::Args)]
@@ -96,8 +96,12 @@ struct WatchArgs {
 }
 
 impl LookArgs {
-    fn look(&self) -> Look {
-        Look { format: if self.json { Format::Json } else { self.format }, per_device: self.per_device, all: self.all }
+    fn options(&self) -> RenderOptions {
+        RenderOptions {
+            format: if self.json { Format::Json } else { self.format },
+            per_device: self.per_device,
+            all: self.all,
+        }
     }
 }
 
@@ -128,10 +132,10 @@ fn status(sheets: &[Sheet], format: Format) -> Status {
 }
 
 fn show(args: &ShowArgs) -> Result<Status> {
-    let (cancel, look) = (cancel_on_signals()?, args.look.look());
+    let (cancel, options) = (cancel_on_signals()?, args.options.options());
     let sheets: Vec<_> = args.source.open(&cancel)?.fresh(&cancel)?.iter().map(Sheet::values).collect();
-    print(&render(&sheets, Measure::Value, look))?;
-    Ok(status(&sheets, look.format))
+    print(&render(&sheets, Measure::Value, options))?;
+    Ok(status(&sheets, options.format))
 }
 
 fn snapshot(args: &SnapshotArgs) -> Result<Status> {
@@ -150,7 +154,7 @@ fn snapshot(args: &SnapshotArgs) -> Result<Status> {
     Ok(status(&samples.iter().map(Sheet::values).collect::<Vec<_>>(), Format::Json))
 }
 
-fn diff(DiffArgs { before, after, shown: ShowArgs { source, look } }: &DiffArgs) -> Result<Status> {
+fn diff(DiffArgs { before, after, shown: ShowArgs { source, options } }: &DiffArgs) -> Result<Status> {
     let mut before = sample::load(before)?;
     let mut after = match after {
         Some(_) if source.names_a_place() => {
@@ -167,12 +171,12 @@ fn diff(DiffArgs { before, after, shown: ShowArgs { source, look } }: &DiffArgs)
     source::check_devices(&[&before[..], &after].concat(), &source.devices)?;
     before.iter_mut().chain(&mut after).for_each(|sample| source::keep_devices(&mut sample.snapshot, &source.devices));
     let sheets = Sheet::changes(&before, &after);
-    print(&render(&sheets, Measure::Change, look.look()))?;
-    Ok(status(&sheets, look.look().format))
+    print(&render(&sheets, Measure::Change, options.options()))?;
+    Ok(status(&sheets, options.options().format))
 }
 
 fn watch(args: &WatchArgs) -> Result<Status> {
-    let (cancel, look) = (cancel_on_signals()?, args.shown.look.look());
+    let (cancel, options) = (cancel_on_signals()?, args.shown.options.options());
     let readers = args.shown.source.open(&cancel)?;
     let mut before = readers.fresh(&cancel)?;
     let least = readers.cache_time(&before);
@@ -186,15 +190,15 @@ fn watch(args: &WatchArgs) -> Result<Status> {
         began = Instant::now();
         let after = readers.read(&cancel)?;
         let sheets = Sheet::changes(&before, &after);
-        let live = look.format == Format::Table && screen.is_term();
+        let live = options.format == Format::Table && screen.is_term();
         if live {
             let _ = screen.clear_screen();
         }
         let gap =
-            if round > 0 && !live && matches!(look.format, Format::Table | Format::Prometheus) { "\n" } else { "" };
-        let heard = print(&format!("{gap}{}", render(&sheets, Measure::Rate { first: round == 0 }, look)))?;
+            if round > 0 && !live && matches!(options.format, Format::Table | Format::Prometheus) { "\n" } else { "" };
+        let heard = print(&format!("{gap}{}", render(&sheets, Measure::Rate { first: round == 0 }, options)))?;
         if sheets.iter().any(Sheet::is_broken) && worst == Status::Held {
-            worst = status(&sheets, look.format);
+            worst = status(&sheets, options.format);
         }
         if !heard || after.iter().all(|sample| sample.problem.is_some()) {
             break;

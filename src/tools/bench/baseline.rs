@@ -130,8 +130,13 @@ impl Baseline {
         }
     }
 
-    /// Refuses a case that has changed since it was measured.
-    pub fn check_cases(&self, cases: &[Case]) -> Result<(), InputError> {
+    /// Refuses a case that has changed since it was measured, or that is no longer `in_suites`: the
+    /// gate would pass without it.
+    pub fn check_cases(&self, cases: &[Case], in_suites: &[String]) -> Result<(), InputError> {
+        if let Some(name) = self.cases.keys().find(|name| !in_suites.contains(name)) {
+            let cure = "Give its suite too, with -k if it is not to run. Or make a new baseline with --save.";
+            return Err(InputError::new(format!("it has `{name}`, which none of the suites has")).cure(cure));
+        }
         for case in cases {
             if let Some(change) = self.cases.get(&case.name).and_then(|entry| entry.change(case)) {
                 let cause = format!("`{}` has changed: {change}", case.name);

@@ -1,9 +1,11 @@
-//! Benchmarks that take more than one case: sweeps read back for a fit, and
-//! the gate between two builds.
+//! `fabcheck bench`: [`measure`] is one workload, [`model`] the cost model and its fit to a
+//! [`sweep`], and [`gate`] the comparison of two builds.
 
 pub mod baseline;
 pub mod claims;
 pub mod gate;
+pub mod measure;
+pub mod model;
 pub mod ratio;
 pub mod sweep;
 

@@ -39,18 +39,18 @@ pub struct Rule {
 impl Rule {
     /// The numbers of rounds after which to test. They double, so a clear answer comes early, and
     /// there are few tests to widen the intervals for.
-    pub fn looks(&self) -> Vec<usize> {
+    pub fn checkpoints(&self) -> Vec<usize> {
         let halves =
             std::iter::successors(Some(self.most_rounds), |rounds| Some(rounds / 2).filter(|half| *half >= FIRST_LOOK));
-        let mut looks: Vec<_> = halves.collect();
-        looks.reverse();
-        looks
+        let mut checkpoints: Vec<_> = halves.collect();
+        checkpoints.reverse();
+        checkpoints
     }
 
     /// The chance of error that one interval may have. Each test of each size can give a false
     /// alarm, so the allowed chance is divided among them (Bonferroni).
     pub fn risk(&self, comparisons: usize) -> f64 {
-        (1.0 - self.confidence) / (comparisons.max(1) * self.looks().len()) as f64
+        (1.0 - self.confidence) / (comparisons.max(1) * self.checkpoints().len()) as f64
     }
 
     pub fn answer(&self, ratio: Ratio) -> Answer {
@@ -146,7 +146,7 @@ mod tests {
                     .map(|(base, new)| rule.answer(compare(&base[..rounds], &new[..rounds], rule.risk(6))))
                     .max()
             };
-            let answer = rule.looks().into_iter().filter_map(look).find(|answer| *answer != Answer::TooNoisy);
+            let answer = rule.checkpoints().into_iter().filter_map(look).find(|answer| *answer != Answer::TooNoisy);
             counts[answer.unwrap_or(Answer::TooNoisy) as usize] += 1;
         }
         counts
@@ -182,6 +182,6 @@ mod tests {
         let ratio = Ratio::paired(&[1.0; 5], &[1.0, 2.0, 3.0, 4.0, 50.0].map(f64::exp), 0.05);
         assert!((ratio.high.ln() - 3.0 - 4.302653 * (4.0f64 / 6.0).sqrt()).abs() < 1e-4, "{ratio:?}");
         assert_eq!(Ratio::unpaired(&[1.0; 5], &[1.0; 5], 0.05), Ratio { estimate: 1.0, low: 1.0, high: 1.0 });
-        assert_eq!((RULE.looks(), Rule { most_rounds: 7, ..RULE }.looks()), (vec![10, 20, 40], vec![7]));
+        assert_eq!((RULE.checkpoints(), Rule { most_rounds: 7, ..RULE }.checkpoints()), (vec![10, 20, 40], vec![7]));
     }
 }

@@ -18,7 +18,7 @@ use crate::store::record::Verdict;
 pub struct Assertions(Vec<Assertion>);
 
 #[derive(Serialize)]
-pub struct Outcome {
+pub struct CheckReport {
     verdict: Verdict,
     reason: Option<String>,
     interrupted: bool,
@@ -103,7 +103,7 @@ impl Assertions {
     }
 
     /// `doubt` is why the changes cannot be put down to the command.
-    pub fn judge(&self, sheets: &[Sheet], ending: Ending, interrupted: bool, doubt: Option<Doubt>) -> Outcome {
+    pub fn judge(&self, sheets: &[Sheet], ending: Ending, interrupted: bool, doubt: Option<Doubt>) -> CheckReport {
         let value_of = |name: &str| Ok(Value::integer(value(name, sheets)? as i128));
         let assertions: Vec<_> = self.0.iter().map(|assertion| assertion.evaluate(&value_of)).collect();
         let (verdict, reason) = if ending != Ending::Status(0) {
@@ -118,11 +118,11 @@ impl Assertions {
         } else {
             (Verdict::Pass, None)
         };
-        Outcome { verdict, reason, interrupted, ending, assertions }
+        CheckReport { verdict, reason, interrupted, ending, assertions }
     }
 }
 
-impl Outcome {
+impl CheckReport {
     pub fn status(&self) -> Status {
         match self.verdict {
             _ if self.interrupted => Status::Interrupted,
@@ -144,12 +144,12 @@ impl Outcome {
 
     pub fn json(&self, sheets: &[Sheet]) -> String {
         #[derive(Serialize)]
-        struct Document<'a> {
+        struct CheckJson<'a> {
             #[serde(flatten)]
-            outcome: &'a Outcome,
+            outcome: &'a CheckReport,
             #[serde(flatten)]
             counters: Report<'a>,
         }
-        json::text(&Document { outcome: self, counters: Report::new(sheets, Measure::Change) }, Measure::Change)
+        json::text(&CheckJson { outcome: self, counters: Report::new(sheets, Measure::Change) }, Measure::Change)
     }
 }

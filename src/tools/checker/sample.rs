@@ -54,7 +54,7 @@ impl Origin {
 
 // The file has types of its own, so that a change to the agent's messages cannot change it.
 #[derive(Serialize, Deserialize)]
-struct Stored {
+struct SnapshotFile {
     format: u32,
     #[serde(default)]
     emulated: bool,
@@ -113,7 +113,7 @@ pub fn store(samples: &[Sample]) -> String {
         StoredHost { name, hostname, identity, time, problem: sample.problem.clone(), devices }
     };
     let emulated = samples.iter().flat_map(|sample| sample.snapshot.devices.values()).any(|device| device.emulated);
-    let stored = Stored { format: FORMAT, emulated, hosts: samples.iter().map(host).collect() };
+    let stored = SnapshotFile { format: FORMAT, emulated, hosts: samples.iter().map(host).collect() };
     serde_json::to_string_pretty(&stored).expect("every key is text") + "\n"
 }
 
@@ -141,7 +141,7 @@ fn parse(text: &str) -> Result<Vec<Sample>, InputError> {
         return Err(InputError::new(format!("it has format {format}, and this fabcheck reads format {FORMAT}"))
             .cure("Use the release that wrote it, or a later one."));
     }
-    let Stored { hosts, .. } = serde_json::from_str(text).map_err(malformed)?;
+    let SnapshotFile { hosts, .. } = serde_json::from_str(text).map_err(malformed)?;
     if hosts.is_empty() || hosts.iter().map(|host| &host.name).collect::<BTreeSet<_>>().len() < hosts.len() {
         return Err(fault("it names no host, or one twice".into()));
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-use super::survey::Survey;
+use super::inventory::Inventory;
 use crate::judge::counters::{self, Problem};
 use crate::spec::hosts::HostSpec;
 use crate::spec::profiles;
@@ -30,11 +30,11 @@ pub struct Finding {
 }
 
 struct Findings<'a> {
-    host: &'a Survey,
+    host: &'a Inventory,
     list: Vec<Finding>,
 }
 
-pub fn of(host: &Survey, spec: &HostSpec, providers: &[String]) -> Vec<Finding> {
+pub fn of(host: &Inventory, spec: &HostSpec, providers: &[String]) -> Vec<Finding> {
     let mut findings = Findings { host, list: Vec::new() };
     findings.libfabric(spec, providers);
     findings.devices();
@@ -52,7 +52,7 @@ impl Findings<'_> {
     }
 
     fn libfabric(&mut self, spec: &HostSpec, wanted: &[String]) {
-        let Survey { symptoms, providers, devices, .. } = self.host;
+        let Inventory { symptoms, providers, devices, .. } = self.host;
         let Some(libfabric) = &self.host.libfabric else {
             let what =
                 format!("libfabric cannot be loaded: {}", symptoms.probe.as_deref().unwrap_or("it was not found"));
@@ -91,7 +91,7 @@ impl Findings<'_> {
     }
 
     fn devices(&mut self) {
-        let Survey { symptoms, devices, .. } = self.host;
+        let Inventory { symptoms, devices, .. } = self.host;
         if !symptoms.unbound.is_empty() {
             let what = format!("the EFA adapter at {} has no RDMA device", symptoms.unbound.join(", "));
             self.add(
@@ -139,7 +139,7 @@ impl Findings<'_> {
     }
 
     fn counters(&mut self) {
-        let Survey { symptoms, devices, .. } = self.host;
+        let Inventory { symptoms, devices, .. } = self.host;
         let rows = symptoms.counts.rows();
         for device in
             devices.keys().filter(|device| !rows.iter().any(|row| row.device == **device && row.value.is_ok()))
@@ -222,28 +222,28 @@ impl Findings<'_> {
 
 #[cfg(test)]
 mod tests {
-    use super::super::survey::Device;
+    use super::super::inventory::Device;
     use super::*;
     use crate::hosts::{Libfabric, Presence};
 
     #[test]
     fn each_symptom_gives_its_finding_and_a_sound_host_none() {
-        let mut sound = Survey {
+        let mut sound = Inventory {
             libfabric: Some(Libfabric { version: "2.6.0".into(), path: "/lib/libfabric.so.1".into() }),
             providers: vec!["efa".into()],
             devices: [("efa_0".into(), Device { driver: Some("efa".into()), ..Device::default() })].into(),
-            ..Survey::default()
+            ..Inventory::default()
         };
         let files = [("ports/1/hw_counters/tx_bytes".into(), counters::Reading::Value(1))].into();
         let devices = [("efa_0".into(), counters::Device { files, ..Default::default() })].into();
         sound.symptoms.counts = counters::Delta::since_start(&counters::Snapshot { devices });
         assert!(of(&sound, &HostSpec::default(), &[]).is_empty());
 
-        fn gpu_without(host: &mut Survey, capability: &str) {
+        fn gpu_without(host: &mut Inventory, capability: &str) {
             host.accelerators.insert("H100".into(), 8);
             host.capabilities.insert(capability.into(), Presence { present: false, lack: None, reason: None });
         }
-        type Spoil = fn(&mut Survey);
+        type Spoil = fn(&mut Inventory);
         let cases: [(Spoil, Level, &str); 8] = [
             (|host| host.libfabric = None, Level::Fault, "Install libfabric"),
             (|host| host.providers = vec!["tcp".into()], Level::Fault, "built with efa"),

@@ -1,15 +1,15 @@
-//! `fabcheck doctor`: whether hosts are fit to run. Start at [`survey`], which asks a host.
+//! `fabcheck doctor`: whether hosts are fit to run. Start at [`inventory`], which asks a host.
 //! [`findings`] judges the answers, and [`report`] compares pairs and prints.
 
 mod findings;
+mod inventory;
 mod report;
-mod survey;
 
 use serde::Serialize;
 
 use self::findings::Finding;
+use self::inventory::Inventory;
 pub use self::report::Report;
-use self::survey::Survey;
 use crate::base::cancel::Cancel;
 use crate::base::error::Error;
 use crate::spec::hosts::HostSpec;
@@ -20,17 +20,17 @@ pub struct Checkup {
     /// Why the host could not be examined.
     problem: Option<String>,
     #[serde(flatten)]
-    survey: Option<Survey>,
+    inventory: Option<Inventory>,
     findings: Vec<Finding>,
 }
 
 /// Lacking one of `providers` is a fault.
 pub fn examine(spec: &HostSpec, providers: &[String], cancel: &Cancel) -> Checkup {
-    let survey = Survey::take(spec, providers, cancel);
-    let problem = survey.as_ref().err().map(|e| match e {
+    let inventory = Inventory::take(spec, providers, cancel);
+    let problem = inventory.as_ref().err().map(|e| match e {
         Error::Host { cause, .. } => cause.clone(),
         e => e.to_string(),
     });
-    let findings = survey.as_ref().map(|survey| findings::of(survey, spec, providers)).unwrap_or_default();
-    Checkup { name: spec.name.clone(), problem, survey: survey.ok(), findings }
+    let findings = inventory.as_ref().map(|inventory| findings::of(inventory, spec, providers)).unwrap_or_default();
+    Checkup { name: spec.name.clone(), problem, inventory: inventory.ok(), findings }
 }

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::Checkup;
 use super::findings::Level;
-use super::survey::{Device, Survey};
+use super::inventory::{Device, Inventory};
 use crate::base::error::Status;
 use crate::base::quote::printable;
 use crate::spec::hosts::Pair;
@@ -19,11 +19,11 @@ const LISTS: [&str; 3] = ["providers", "capabilities", "counters"];
 pub struct Report {
     emulated: bool,
     hosts: Vec<Checkup>,
-    pairs: Vec<Comparison>,
+    pairs: Vec<PairReport>,
 }
 
 #[derive(Serialize)]
-struct Comparison {
+struct PairReport {
     server: String,
     client: String,
     differences: Vec<Difference>,
@@ -38,13 +38,17 @@ struct Difference {
 
 impl Report {
     pub fn new(hosts: Vec<Checkup>, pairs: &[Pair]) -> Self {
-        let survey = |name: &str| hosts.iter().find(|host| host.name == name)?.survey.as_ref();
+        let inventory = |name: &str| hosts.iter().find(|host| host.name == name)?.inventory.as_ref();
         let compare = |Pair { server, client }: &Pair| {
-            let differences = differences(survey(server)?, survey(client)?);
-            Some(Comparison { server: server.clone(), client: client.clone(), differences })
+            let differences = differences(inventory(server)?, inventory(client)?);
+            Some(PairReport { server: server.clone(), client: client.clone(), differences })
         };
         let pairs = pairs.iter().filter(|pair| pair.server != pair.client).filter_map(compare).collect();
-        Self { emulated: hosts.iter().flat_map(|host| &host.survey).any(|survey| survey.emulated), hosts, pairs }
+        Self {
+            emulated: hosts.iter().flat_map(|host| &host.inventory).any(|inventory| inventory.emulated),
+            hosts,
+            pairs,
+        }
     }
 
     fn count(&self, level: Level) -> usize {
@@ -76,13 +80,13 @@ impl Report {
 
 fn host_text(host: &Checkup) -> String {
     let mut text = printable(&host.name);
-    if let Some(survey) = &host.survey {
-        text += if survey.emulated { " (emulated device)" } else { "" };
-        for (what, mut values) in facts(survey) {
+    if let Some(inventory) = &host.inventory {
+        text += if inventory.emulated { " (emulated device)" } else { "" };
+        for (what, mut values) in facts(inventory) {
             match what {
                 "counters" => values = vec![values.len().to_string()],
-                "libfabric" => values.extend(survey.libfabric.iter().map(|found| found.path.clone())),
-                "gdrcopy" => values.extend(survey.lacks(what).map(str::to_owned)),
+                "libfabric" => values.extend(inventory.libfabric.iter().map(|found| found.path.clone())),
+                "gdrcopy" => values.extend(inventory.lacks(what).map(str::to_owned)),
                 _ => {}
             }
             text += &printable(&format!("\n  {what:<14} {}", joined(&values)));
@@ -98,7 +102,7 @@ fn host_text(host: &Checkup) -> String {
     text + "\n"
 }
 
-fn pair_text(Comparison { server, client, differences }: &Comparison) -> String {
+fn pair_text(PairReport { server, client, differences }: &PairReport) -> String {
     let line = |Difference { what, server: first, client: second }: &Difference| {
         let only = if LISTS.contains(what) { "only " } else { "" };
         format!("  {what:<14} {only}{server}: {first}\n  {:<14} {only}{client}: {second}\n", "")
@@ -112,7 +116,7 @@ fn joined(values: &[String]) -> String {
 }
 
 /// What is shown of a host and compared within a pair.
-fn facts(host: &Survey) -> [(&'static str, Vec<String>); 11] {
+fn facts(host: &Inventory) -> [(&'static str, Vec<String>); 11] {
     let counted =
         |counts: &BTreeMap<String, u32>| counts.iter().map(|(kind, count)| format!("{count} x {kind}")).collect();
     let mut devices = BTreeMap::new();
@@ -150,7 +154,7 @@ fn describe(device: &Device) -> String {
     format!("{} ({})", device.driver.as_deref().unwrap_or("unknown driver"), parts.join("; "))
 }
 
-fn differences(server: &Survey, client: &Survey) -> Vec<Difference> {
+fn differences(server: &Inventory, client: &Inventory) -> Vec<Difference> {
     let differ = |((what, mut server), (_, mut client)): ((&'static str, Vec<String>), (_, Vec<String>))| {
         if LISTS.contains(&what) {
             let both: BTreeSet<_> = server.iter().filter(|value| client.contains(value)).cloned().collect();

@@ -1,5 +1,6 @@
 //! Shows runs: on a terminal, and as files for other tools.
 
+pub mod files;
 pub mod html;
 pub mod junit;
 pub mod markdown;

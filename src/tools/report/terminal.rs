@@ -38,8 +38,8 @@ fn headline(case: &CaseRecord) -> String {
 impl Terminal {
     /// With `quiet`, cases that pass or are skipped are only counted.
     pub fn new(cases: usize, quiet: bool) -> Self {
-        let look = ProgressStyle::with_template("{spinner} [{elapsed_precise}] {bar:24} {pos}/{len}  {wide_msg}");
-        let bar = ProgressBar::new(cases as u64).with_style(look.unwrap_or_else(|_| ProgressStyle::default_bar()));
+        let template = ProgressStyle::with_template("{spinner} [{elapsed_precise}] {bar:24} {pos}/{len}  {wide_msg}");
+        let bar = ProgressBar::new(cases as u64).with_style(template.unwrap_or_else(|_| ProgressStyle::default_bar()));
         if !bar.is_hidden() {
             bar.enable_steady_tick(Duration::from_millis(120));
         }

@@ -1,12 +1,12 @@
 //! CSV, with a line for each counter.
 
-use super::{Look, Measure, NO_DEVICE, lines};
+use super::{Measure, NO_DEVICE, RenderOptions, lines};
 use crate::tools::checker::sheet::Sheet;
 
 const HEADER: [&str; 10] =
     ["time", "host", "device", "port", "counter", "value", "unit", "per_second", "emulated", "problem"];
 
-pub fn render(sheets: &[Sheet], measure: Measure, look: Look) -> String {
+pub fn render(sheets: &[Sheet], measure: Measure, options: RenderOptions) -> String {
     let mut writer = csv::Writer::from_writer(Vec::new());
     let mut write = |cells: [&str; 10]| writer.write_record(cells.map(inert)).expect("memory takes every write");
     if measure != (Measure::Rate { first: false }) {
@@ -17,7 +17,7 @@ pub fn render(sheets: &[Sheet], measure: Measure, look: Look) -> String {
         if let Some(problem) = sheet.problem.as_deref().or(sheet.devices.is_empty().then_some(NO_DEVICE)) {
             write([time, host, "", "", "", "", "", "", &sheet.emulated().to_string(), problem]);
         }
-        for line in lines(sheet, look.per_device) {
+        for line in lines(sheet, options.per_device) {
             write([
                 time,
                 host,

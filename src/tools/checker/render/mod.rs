@@ -28,7 +28,7 @@ pub enum Measure {
 }
 
 #[derive(Debug, Clone, Copy)]
-pub struct Look {
+pub struct RenderOptions {
     pub format: Format,
     /// Whether a table or CSV has a line for each port in place of the sums.
     pub per_device: bool,
@@ -36,11 +36,11 @@ pub struct Look {
     pub all: bool,
 }
 
-pub fn render(sheets: &[Sheet], measure: Measure, look: Look) -> String {
-    match look.format {
-        Format::Table => table::render(sheets, measure, look),
+pub fn render(sheets: &[Sheet], measure: Measure, options: RenderOptions) -> String {
+    match options.format {
+        Format::Table => table::render(sheets, measure, options),
         Format::Json => json::text(&json::Report::new(sheets, measure), measure),
-        Format::Csv => csv::render(sheets, measure, look),
+        Format::Csv => csv::render(sheets, measure, options),
         Format::Prometheus => prometheus::render(sheets, measure),
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::io::Write;
 
-use super::{Line, Look, Measure, NO_DEVICE, lines};
+use super::{Line, Measure, NO_DEVICE, RenderOptions, lines};
 use crate::base::quote::printable;
 use crate::judge::counters::{self, Problem};
 use crate::spec::counters as known;
@@ -14,19 +14,19 @@ const MOST_NAMED: usize = 4;
 /// How many devices a heading names.
 const MOST_DEVICES: usize = 4;
 
-pub fn render(sheets: &[Sheet], measure: Measure, look: Look) -> String {
-    let mut blocks: Vec<_> = sheets.iter().map(|sheet| block(sheet, measure, look)).collect();
+pub fn render(sheets: &[Sheet], measure: Measure, options: RenderOptions) -> String {
+    let mut blocks: Vec<_> = sheets.iter().map(|sheet| block(sheet, measure, options)).collect();
     let sums = sheet::sums(sheets);
     if sheets.len() > 1 && !sums.is_empty() {
         let emulated = if sheets.iter().any(Sheet::emulated) { " (emulated)" } else { "" };
         let all = Sheet { counts: sums.into_iter().collect(), ..Sheet::default() };
-        let counts = counts(&all, measure, Look { per_device: false, ..look });
+        let counts = counts(&all, measure, RenderOptions { per_device: false, ..options });
         blocks.push(format!("All {} hosts{emulated}\n{counts}", sheets.len()));
     }
     printable(&blocks.join("\n"))
 }
 
-fn block(sheet: &Sheet, measure: Measure, look: Look) -> String {
+fn block(sheet: &Sheet, measure: Measure, options: RenderOptions) -> String {
     let host = if sheet.origin.name.is_empty() { "rdma statistic" } else { &sheet.origin.name };
     if let Some(problem) = &sheet.problem {
         return format!("{host}: {problem}\n");
@@ -40,7 +40,7 @@ fn block(sheet: &Sheet, measure: Measure, look: Look) -> String {
     };
     let emulated = if sheet.emulated() { " (emulated)" } else { "" };
     let span = sheet.seconds.map(|seconds| format!(", over {seconds:.2} s")).unwrap_or_default();
-    let mut text = format!("{host}: {devices}{emulated}{span}\n{}", counts(sheet, measure, look));
+    let mut text = format!("{host}: {devices}{emulated}{span}\n{}", counts(sheet, measure, options));
     text.extend(problems(sheet).iter().map(|problem| format!("  {problem}\n")));
     let errors = counters::errors_that_moved(&sheet.counts);
     if !errors.is_empty() {
@@ -50,9 +50,9 @@ fn block(sheet: &Sheet, measure: Measure, look: Look) -> String {
     text
 }
 
-fn counts(sheet: &Sheet, measure: Measure, look: Look) -> String {
-    let all = look.all || measure == Measure::Value;
-    let mut shown = lines(sheet, look.per_device);
+fn counts(sheet: &Sheet, measure: Measure, options: RenderOptions) -> String {
+    let all = options.all || measure == Measure::Value;
+    let mut shown = lines(sheet, options.per_device);
     let whole = shown.iter().all(|line| line.value.is_ok());
     shown.retain(|line| line.value.as_ref().is_ok_and(|value| all || *value > 0));
     if shown.is_empty() {
@@ -66,7 +66,7 @@ fn counts(sheet: &Sheet, measure: Measure, look: Look) -> String {
     let number = |line: &Line| line.value.as_ref().map(u128::to_string).unwrap_or_default();
     let width = shown.iter().map(|line| number(line).len()).fold(heading.len(), usize::max);
     let row = |place: &str, name: &str, number: &str, rate: &str, unit: &str, meaning: &str| {
-        let place = if look.per_device { format!("{place}\t") } else { String::new() };
+        let place = if options.per_device { format!("{place}\t") } else { String::new() };
         let rate = if sheet.seconds.is_some() { format!("{rate:>10}\t") } else { String::new() };
         format!("  {place}{name}\t{number:>width$}\t{rate}{unit}\t{meaning}\n")
     };

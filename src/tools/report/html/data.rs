@@ -7,7 +7,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::evidence::{self, Evidence};
+use super::excerpts::{self, Excerpts};
 use crate::base::quote::printable;
 use crate::base::role::Role;
 use crate::fabtests;
@@ -20,7 +20,7 @@ const MOST_RESULT_ROWS: usize = 200;
 
 pub fn page(run: &Run, dir: &Path) -> Value {
     let grid = Grid::of(run);
-    let cases = run.cases.iter().zip(evidence::gather(run, dir)).zip(&grid.cell_of_case);
+    let cases = run.cases.iter().zip(excerpts::gather(run, dir)).zip(&grid.cell_of_case);
     let mut page = json!({
         "fabcheck": run.fabcheck,
         "started": run.started,
@@ -32,7 +32,7 @@ pub fn page(run: &Run, dir: &Path) -> Value {
     page
 }
 
-fn case(case: &CaseRecord, run: &Run, evidence: &Evidence, cell: Option<(usize, usize)>) -> Value {
+fn case(case: &CaseRecord, run: &Run, evidence: &Excerpts, cell: Option<(usize, usize)>) -> Value {
     let place = Place::of(case, run);
     let program = |(role, program): (Role, &ProgramRecord)| {
         let ending = program.ending.as_ref().map(ToString::to_string);

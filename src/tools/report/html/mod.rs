@@ -4,7 +4,7 @@
 //! scripts in `assets/` put it on the page as text nodes.
 
 mod data;
-mod evidence;
+mod excerpts;
 
 use std::path::Path;
 

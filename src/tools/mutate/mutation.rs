@@ -53,7 +53,7 @@ enum Subject {
 
 /// One check of a case, and what became of it.
 #[derive(Debug, Clone, Serialize)]
-pub struct Trial {
+pub struct MutatedCheck {
     pub check: String,
     pub killed_by: Vec<&'static str>,
     /// The mutations under which it was evaluated and still held.
@@ -63,7 +63,7 @@ pub struct Trial {
 }
 
 /// The checks of a case that has passed as `record`.
-pub fn trials(case: &Case, record: &CaseRecord) -> Vec<Trial> {
+pub fn checks_of(case: &Case, record: &CaseRecord) -> Vec<MutatedCheck> {
     let protocol = case
         .protocol
         .filter(|protocol| *protocol != Protocol::Any)
@@ -78,13 +78,15 @@ pub fn trials(case: &Case, record: &CaseRecord) -> Vec<Trial> {
         record.results.first().and_then(|row| row.get("verified_bytes")?.as_u64()).is_some_and(|bytes| bytes > 0);
     let bytes = verifies.then(|| (Subject::Bytes, "every byte is right".to_owned()));
     let checks = protocol.into_iter().chain(assertions).chain(bytes);
-    checks.map(|(subject, check)| Trial { check, killed_by: Vec::new(), survived: Vec::new(), subject }).collect()
+    checks
+        .map(|(subject, check)| MutatedCheck { check, killed_by: Vec::new(), survived: Vec::new(), subject })
+        .collect()
 }
 
 impl Mutation {
     /// Whether it could have an effect on this check.
-    pub fn bears_on(&self, trial: &Trial) -> bool {
-        matches!(self.breaks, Breaks::Data) == (trial.subject == Subject::Bytes)
+    pub fn can_affect(&self, check: &MutatedCheck) -> bool {
+        matches!(self.breaks, Breaks::Data) == (check.subject == Subject::Bytes)
     }
 
     /// The broken case, or `None` if this would change nothing about it.
@@ -107,10 +109,10 @@ impl Mutation {
     }
 
     /// Notes what `record`, the outcome of the broken case, shows about the check.
-    pub fn note(&self, trial: &mut Trial, case: &Case, record: &CaseRecord) {
+    pub fn note(&self, check: &mut MutatedCheck, case: &Case, record: &CaseRecord) {
         // The protocol's checks stand before the case's own assertions.
         let split = record.assertions.split_at_checked(record.assertions.len().wrapping_sub(case.assertions.len()));
-        let held = match (trial.subject, split) {
+        let held = match (check.subject, split) {
             (Subject::Bytes, _) => {
                 let endings = || record.started().filter_map(|(_, program)| program.ending.as_ref());
                 let ended_well = endings().next().is_some() && endings().all(|ending| *ending == Ending::Status(0));
@@ -123,8 +125,8 @@ impl Mutation {
             _ => None,
         };
         match held {
-            Some(true) => trial.survived.push(self.name),
-            Some(false) => trial.killed_by.push(self.name),
+            Some(true) => check.survived.push(self.name),
+            Some(false) => check.killed_by.push(self.name),
             None => {}
         }
     }

@@ -23,21 +23,21 @@ const TRACES_READ_BYTES: usize = 256 << 20;
 
 /// Each part is null if the case has none, and has a `missing` if it is not in the page.
 #[derive(Clone, Default)]
-pub struct Evidence {
+pub struct Excerpts {
     pub logs: Roles<Value>,
     pub trace: Value,
 }
 
 /// One for each case. Cases that went wrong get their share of the limits first.
-pub fn gather(run: &Run, dir: &Path) -> Vec<Evidence> {
+pub fn gather(run: &Run, dir: &Path) -> Vec<Excerpts> {
     let mut order: Vec<_> = run.cases.iter().enumerate().collect();
     order.sort_by_key(|(_, case)| (!went_wrong(case), !case.flaky && !case.expected_failure));
     let wrong = run.cases.iter().filter(|case| went_wrong(case)).count();
     // Two logs a case, and a fifth to spare for escapes.
     let log_bytes = (LOGS_BYTES * 2 / 5 / wrong.max(1)).clamp(LEAST_LOG_BYTES, MOST_LOG_BYTES);
-    let mut logs = Room { dir, bytes: LOGS_BYTES, read_bytes: usize::MAX };
-    let mut traces = Room { dir, bytes: TRACES_BYTES, read_bytes: TRACES_READ_BYTES };
-    let mut all = vec![Evidence::default(); order.len()];
+    let mut logs = Budget { dir, bytes: LOGS_BYTES, read_bytes: usize::MAX };
+    let mut traces = Budget { dir, bytes: TRACES_BYTES, read_bytes: TRACES_READ_BYTES };
+    let mut all = vec![Excerpts::default(); order.len()];
     for (index, case) in order {
         all[index].logs = case.programs.map(|_, program| {
             let file = program.as_ref().and_then(|program| program.log.as_deref());
@@ -48,13 +48,13 @@ pub fn gather(run: &Run, dir: &Path) -> Vec<Evidence> {
     all
 }
 
-struct Room<'a> {
+struct Budget<'a> {
     dir: &'a Path,
     bytes: usize,
     read_bytes: usize,
 }
 
-impl Room<'_> {
+impl Budget<'_> {
     fn embed(&mut self, file: Option<&str>, convert: impl Fn(&[u8]) -> Result<Value, String>) -> Value {
         let Some(file) = file else { return Value::Null };
         let full = || json!({"file": file, "missing": "The page has no room for it."});

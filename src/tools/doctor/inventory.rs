@@ -12,13 +12,13 @@ use crate::judge::counters::{self, Delta, Snapshot};
 use crate::spec::env::Env;
 use crate::spec::hosts::HostSpec;
 
-const SCRIPT: &str = include_str!("survey.sh");
+const SCRIPT: &str = include_str!("inventory.sh");
 const LIMIT: Duration = Duration::from_secs(60);
 /// The exit status of timeout(1).
 const TIMED_OUT: &str = "124";
 
 #[derive(Debug, Clone, Default, Serialize)]
-pub struct Survey {
+pub struct Inventory {
     pub hostname: String,
     pub emulated: bool,
     pub arch: String,
@@ -75,7 +75,7 @@ pub struct Port {
     pub rate: Option<String>,
 }
 
-impl Survey {
+impl Inventory {
     pub fn take(spec: &HostSpec, wanted: &[String], cancel: &Cancel) -> Result<Self> {
         let host = Host::connect(spec, cancel)?;
         let env = host.env(&Env::new(), None);
@@ -97,7 +97,7 @@ impl Survey {
         let lacking_stacks = wanted.iter().filter(has_core).filter(is_lacking).cloned().collect();
         let facts = host.facts.clone();
         let provider_filter = env.get("FI_PROVIDER").or(facts.env.get("FI_PROVIDER")).cloned();
-        let mut survey = Self {
+        let mut inventory = Self {
             hostname: facts.hostname,
             emulated: facts.emulated,
             arch: facts.arch,
@@ -116,17 +116,17 @@ impl Survey {
             },
             ..Self::default()
         };
-        survey.absorb_counters(&host.snapshot(cancel)?);
+        inventory.absorb_counters(&host.snapshot(cancel)?);
 
         let root = spec.sysfs.as_ref().map_or_else(|| "/sys".into(), |root| root.display().to_string());
         let argv = ["/bin/sh", "-c", SCRIPT, "sh", &root].map(str::to_owned).into();
         let ran =
             host.run(Spawn { argv, env, keep_bytes: Some(KEEP_BYTES), ..Spawn::default() }, &[], Some(LIMIT), cancel)?;
         if ran.ending != Ending::Status(0) {
-            return Err(host.fault(format!("the survey of its devices {}", ran.ending)));
+            return Err(host.fault(format!("the inventory of its devices {}", ran.ending)));
         }
-        ran.stdout.text().lines().for_each(|line| survey.absorb_fact(line));
-        Ok(survey)
+        ran.stdout.text().lines().for_each(|line| inventory.absorb_fact(line));
+        Ok(inventory)
     }
 
     fn absorb_counters(&mut self, snapshot: &Snapshot) {

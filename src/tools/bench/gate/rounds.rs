@@ -3,13 +3,13 @@
 //! In each round the cases come in a new random order, and a case's two builds run back to back, in
 //! random order too. So neither a drifting machine nor a warm cache favours one.
 
-use super::baseline::{Baseline, Times};
-use super::ratio::{self, Answer, Ratio, Rule};
 use crate::base::cancel::Interrupted;
 use crate::judge::results;
 use crate::spec::plan::Case;
 use crate::store::folder::Outcome;
 use crate::store::record::Verdict;
+use crate::tools::bench::baseline::{Baseline, Times};
+use crate::tools::bench::ratio::{self, Answer, Ratio, Rule};
 use crate::tools::report::went_wrong;
 
 /// What the new build is compared with.
@@ -30,12 +30,12 @@ pub struct Trial<'a> {
     pub new: Times,
     /// The new build's last run, or the run that ended the trial. In the end it has the verdict.
     pub outcome: Outcome,
-    pub comparisons: Vec<Comparison>,
+    pub comparisons: Vec<SizeComparison>,
     /// It needs no more rounds.
     settled: bool,
 }
 
-pub struct Comparison {
+pub struct SizeComparison {
     pub bytes: u64,
     pub base_us: f64,
     pub new_us: f64,
@@ -86,8 +86,8 @@ fn rounds(
         if round == 0 {
             trials.iter_mut().for_each(|trial| trial.end_warmup(base));
             risk = rule.risk(trials.iter().filter(|trial| !trial.settled).map(|trial| trial.new.len()).sum());
-        } else if rule.looks().contains(&round) && !matches!(base, Base::Nothing) {
-            trials.iter_mut().filter(|trial| !trial.settled).for_each(|trial| trial.look(rule, risk));
+        } else if rule.checkpoints().contains(&round) && !matches!(base, Base::Nothing) {
+            trials.iter_mut().filter(|trial| !trial.settled).for_each(|trial| trial.compare(rule, risk));
         }
         // A baseline that lacks a case is not saved, so more rounds would be wasted.
         let spoilt = matches!(base, Base::Nothing) && trials.iter().any(|trial| went_wrong(&trial.outcome.record));
@@ -191,18 +191,18 @@ impl<'a> Trial<'a> {
         }
     }
 
-    fn look(&mut self, rule: Rule, risk: f64) {
-        let compare = if self.base_case.is_some() { Ratio::paired } else { Ratio::unpaired };
+    fn compare(&mut self, rule: Rule, risk: f64) {
+        let ratio_of = if self.base_case.is_some() { Ratio::paired } else { Ratio::unpaired };
         let comparison = |((&bytes, base), new): ((&u64, &Vec<f64>), &Vec<f64>)| {
-            let ratio = compare(base, new, risk);
+            let ratio = ratio_of(base, new, risk);
             let (base_us, new_us) = (ratio::typical(base), ratio::typical(new));
-            Comparison { bytes, base_us, new_us, rounds: new.len(), ratio, answer: rule.answer(ratio) }
+            SizeComparison { bytes, base_us, new_us, rounds: new.len(), ratio, answer: rule.answer(ratio) }
         };
         self.comparisons = self.base.iter().zip(self.new.values()).map(comparison).collect();
         self.settled = self.worst().is_some_and(|worst| worst.answer != Answer::TooNoisy);
     }
 
-    fn worst(&self) -> Option<&Comparison> {
+    fn worst(&self) -> Option<&SizeComparison> {
         self.comparisons.iter().max_by(|a, b| a.answer.cmp(&b.answer).then(a.ratio.high.total_cmp(&b.ratio.high)))
     }
 
@@ -222,17 +222,18 @@ impl<'a> Trial<'a> {
         let row = |(&bytes, times): (&u64, &Vec<f64>)| {
             let time_us = ratio::typical(times);
             let compared = self.comparisons.iter().find(|comparison| comparison.bytes == bytes);
-            let compared = compared.into_iter().flat_map(|Comparison { base_us, ratio, .. }| {
+            let compared = compared.into_iter().flat_map(|SizeComparison { base_us, ratio, .. }| {
                 [("base_us", *base_us), ("ratio", ratio.estimate), ("ratio_low", ratio.low), ("ratio_high", ratio.high)]
             });
             let own = [(column, time_us), ("mb_per_sec", bytes as f64 / time_us)];
-            let mut row = super::row(bytes, own.into_iter().chain(compared));
+            let mut row = crate::tools::bench::row(bytes, own.into_iter().chain(compared));
             row.extend(request.clone().map(|bytes| ("req".to_owned(), bytes)));
             row.insert("rounds".into(), times.len().into());
             row
         };
         self.outcome.record.results = self.new.iter().map(row).collect();
-        let Some(&Comparison { bytes, rounds, ratio: Ratio { estimate, low, high }, answer, .. }) = self.worst() else {
+        let Some(&SizeComparison { bytes, rounds, ratio: Ratio { estimate, low, high }, answer, .. }) = self.worst()
+        else {
             return;
         };
         let found = format!(
