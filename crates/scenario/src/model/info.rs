@@ -1,0 +1,82 @@
+//! Judges a result of `fi_getinfo`, against its hints and against itself.
+
+use super::{Model, Rule};
+use crate::abi::{self, Table};
+use crate::wire::Info;
+
+const PRIMARY: u64 = abi::MSG | abi::RMA | abi::TAGGED | abi::ATOMIC | abi::MULTICAST | abi::NAMED_RX_CTX
+    | abi::DIRECTED_RECV | abi::TAGGED_DIRECTED_RECV | abi::HMEM | abi::COLLECTIVE;
+const CAPS: &[Table] = &[abi::FLAGS, abi::CAPS];
+
+/// How a result must relate to a hint that is not zero.
+enum Relation {
+    AtLeast,
+    Equal,
+    Includes(&'static [Table]),
+    /// Also where the hint is zero.
+    Within(&'static [Table]),
+    Free,
+}
+
+fn relation(path: &str) -> Relation {
+    match path.rsplit('.').next().unwrap_or(path) {
+        "caps" | "op_flags" => Relation::Includes(CAPS),
+        "msg_order" | "comp_order" => Relation::Includes(&[abi::ORDERS]),
+        "mr_mode" => Relation::Within(&[abi::MR_MODES]),
+        "mode" if path == "mode" => Relation::Within(&[abi::MODES]),
+        "type" | "protocol" | "av_type" => Relation::Equal,
+        // A provider may answer these with a stronger or a more exact value.
+        "mode" | "addr_format" | "threading" | "control_progress" | "data_progress" | "resource_mgmt" | "tclass"
+        | "mem_tag_format" | "api_version" | "msg_prefix_size" | "mr_key_size" => Relation::Free,
+        _ => Relation::AtLeast,
+    }
+}
+
+impl Model {
+    pub fn offered(&mut self, hints: &Info, info: &Info) {
+        for path in abi::INFO_NUMBERS.iter().filter(|&&path| info.numbers.contains_key(path)) {
+            let (hint, found) = (hints.number(path), info.number(path));
+            let fault = match relation(path) {
+                Relation::AtLeast if found < hint => format!("is {found}, and {hint} was asked for"),
+                Relation::Equal if hint != 0 && found != hint => format!("is {found}, and {hint} was asked for"),
+                Relation::Includes(names) if hint & !found != 0 => format!("lacks {}", abi::bits(hint & !found, names)),
+                Relation::Within(names) if found & !hint != 0 => format!("has {}, which was not offered", abi::bits(found & !hint, names)),
+                _ => continue,
+            };
+            self.find(Rule::Hints, format!("{path} {fault}"));
+        }
+        let (asked, caps) = (hints.number("caps"), info.number("caps"));
+        let unasked = caps & PRIMARY & !asked;
+        if asked & PRIMARY != 0 && unasked != 0 {
+            self.find(Rule::Hints, format!("caps has the primary {}, which was not asked for", abi::bits(unasked, CAPS)));
+        }
+        for path in ["fabric_attr.name", "domain_attr.name"] {
+            if !hints.text(path).is_empty() && !hints.text(path).eq_ignore_ascii_case(info.text(path)) {
+                self.find(Rule::Hints, format!("{path} is `{}`, not `{}`", info.text(path), hints.text(path)));
+            }
+        }
+        let weaker = |path, strong| hints.number(path) == strong && info.number(path) != strong;
+        let strongest = [("domain_attr.threading", abi::THREAD_SAFE), ("domain_attr.data_progress", abi::PROGRESS_AUTO), ("domain_attr.resource_mgmt", abi::RM_ENABLED)];
+        for (path, strong) in strongest.into_iter().filter(|&(path, strong)| weaker(path, strong)) {
+            self.find(Rule::Hints, format!("{path} is {}, and {strong} was asked for", info.number(path)));
+        }
+        self.check_consistency(info);
+    }
+
+    fn check_consistency(&mut self, info: &Info) {
+        for path in ["tx_attr.caps", "rx_attr.caps"] {
+            let more = info.number(path) & !info.number("caps");
+            if more != 0 {
+                self.find(Rule::Consistent, format!("{path} has {}, which caps lacks", abi::bits(more, CAPS)));
+            }
+        }
+        let (inject, most) = (info.number("tx_attr.inject_size"), info.number("ep_attr.max_msg_size"));
+        if inject > most {
+            self.find(Rule::Consistent, format!("inject_size is {inject}, and max_msg_size {most}"));
+        }
+        let remote = info.has("caps", abi::RMA | abi::ATOMIC) && info.has("caps", abi::READ | abi::WRITE);
+        if remote && info.number("tx_attr.rma_iov_limit") == 0 {
+            self.find(Rule::Consistent, "rma_iov_limit is 0, with RMA or atomics in caps");
+        }
+    }
+}

@@ -1,0 +1,19 @@
+//! Takes a scenario's steps in order, by telling ranks which calls to make, and shows the model what they saw.
+//!
+//! Start at [`run`]. The caller provides the processes, as [`Ranks`].
+
+mod addresses;
+mod buffers;
+mod link;
+mod open;
+mod post;
+mod ranks;
+mod runner;
+mod shape;
+mod steps;
+mod wait;
+mod world;
+
+pub use ranks::{Answer, Ranks};
+pub use runner::{Outcome, run};
+pub use world::{Config, Known, Trouble};
