@@ -6,7 +6,8 @@ use crate::abi;
 const MAX_DEPTH: usize = 32;
 
 /// Loosest first. In each level an operator stands before any that is its prefix.
-const LEVELS: [&[&str]; 6] = [&["==", "!=", "<=", ">=", "<", ">"], &["|"], &["&"], &["<<", ">>"], &["+", "-"], &["*", "/", "%"]];
+const LEVELS: [&[&str]; 6] =
+    [&["==", "!=", "<=", ">=", "<", ">"], &["|"], &["&"], &["<<", ">>"], &["+", "-"], &["*", "/", "%"]];
 const UNITS: [(&str, u32); 7] = [("KiB", 10), ("MiB", 20), ("GiB", 30), ("K", 10), ("M", 20), ("G", 30), ("", 0)];
 
 /// The limits that a step can name, besides the paths of `fi_info`. `i` counts a step's repetitions from 0.
@@ -97,14 +98,21 @@ impl Parser<'_> {
                 self.expect(")")?;
                 Ok(if word == "min" { first.min(second) } else { first.max(second) })
             }
-            _ if word.starts_with(|c: char| c.is_ascii_digit()) => {
-                number(word).map(i128::from).ok_or_else(|| format!("`{word}` is not a number such as 64, 0xff, 8K or 1.22"))
-            }
+            _ if word.starts_with(|c: char| c.is_ascii_digit()) => number(word)
+                .map(i128::from)
+                .ok_or_else(|| format!("`{word}` is not a number such as 64, 0xff, 8K or 1.22")),
             _ if VARIABLES.contains(&word) || abi::INFO_NUMBERS.contains(&word) => Ok((self.variable)(word).into()),
-            _ => abi::constants().find(|(name, _)| *name == abi::bare(word)).map(|&(_, value)| value.into()).ok_or_else(|| {
-                let names = abi::constants().map(|(name, _)| format!("FI_{name}"));
-                unknown("name", word, names.chain(VARIABLES.iter().chain(abi::INFO_NUMBERS).map(|&name| name.into())))
-            }),
+            _ => abi::constants()
+                .find(|(name, _)| *name == abi::bare(word))
+                .map(|&(_, value)| value.into())
+                .ok_or_else(|| {
+                    let names = abi::constants().map(|(name, _)| format!("FI_{name}"));
+                    unknown(
+                        "name",
+                        word,
+                        names.chain(VARIABLES.iter().chain(abi::INFO_NUMBERS).map(|&name| name.into())),
+                    )
+                }),
         }
     }
 }

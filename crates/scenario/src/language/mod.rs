@@ -12,7 +12,7 @@ use std::collections::BTreeSet;
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 pub use step::{Action, Expected, Name, RANKS, Step, call_name};
 
 use crate::abi;
@@ -26,7 +26,7 @@ const MAX_STEP_BYTES: usize = 2_000;
 pub const OBJECTS: [&str; 5] = ["cq", "counter", "av", "domain", "fabric"];
 
 /// Steps that endpoints take, judged by what libfabric's manual allows. `T` is a step's text, with or without its line.
-#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields, bound(deserialize = "T: Deserialize<'de>"))]
 #[schemars(rename = "Scenario")]
 pub struct Spec<T = String> {
@@ -45,7 +45,7 @@ pub struct Spec<T = String> {
 }
 
 /// One value of a list in `for`.
-#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Deserialize, Serialize, JsonSchema)]
 #[serde(untagged, expecting = "a value in `for` is text, which may be \"\", or a map of names to text")]
 pub enum Value {
     /// Text, or a range of whole numbers with both ends, such as `0..63`.
@@ -89,14 +89,23 @@ impl<T: AsRef<str>> Spec<T> {
         if !(1..=MAX_STEPS).contains(&self.steps.len()) {
             return Err(whole(format!("a scenario has 1 to {MAX_STEPS} steps")));
         }
-        let axes: Vec<_> = self.values.iter().map(|(name, values)| choices(name, values)).collect::<Result<_, _>>().map_err(whole)?;
+        let axes: Vec<_> =
+            self.values.iter().map(|(name, values)| choices(name, values)).collect::<Result<_, _>>().map_err(whole)?;
         let count = axes.iter().fold(1usize, |count, axis| count.saturating_mul(axis.len()));
         if count > MAX_SCENARIOS || count * self.steps.len() > 20 * MAX_SCENARIOS {
-            return Err(whole(format!("`for` may make {MAX_SCENARIOS} scenarios, of {} steps in all", 20 * MAX_SCENARIOS)));
+            return Err(whole(format!(
+                "`for` may make {MAX_SCENARIOS} scenarios, of {} steps in all",
+                20 * MAX_SCENARIOS
+            )));
         }
-        let used: BTreeSet<_> = self.setup.iter().chain(&self.steps).flat_map(|text| placeholders(text.as_ref())).collect();
-        if let Some((name, _)) = axes.iter().flatten().flatten().find(|(name, _)| !used.contains(name) && name != "repeat") {
-            return Err(whole(format!("no step uses `${name}`. To run the steps several times, call the list `repeat`")));
+        let used: BTreeSet<_> =
+            self.setup.iter().chain(&self.steps).flat_map(|text| placeholders(text.as_ref())).collect();
+        if let Some((name, _)) =
+            axes.iter().flatten().flatten().find(|(name, _)| !used.contains(name) && name != "repeat")
+        {
+            return Err(whole(format!(
+                "no step uses `${name}`. To run the steps several times, call the list `repeat`"
+            )));
         }
         let scenario = |index: usize| {
             let mut stride = count;
@@ -120,14 +129,18 @@ impl<T: AsRef<str>> Spec<T> {
         let setup = setup.map_err(|cause| Mistake { place: self.setup.as_ref(), cause })?.expect("it has an action");
         let mut steps = Vec::new();
         for text in &self.steps {
-            let step = read("", text.as_ref()).and_then(|step| step.map(|step| labels_are_known(step, &steps)).transpose());
+            let step =
+                read("", text.as_ref()).and_then(|step| step.map(|step| labels_are_known(step, &steps)).transpose());
             steps.extend(step.map_err(|cause| Mistake { place: Some(text), cause })?);
         }
         let shown = values.iter().filter(|(_, value)| !value.is_empty());
         let label = shown.map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>().join(", ");
         let scenario = Scenario { label, setup, fresh: self.fresh, steps };
         if scenario.endpoints().is_empty() {
-            return Err(Mistake { place: None, cause: "no step names an endpoint, so nothing would be checked".to_owned() });
+            return Err(Mistake {
+                place: None,
+                cause: "no step names an endpoint, so nothing would be checked".to_owned(),
+            });
         }
         Ok(scenario)
     }
@@ -153,7 +166,8 @@ impl Scenario {
         let leading = &self.steps[..self.steps.len() - self.body().len()];
         let open = |name: Name| {
             let first = self.steps.iter().find(|step| step.names().any(|other| other == name))?;
-            let usual = || Step { text: format!("{name} open"), subject: Some(name), keys: Vec::new(), ..self.setup.clone() };
+            let usual =
+                || Step { text: format!("{name} open"), subject: Some(name), keys: Vec::new(), ..self.setup.clone() };
             if first.action == Action::Open { leading.contains(first).then(|| first.clone()) } else { Some(usual()) }
         };
         let steps = self.endpoints().into_iter().filter_map(open).collect();
@@ -162,7 +176,9 @@ impl Scenario {
 
     /// Whether it leaves its endpoints as it found them, and does not need new ones.
     pub fn keeps_endpoints(&self) -> bool {
-        let closes_region = |step: &Step| step.action == Action::Close && step.what.first().is_some_and(|what| !OBJECTS.contains(&what.as_str()));
+        let closes_region = |step: &Step| {
+            step.action == Action::Close && step.what.first().is_some_and(|what| !OBJECTS.contains(&what.as_str()))
+        };
         !self.fresh && self.body().iter().all(|step| step.action.keeps_endpoints() || closes_region(step))
     }
 
@@ -173,7 +189,8 @@ impl Scenario {
 
     /// The endpoints that send to themselves.
     pub fn loopbacks(&self) -> Vec<Name> {
-        let itself = |&name: &Name| self.steps.iter().any(|step| step.subject == Some(name) && step.peer() == Some(name));
+        let itself =
+            |&name: &Name| self.steps.iter().any(|step| step.subject == Some(name) && step.peer() == Some(name));
         self.endpoints().into_iter().filter(itself).collect()
     }
 
@@ -207,8 +224,12 @@ fn choices(name: &str, values: &[Value]) -> Result<Vec<Choice>, String> {
         match value {
             Value::Several(values) => choices.push(values.clone().into_iter().collect()),
             Value::One(text) => {
-                let range = text.split_once("..").and_then(|(from, to)| Some(from.parse::<u64>().ok()?..=to.parse().ok()?));
-                let texts = range.map_or_else(|| vec![text.clone()], |range| range.take(MAX_SCENARIOS + 1).map(|n| n.to_string()).collect());
+                let range =
+                    text.split_once("..").and_then(|(from, to)| Some(from.parse::<u64>().ok()?..=to.parse().ok()?));
+                let texts = range.map_or_else(
+                    || vec![text.clone()],
+                    |range| range.take(MAX_SCENARIOS + 1).map(|n| n.to_string()).collect(),
+                );
                 choices.extend(texts.into_iter().map(|text| vec![(name.to_owned(), text)]));
             }
         }
@@ -245,10 +266,15 @@ fn fill(text: &str, values: &[&(String, String)]) -> Result<String, String> {
 
 fn labels_are_known(step: Step, earlier: &[Step]) -> Result<Step, String> {
     let bare = matches!(step.action, Action::Wait | Action::Cancel | Action::Remap | Action::Close);
-    let bare = step.what.iter().map(String::as_str).filter(|word| bare && !(step.action == Action::Close && OBJECTS.contains(word)));
+    let bare = step
+        .what
+        .iter()
+        .map(String::as_str)
+        .filter(|word| bare && !(step.action == Action::Close && OBJECTS.contains(word)));
     let given = || earlier.iter().filter_map(|step| step.get("as"));
     let mut used = bare.chain(["buffer", "region", "claim"].into_iter().filter_map(|key| step.get(key)));
-    let missing = used.find(|label| !given().any(|known| known == *label)).map(|label| unknown("label", label, given()));
+    let missing =
+        used.find(|label| !given().any(|known| known == *label)).map(|label| unknown("label", label, given()));
     drop(used);
     missing.map_or(Ok(()), |why| Err(format!("in `{}`: {why}", step.text))).map(|()| step)
 }

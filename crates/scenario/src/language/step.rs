@@ -19,7 +19,13 @@ pub struct Name {
 impl Name {
     pub fn parse(word: &str) -> Option<Self> {
         let rank = usize::from(word.bytes().next()?.checked_sub(b'a')?);
-        let number = if rank >= RANKS { return None } else if word.len() == 1 { 1 } else { word[1..].parse().ok()? };
+        let number = if rank >= RANKS {
+            return None;
+        } else if word.len() == 1 {
+            1
+        } else {
+            word[1..].parse().ok()?
+        };
         Some(Self { rank, number })
     }
 
@@ -74,7 +80,20 @@ impl Action {
     /// Whether a later scenario could not tell that it was taken.
     pub fn keeps_endpoints(self) -> bool {
         use Action::*;
-        !matches!(self, Open | Bind | Enable | Close | Exit | Fork | SetOpt | OpsFlag | Insert | Remove | Signal | CounterChange { .. })
+        !matches!(
+            self,
+            Open | Bind
+                | Enable
+                | Close
+                | Exit
+                | Fork
+                | SetOpt
+                | OpsFlag
+                | Insert
+                | Remove
+                | Signal
+                | CounterChange { .. }
+        )
     }
 }
 
@@ -223,10 +242,12 @@ pub struct Step {
 impl Step {
     pub fn parse(text: &str) -> Result<Self, String> {
         let mut words = text.split_whitespace().peekable();
-        let subject = words.peek().and_then(|word| Name::parse(word)).inspect(|_| drop(words.next()));
+        let subject = words.next_if(|word| Name::parse(word).is_some()).and_then(Name::parse);
         let word = words.next().ok_or("it has no action")?;
         let word = word.strip_prefix("fi_").unwrap_or(word);
-        let post = calls().find(|call| call.0 == word).map(|(_, verb, form)| (Action::Post(verb, form), post_keys(verb, form)));
+        let post = calls()
+            .find(|call| call.0 == word)
+            .map(|(_, verb, form)| (Action::Post(verb, form), post_keys(verb, form)));
         let other = || ACTIONS.iter().find(|action| action.0 == word).map(|action| (action.1, action.2.to_owned()));
         let names = || calls().map(|call| call.0).chain(ACTIONS.iter().map(|action| action.0));
         let (action, allowed) = post.or_else(other).ok_or_else(|| unknown("action", word, names()))?;
@@ -316,5 +337,6 @@ impl Step {
 }
 
 fn endpoint(word: &str) -> Result<Name, String> {
-    Name::parse(word).ok_or_else(|| format!("`{word}` is not an endpoint: those are a, b, c and d, and a2, a3 and so on"))
+    Name::parse(word)
+        .ok_or_else(|| format!("`{word}` is not an endpoint: those are a, b, c and d, and a2, a3 and so on"))
 }

@@ -71,7 +71,8 @@ fn a_mistake_names_its_cause() {
 
 #[test]
 fn a_for_that_is_unused_empty_or_huge_is_refused() {
-    for (values, says) in [(&["1"][..], "no step uses `$m`"), (&[], "has no value"), (&["0..99999999999"], "may make")] {
+    for (values, says) in [(&["1"][..], "no step uses `$m`"), (&[], "has no value"), (&["0..99999999999"], "may make")]
+    {
         let cause = spec(&[("m", values)], &["a send"]).expand().unwrap_err().cause;
         assert!(cause.contains(says), "{cause}");
     }

@@ -38,7 +38,8 @@ impl Model {
     /// Judges one `fi_av_insert`. `addresses` is empty if the call had no array, and `errors` without `FI_SYNC_ERR`.
     pub fn inserted(&mut self, av: Id, peers: &[Ep], user_ids: &[u64], rc: i64, addresses: &[u64], errors: &[i32]) {
         if rc != peers.len() as i64 {
-            return self.find(Rule::Accepted, format!("fi_av_insert of {} returned {}", peers.len(), abi::returned(rc)));
+            return self
+                .find(Rule::Accepted, format!("fi_av_insert of {} returned {}", peers.len(), abi::returned(rc)));
         }
         if let Some(error) = errors.iter().find(|&&error| error != 0) {
             self.find(Rule::Index, format!("the array of FI_SYNC_ERR has {error} for an address that was inserted"));
@@ -111,7 +112,9 @@ impl Model {
             self.find(Rule::Address, "it did not return the buffer");
         } else if len != whole.len() as u64 + 1 {
             self.find(Rule::Address, format!("len is {len}, and the string needs {} bytes", whole.len() + 1));
-        } else if !bytes.is_empty() && text(bytes).is_none_or(|found| !whole.starts_with(&found) || found.len() + 1 < wanted.len()) {
+        } else if !bytes.is_empty()
+            && text(bytes).is_none_or(|found| !whole.starts_with(&found) || found.len() + 1 < wanted.len())
+        {
             let (found, whole) = (String::from_utf8_lossy(bytes), String::from_utf8_lossy(&whole));
             self.find(Rule::Address, format!("the buffer holds {found:?}, and the string is {whole:?}"));
         }

@@ -67,7 +67,9 @@ impl Atomic {
             let random = digest(&[seed.to_le_bytes(), (index as u64).to_le_bytes()].concat());
             let small = |bits: u64| (bits % 9) as f64 - 4.0;
             let number = match random % 6 {
-                _ if self.is_floating() => Complex(small(random >> 8), if self.is_complex() { small(random >> 24) } else { 0.0 }),
+                _ if self.is_floating() => {
+                    Complex(small(random >> 8), if self.is_complex() { small(random >> 24) } else { 0.0 })
+                }
                 0 => Whole(0),
                 1 => Whole(u128::MAX),
                 2 => Whole(1 << (8 * size - 1)),
@@ -83,7 +85,9 @@ impl Atomic {
     pub fn is_exact(self, bytes: &[u8]) -> bool {
         bytes.chunks_exact(self.size() as usize).all(|element| match self.decode(element) {
             Whole(_) => true,
-            Complex(re, im) => [re, im].iter().all(|part| part.fract() == 0.0 && part.abs() < EXACT && (*part == 0.0 || part.abs() >= 1.0)),
+            Complex(re, im) => [re, im]
+                .iter()
+                .all(|part| part.fract() == 0.0 && part.abs() < EXACT && (*part == 0.0 || part.abs() >= 1.0)),
         })
     }
 
@@ -106,7 +110,9 @@ impl Atomic {
             _ => Ordering::Equal,
         };
         let set = |number| number != Whole(0) && number != Complex(0.0, 0.0);
-        let truth = |value: bool| if self.is_floating() { Complex(f64::from(u8::from(value)), 0.0) } else { Whole(value.into()) };
+        let truth = |value: bool| {
+            if self.is_floating() { Complex(f64::from(u8::from(value)), 0.0) } else { Whole(value.into()) }
+        };
         let swap = |condition: bool| if condition { new } else { old };
         match (self.op, old, new, compare) {
             (abi::MIN, ..) => swap(order(new, old).is_lt()),
@@ -147,7 +153,8 @@ impl Atomic {
             _ => {
                 let (top, fraction) = if self.x87 { (bits >> 64, bits >> 11) } else { (bits >> 112, bits >> 60) };
                 let exponent = ((top & 0x7fff) as u64).saturating_sub(16383 - 1023).min(0x7ff);
-                let value = f64::from_bits((top as u64 & 0x8000) << 48 | exponent << 52 | fraction as u64 & ((1 << 52) - 1));
+                let value =
+                    f64::from_bits((top as u64 & 0x8000) << 48 | exponent << 52 | fraction as u64 & ((1 << 52) - 1));
                 let significant = if self.x87 { bits & ((1 << 80) - 1) } else { bits };
                 if self.long_double(value) == significant { value } else { f64::NAN }
             }
@@ -159,7 +166,11 @@ impl Atomic {
         let bits = u128::from(value.to_bits());
         let (sign, fraction) = (bits >> 63 << 15, bits & ((1 << 52) - 1));
         let (exponent, one) = if value == 0.0 { (0, 0) } else { ((bits >> 52 & 0x7ff) + 16383 - 1023, 1 << 63) };
-        if self.x87 { (sign | exponent) << 64 | one | fraction << 11 } else { (sign | exponent) << 112 | fraction << 60 }
+        if self.x87 {
+            (sign | exponent) << 64 | one | fraction << 11
+        } else {
+            (sign | exponent) << 112 | fraction << 60
+        }
     }
 
     fn encode(self, number: Number) -> Vec<u8> {
@@ -172,7 +183,11 @@ impl Atomic {
             Whole(word) => [word, 0],
             Complex(re, im) => [float(re), float(im)],
         };
-        words.iter().flat_map(|word| word.to_le_bytes().into_iter().take(self.part())).take(self.size() as usize).collect()
+        words
+            .iter()
+            .flat_map(|word| word.to_le_bytes().into_iter().take(self.part()))
+            .take(self.size() as usize)
+            .collect()
     }
 }
 

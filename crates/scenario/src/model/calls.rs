@@ -52,12 +52,18 @@ impl Model {
         let name = option.name;
         let value = bytes.iter().take(option.size as usize).rev().fold(0, |value, &byte| value << 8 | u64::from(byte));
         let endpoint = &mut self.endpoints[ep];
-        let limits = [abi::MSG, abi::TAGGED, abi::RMA, abi::ATOMIC].into_iter().flat_map(|family| [(family, false), (family, true)]);
+        let limits = [abi::MSG, abi::TAGGED, abi::RMA, abi::ATOMIC]
+            .into_iter()
+            .flat_map(|family| [(family, false), (family, true)]);
         let limit = limits.into_iter().find(|&(family, inject)| Endpoint::limit_option(family, inject) == name);
         let general = limit.map(|(_, inject)| if inject { "tx_attr.inject_size" } else { "ep_attr.max_msg_size" });
-        let above = general.filter(|path| value > endpoint.info.number(path)).map(|path| (path, endpoint.info.number(path)));
+        let above =
+            general.filter(|path| value > endpoint.info.number(path)).map(|path| (path, endpoint.info.number(path)));
         if (bytes.len() as u64) < option.size {
-            self.find(Rule::Options, format!("FI_{name} was read into {} bytes, and needs {}", bytes.len(), option.size));
+            self.find(
+                Rule::Options,
+                format!("FI_{name} was read into {} bytes, and needs {}", bytes.len(), option.size),
+            );
             return value;
         }
         if let Some(before) = endpoint.options.insert(name, value).filter(|&before| before != value) {
@@ -91,14 +97,17 @@ impl Model {
             match rc {
                 0 if *allowed[0].end() < threshold => Some("before the threshold could be reached"),
                 0 => None,
-                _ if !abi::is(rc, &[abi::ETIMEDOUT]) => (!interrupted && *allowed[1].end() == counter.start[1]).then_some("without an error to count"),
+                _ if !abi::is(rc, &[abi::ETIMEDOUT]) => {
+                    (!interrupted && *allowed[1].end() == counter.start[1]).then_some("without an error to count")
+                }
                 _ if early => Some("before its timeout"),
                 _ if ample && interrupted => Some("although the error count changed"),
                 _ => (ample && *allowed[0].start() >= threshold).then_some("although enough operations could complete"),
             }
         } else if matches!(reply, Reply::Waited { .. }) {
             match rc {
-                0 => (ample && self.is_due_on(object)).then_some("and the descriptor stayed idle while a completion was due"),
+                0 => (ample && self.is_due_on(object))
+                    .then_some("and the descriptor stayed idle while a completion was due"),
                 _ => (rc < 0 && !abi::is(rc, &[abi::EAGAIN])).then_some("in place of 0 or -FI_EAGAIN"),
             }
         } else {

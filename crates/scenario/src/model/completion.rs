@@ -5,8 +5,19 @@ use crate::abi;
 use crate::wire::{Entry, ErrorEntry, Event, Id};
 
 /// The flags that fi_cq(3) gives a meaning. Any other may only repeat a flag of the call.
-const MEANINGFUL: u64 = abi::SEND | abi::RECV | abi::RMA | abi::ATOMIC | abi::MSG | abi::TAGGED | abi::MULTICAST
-    | abi::READ | abi::WRITE | abi::REMOTE_READ | abi::REMOTE_WRITE | abi::REMOTE_CQ_DATA | abi::MULTI_RECV;
+const MEANINGFUL: u64 = abi::SEND
+    | abi::RECV
+    | abi::RMA
+    | abi::ATOMIC
+    | abi::MSG
+    | abi::TAGGED
+    | abi::MULTICAST
+    | abi::READ
+    | abi::WRITE
+    | abi::REMOTE_READ
+    | abi::REMOTE_WRITE
+    | abi::REMOTE_CQ_DATA
+    | abi::MULTI_RECV;
 
 /// An entry of either kind.
 pub(super) struct Completion<'a> {
@@ -79,7 +90,11 @@ impl Model {
         let Some(index) = self.owner(completion.cq, completion.entry) else { return self.unowned(&completion) };
         let op = &self.ops[index];
         if self.queue_of(op) != completion.cq {
-            self.blame(index, Rule::Queue, format!("{} came on {}", completion.describe(), self.objects[&completion.cq].what));
+            self.blame(
+                index,
+                Rule::Queue,
+                format!("{} came on {}", completion.describe(), self.objects[&completion.cq].what),
+            );
         }
         let op = &self.ops[index];
         if op.for_data {
@@ -108,12 +123,19 @@ impl Model {
     }
 
     fn transmitted(&mut self, index: usize, completion: &Completion) {
-        let pairs = if completion.error.is_some() || self.ops[index].has(abi::MATCH_COMPLETE) { self.predict() } else { Vec::new() };
+        let pairs = if completion.error.is_some() || self.ops[index].has(abi::MATCH_COMPLETE) {
+            self.predict()
+        } else {
+            Vec::new()
+        };
         let op = &self.ops[index];
         let receive = op.taken_by.or(pairs.iter().find(|pair| pair.1 == index).map(|pair| pair.0));
         if completion.error.is_some() {
             // fi_domain(3), "Rx Buffer Overrun": a message that is too large may fail at its sender too.
-            let overruns = receive.is_some_and(|receive| self.ops[receive].errors > 0 || Self::room(&self.ops[receive]) < op.len && self.ops[receive].is_pending());
+            let overruns = receive.is_some_and(|receive| {
+                self.ops[receive].errors > 0
+                    || Self::room(&self.ops[receive]) < op.len && self.ops[receive].is_pending()
+            });
             let cancelled = op.cancelled && completion.err() == Some(abi::ECANCELED);
             let lost = Op { payload: Vec::new(), ..op.clone() };
             if op.fate == Fate::Succeeds && !overruns && !cancelled {
@@ -153,18 +175,26 @@ impl Model {
 
     pub(super) fn check_flags(&mut self, index: usize, completion: &Completion, wanted: u64, optional: u64) {
         let Some(flags) = completion.entry.flags else { return };
+        // A tagged message is also "a message-based operation".
+        let optional = optional | if wanted & abi::TAGGED != 0 { abi::MSG } else { 0 };
         let (missing, extra) = (wanted & !flags, flags & !(wanted | optional | self.ops[index].flags & !MEANINGFUL));
         let show = |what, bits| (bits != 0).then(|| format!("{what} {}", abi::bits(bits, &[abi::FLAGS])));
         for fault in [show("lacks", missing), show("has", extra)].into_iter().flatten() {
             let whose = if wanted & abi::REMOTE_WRITE != 0 { "target's " } else { "" };
-            self.blame(index, Rule::Flags, format!("the {whose}completion {fault}; its flags are {}", abi::bits(flags, &[abi::FLAGS])));
+            self.blame(
+                index,
+                Rule::Flags,
+                format!("the {whose}completion {fault}; its flags are {}", abi::bits(flags, &[abi::FLAGS])),
+            );
         }
     }
 
     /// Compares one field of an entry, if its format has it.
     pub(super) fn check_field(&mut self, index: usize, rule: Rule, name: &str, found: Option<u64>, wanted: u64) {
         if let Some(found) = found.filter(|&found| found != wanted) {
-            let show = |value| if matches!(rule, Rule::Tag | Rule::Data) { format!("{value:#x}") } else { (value as i64).to_string() };
+            let show = |value| {
+                if matches!(rule, Rule::Tag | Rule::Data) { format!("{value:#x}") } else { (value as i64).to_string() }
+            };
             self.blame(index, rule, format!("{name} is {}, not {}", show(found), show(wanted)));
         }
     }
@@ -173,13 +203,20 @@ impl Model {
         let op = &self.ops[message];
         let promised = op.peer.is_some_and(|peer| self.endpoints[peer].info.has("caps", abi::SOURCE));
         let found = completion.entry.source.filter(|source| promised && !op.sources.contains(source));
-        self.check_field(index, Rule::Source, "the source", found, op.sources.last().copied().unwrap_or(abi::ADDR_NOTAVAIL));
+        self.check_field(
+            index,
+            Rule::Source,
+            "the source",
+            found,
+            op.sources.last().copied().unwrap_or(abi::ADDR_NOTAVAIL),
+        );
     }
 
     /// An entry without a pending operation's context: remote data, or an error that has no context to give.
     fn unowned(&mut self, completion: &Completion) {
         let Completion { cq, entry, .. } = *completion;
-        let arrives_here = |op: &Op| !op.verb.receives() && op.peer.is_some_and(|peer| self.endpoints[peer].rx_cq == cq);
+        let arrives_here =
+            |op: &Op| !op.verb.receives() && op.peer.is_some_and(|peer| self.endpoints[peer].rx_cq == cq);
         let find = |test: &dyn Fn(&Op) -> bool| self.ops.iter().position(test);
         if completion.error.is_some() {
             let silent = |op: &Op| op.is_pending() && !op.reports && !op.verb.receives() && self.queue_of(op) == cq;
@@ -197,12 +234,16 @@ impl Model {
             if let Some(index) = exact.or(find(&|op| owed(op) && entry.data == op.data)).or(find(&owed)) {
                 return self.remote_data(index, completion);
             }
-            if let Some(index) = find(&|op| op.form.injects() && self.queue_of(op) == cq).filter(|_| !completion.has(abi::RECV | abi::REMOTE_WRITE)) {
+            if let Some(index) = find(&|op| op.form.injects() && self.queue_of(op) == cq)
+                .filter(|_| !completion.has(abi::RECV | abi::REMOTE_WRITE))
+            {
                 return self.blame(index, Rule::Silent, completion.describe());
             }
         }
         let rank = self.objects.get(&cq).map(|object| object.rank);
-        match find(&|op| entry.context != 0 && self.context_of(op) == entry.context && Some(self.endpoints[op.ep].name.rank) == rank) {
+        match find(&|op| {
+            entry.context != 0 && self.context_of(op) == entry.context && Some(self.endpoints[op.ep].name.rank) == rank
+        }) {
             Some(index) => self.blame(index, Rule::Once, format!("after it had completed, {}", completion.describe())),
             None => {
                 let context = if entry.context == 0 { "no context" } else { "an unknown context" };
@@ -220,7 +261,12 @@ impl Model {
         if entry.context != 0 {
             self.blame(index, Rule::Once, "the target's completion has a context, which must be NULL");
         }
-        self.check_flags(index, completion, family | abi::REMOTE_WRITE | abi::REMOTE_CQ_DATA, if consumes { abi::RECV } else { 0 });
+        self.check_flags(
+            index,
+            completion,
+            abi::REMOTE_WRITE | abi::REMOTE_CQ_DATA,
+            family | if consumes { abi::RECV } else { 0 },
+        );
         self.check_field(index, Rule::Data, "the target's data", entry.data, data);
         self.check_field(index, Rule::Length, "the target's len", entry.len.filter(|_| family == abi::RMA), len);
         // Without the data, it is not known which of several writes this entry is for.

@@ -41,7 +41,8 @@ impl Model {
 
     /// The value and the errors that a counter may have once nothing is due.
     pub fn allowed_counts(&self, id: Id) -> [RangeInclusive<u64>; 2] {
-        let paired: BTreeSet<_> = self.predict().into_iter().flat_map(|(receive, message)| [receive, message]).collect();
+        let paired: BTreeSet<_> =
+            self.predict().into_iter().flat_map(|(receive, message)| [receive, message]).collect();
         let bound = |ep: usize, flag: u64| self.endpoints[ep].counters.get(&flag) == Some(&id);
         let (mut sure, mut maybe) = (self.counters[&id].base, [0, 0]);
         let mut add = |more: [u64; 2], perhaps: [u64; 2]| {
@@ -76,7 +77,13 @@ impl Model {
     pub fn wrong_counter(&self, low: bool) -> Option<Finding> {
         self.counters.iter().find_map(|(&id, counter)| {
             let allowed = self.allowed_counts(id);
-            let wrong = |&which: &usize| if low { counter.read[which] < *allowed[which].start() } else { counter.read[which] > *allowed[which].end() };
+            let wrong = |&which: &usize| {
+                if low {
+                    counter.read[which] < *allowed[which].start()
+                } else {
+                    counter.read[which] > *allowed[which].end()
+                }
+            };
             let which = (0..2).find(wrong)?;
             let since = |value: u64| value.wrapping_sub(counter.start[which]) as i64;
             let wanted = since(if low { *allowed[which].start() } else { *allowed[which].end() });

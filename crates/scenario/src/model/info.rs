@@ -4,8 +4,16 @@ use super::{Model, Rule};
 use crate::abi::{self, Table};
 use crate::wire::Info;
 
-const PRIMARY: u64 = abi::MSG | abi::RMA | abi::TAGGED | abi::ATOMIC | abi::MULTICAST | abi::NAMED_RX_CTX
-    | abi::DIRECTED_RECV | abi::TAGGED_DIRECTED_RECV | abi::HMEM | abi::COLLECTIVE;
+const PRIMARY: u64 = abi::MSG
+    | abi::RMA
+    | abi::TAGGED
+    | abi::ATOMIC
+    | abi::MULTICAST
+    | abi::NAMED_RX_CTX
+    | abi::DIRECTED_RECV
+    | abi::TAGGED_DIRECTED_RECV
+    | abi::HMEM
+    | abi::COLLECTIVE;
 const CAPS: &[Table] = &[abi::FLAGS, abi::CAPS];
 
 /// How a result must relate to a hint that is not zero.
@@ -40,7 +48,9 @@ impl Model {
                 Relation::AtLeast if found < hint => format!("is {found}, and {hint} was asked for"),
                 Relation::Equal if hint != 0 && found != hint => format!("is {found}, and {hint} was asked for"),
                 Relation::Includes(names) if hint & !found != 0 => format!("lacks {}", abi::bits(hint & !found, names)),
-                Relation::Within(names) if found & !hint != 0 => format!("has {}, which was not offered", abi::bits(found & !hint, names)),
+                Relation::Within(names) if found & !hint != 0 => {
+                    format!("has {}, which was not offered", abi::bits(found & !hint, names))
+                }
                 _ => continue,
             };
             self.find(Rule::Hints, format!("{path} {fault}"));
@@ -48,7 +58,10 @@ impl Model {
         let (asked, caps) = (hints.number("caps"), info.number("caps"));
         let unasked = caps & PRIMARY & !asked;
         if asked & PRIMARY != 0 && unasked != 0 {
-            self.find(Rule::Hints, format!("caps has the primary {}, which was not asked for", abi::bits(unasked, CAPS)));
+            self.find(
+                Rule::Hints,
+                format!("caps has the primary {}, which was not asked for", abi::bits(unasked, CAPS)),
+            );
         }
         for path in ["fabric_attr.name", "domain_attr.name"] {
             if !hints.text(path).is_empty() && !hints.text(path).eq_ignore_ascii_case(info.text(path)) {
@@ -56,7 +69,11 @@ impl Model {
             }
         }
         let weaker = |path, strong| hints.number(path) == strong && info.number(path) != strong;
-        let strongest = [("domain_attr.threading", abi::THREAD_SAFE), ("domain_attr.data_progress", abi::PROGRESS_AUTO), ("domain_attr.resource_mgmt", abi::RM_ENABLED)];
+        let strongest = [
+            ("domain_attr.threading", abi::THREAD_SAFE),
+            ("domain_attr.data_progress", abi::PROGRESS_AUTO),
+            ("domain_attr.resource_mgmt", abi::RM_ENABLED),
+        ];
         for (path, strong) in strongest.into_iter().filter(|&(path, strong)| weaker(path, strong)) {
             self.find(Rule::Hints, format!("{path} is {}, and {strong} was asked for", info.number(path)));
         }

@@ -84,7 +84,10 @@ impl Model {
             Fate::Fails => true,
             _ if op.verb.receives() => {
                 let used_up = op.is_multi() && !op.took.is_empty() && Some(Self::room(op)) < self.min_multi_recv(op);
-                op.cancelled || op.is_peek() || used_up || op.reports && paired.contains(&index) && !may_drop.contains(&index)
+                op.cancelled
+                    || op.is_peek()
+                    || used_up
+                    || op.reports && paired.contains(&index) && !may_drop.contains(&index)
             }
             _ => op.reports && (op.verb.is_remote() || op.taken_by.is_some() || paired.contains(&index)),
         };
@@ -110,13 +113,21 @@ impl Model {
         let first = &self.ops[*due.first()?];
         let name = |&index: &usize| {
             let op = &self.ops[index];
-            format!("{}`{}`", if op.is_pending() && (op.reports || !op.owes_event) { "" } else { "the remote data of " }, op.step)
+            format!(
+                "{}`{}`",
+                if op.is_pending() && (op.reports || !op.owes_event) { "" } else { "the remote data of " },
+                op.step
+            )
         };
         let mut names: Vec<_> = due.iter().map(name).collect();
         names.dedup();
         names.truncate(6);
         let came = format!("a stall, with {} pending: {}", due.len(), names.join(", "));
-        Some(super::Finding { rule: if first.cancelled { Rule::Cancel } else { Rule::Completes }, step: first.step.clone(), came })
+        Some(super::Finding {
+            rule: if first.cancelled { Rule::Cancel } else { Rule::Completes },
+            step: first.step.clone(),
+            came,
+        })
     }
 
     /// Gives their messages to the receives that will write no completion. Only their bytes can show that they came.
@@ -145,11 +156,19 @@ impl Model {
         if to.claim.is_some() || !ordered(this.ep, "tx_attr.msg_order") || !ordered(to.ep, "rx_attr.msg_order") {
             return;
         }
-        let open_before = |other: &Op| self.ops[..=receive].iter().enumerate().any(|(index, op)| {
-            op.verb.receives() && op.is_pending() && (index < receive || op.is_multi()) && self.matches(op, other)
-        });
+        let open_before = |other: &Op| {
+            self.ops[..=receive].iter().enumerate().any(|(index, op)| {
+                op.verb.receives() && op.is_pending() && (index < receive || op.is_multi()) && self.matches(op, other)
+            })
+        };
         let crosses = |(index, other): &(usize, &Op)| match other.taken_by {
-            _ if other.ep != this.ep || !other.verb.sends() || other.claimed_by.is_some() || !Self::is_sure_to_arrive(other) => false,
+            _ if other.ep != this.ep
+                || !other.verb.sends()
+                || other.claimed_by.is_some()
+                || !Self::is_sure_to_arrive(other) =>
+            {
+                false
+            }
             None => *index < message && self.matches(to, other) && !open_before(other),
             Some(taker) if *index < message => taker > receive && self.matches(to, other),
             Some(taker) => taker < receive && self.matches(&self.ops[taker], this),
@@ -168,7 +187,9 @@ impl Model {
             let receive = &self.ops[index];
             let enabled = self.endpoints[receive.ep].stage == Stage::Enabled;
             if enabled && receive.verb.receives() && receive.is_pending() && !receive.is_multi() && !receive.for_data {
-                let later = |op: &&Op| !op.settled && op.claimed_by.is_none() && op.taken_by > Some(index) && self.matches(receive, op);
+                let later = |op: &&Op| {
+                    !op.settled && op.claimed_by.is_none() && op.taken_by > Some(index) && self.matches(receive, op)
+                };
                 if let Some(message) = self.ops.iter().find(later) {
                     let came = format!("it is still pending, and a later receive got `{}`", message.step);
                     self.blame(index, Rule::Order, came);

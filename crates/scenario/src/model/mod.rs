@@ -171,7 +171,8 @@ impl Model {
 
     /// Forgets a rank whose process has ended.
     pub fn exited(&mut self, rank: usize) {
-        let objects: Vec<_> = self.objects.iter().filter(|(_, object)| object.rank == rank).map(|(&id, _)| id).collect();
+        let objects: Vec<_> =
+            self.objects.iter().filter(|(_, object)| object.rank == rank).map(|(&id, _)| id).collect();
         objects.into_iter().for_each(|id| self.closed(id));
         self.memory.buffers.retain(|_, buffer| buffer.rank != rank);
     }

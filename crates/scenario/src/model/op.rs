@@ -136,7 +136,8 @@ impl Model {
         self.ops.push(op);
         let index = self.ops.len() - 1;
         let op = &self.ops[index];
-        if op.verb.sends() && self.endpoints[op.ep].is_datagram() && !self.predict().iter().any(|pair| pair.1 == index) {
+        if op.verb.sends() && self.endpoints[op.ep].is_datagram() && !self.predict().iter().any(|pair| pair.1 == index)
+        {
             return Err("a datagram that finds no receive may be dropped".to_owned());
         }
         Ok(index)
@@ -200,9 +201,21 @@ impl Model {
     fn is_ordered(&self, earlier: &Op, later: &Op) -> bool {
         let info = &self.endpoints[later.ep].info;
         let orders = [
-            (later.verb.fetches() && earlier.modifies(), "raw", [abi::ORDER_RAW, abi::ORDER_RMA_RAW, abi::ORDER_ATOMIC_RAW]),
-            (later.modifies() && earlier.verb.fetches(), "war", [abi::ORDER_WAR, abi::ORDER_RMA_WAR, abi::ORDER_ATOMIC_WAR]),
-            (later.modifies() && earlier.modifies(), "waw", [abi::ORDER_WAW, abi::ORDER_RMA_WAW, abi::ORDER_ATOMIC_WAW]),
+            (
+                later.verb.fetches() && earlier.modifies(),
+                "raw",
+                [abi::ORDER_RAW, abi::ORDER_RMA_RAW, abi::ORDER_ATOMIC_RAW],
+            ),
+            (
+                later.modifies() && earlier.verb.fetches(),
+                "war",
+                [abi::ORDER_WAR, abi::ORDER_RMA_WAR, abi::ORDER_ATOMIC_WAR],
+            ),
+            (
+                later.modifies() && earlier.modifies(),
+                "waw",
+                [abi::ORDER_WAW, abi::ORDER_RMA_WAW, abi::ORDER_ATOMIC_WAW],
+            ),
         ];
         orders.into_iter().filter(|order| order.0).all(|(_, name, [any, rma, atomic])| {
             let own = match (earlier.verb.is_atomic(), later.verb.is_atomic()) {

@@ -24,7 +24,9 @@ impl Model {
         let op = &self.ops[index];
         match (buf, op.sink.first()) {
             _ if !op.is_multi() => Some(0),
-            (Some(buf), Some(first)) => buf.checked_sub(self.memory.address(first.at)).filter(|&offset| offset <= op.len),
+            (Some(buf), Some(first)) => {
+                buf.checked_sub(self.memory.address(first.at)).filter(|&offset| offset <= op.len)
+            }
             _ => Some(op.len - Self::room(op)),
         }
     }
@@ -55,7 +57,11 @@ impl Model {
                 Some(message) => self.got(index, message, completion),
                 None => {
                     let rule = if completion.error.is_some() { Rule::Succeeds } else { Rule::Match };
-                    self.blame(index, rule, format!("{}, and no message that was sent matches it", completion.describe()));
+                    self.blame(
+                        index,
+                        rule,
+                        format!("{}, and no message that was sent matches it", completion.describe()),
+                    );
                     self.ops[index].state = State::Failed;
                 }
             },
@@ -132,7 +138,11 @@ impl Model {
             self.blame(index, Rule::Silent, completion.describe());
         }
         if len > room {
-            self.blame(index, Rule::Truncation, format!("it got {len} bytes into {room}, and completed without an error"));
+            self.blame(
+                index,
+                Rule::Truncation,
+                format!("it got {len} bytes into {room}, and completed without an error"),
+            );
         } else if peek || !discard {
             self.check_field(index, Rule::Length, "len", entry.len, len + prefix);
         }
@@ -147,9 +157,12 @@ impl Model {
             sent.claimed_by = if claims { Some(index) } else { sent.claimed_by };
             sent.taken_by = discard.then_some(index);
         } else {
-            let apart = |offset: u64| self.ops[index].took.iter().all(|&(at, size)| offset.max(at) >= (offset + len).min(at + size));
+            let apart = |offset: u64| {
+                self.ops[index].took.iter().all(|&(at, size)| offset.max(at) >= (offset + len).min(at + size))
+            };
             if !offset.is_some_and(apart) && len > 0 {
-                let place = offset.map_or("outside the buffer".to_owned(), |offset| format!("at {offset}, over another message"));
+                let place = offset
+                    .map_or("outside the buffer".to_owned(), |offset| format!("at {offset}, over another message"));
                 self.blame(index, Rule::MultiRecv, format!("buf puts {len} bytes {place}"));
             }
             let offset = offset.unwrap_or_else(|| self.ops[index].len - Self::room(&self.ops[index]));
@@ -169,7 +182,13 @@ impl Model {
         let wanted = family | abi::RECV | data.map_or(0, |_| abi::REMOTE_CQ_DATA);
         self.check_flags(index, completion, wanted, self.ops[index].flags & abi::MULTI_RECV);
         let written = entry.tag.filter(|&found| family == abi::TAGGED || found != u64::from_ne_bytes([UNWRITTEN; 8]));
-        self.check_field(index, Rule::Tag, if family == abi::TAGGED { "tag" } else { "an untagged message's tag" }, written, tag);
+        self.check_field(
+            index,
+            Rule::Tag,
+            if family == abi::TAGGED { "tag" } else { "an untagged message's tag" },
+            written,
+            tag,
+        );
         self.check_field(index, Rule::Data, "data", data.and(entry.data), data.unwrap_or(0));
     }
 

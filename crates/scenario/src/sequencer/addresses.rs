@@ -11,7 +11,10 @@ impl World<'_> {
     /// Gives a newly enabled endpoint and the others each other's addresses.
     pub fn introduce(&mut self, ep: Ep) -> Result<()> {
         let to_itself = self.scenario.loopbacks().contains(&self.model.endpoints[ep].name);
-        let others = self.model.open_endpoints().filter(|&(other, endpoint)| endpoint.stage == Stage::Enabled && (other != ep || to_itself));
+        let others = self
+            .model
+            .open_endpoints()
+            .filter(|&(other, endpoint)| endpoint.stage == Stage::Enabled && (other != ep || to_itself));
         for (at, peer) in others.flat_map(|(other, _)| [(ep, other), (other, ep)]).collect::<Vec<_>>() {
             if self.model.endpoints[at].inserts && self.model.address(at, peer).is_none() {
                 self.join(self.rank_of(at))?;
@@ -25,9 +28,11 @@ impl World<'_> {
         let (av, rank) = (self.model.endpoints[at].av, self.rank_of(at));
         let names = peers.iter().map(|&peer| self.model.endpoints[peer].address.clone()).collect();
         let user_ids = addresses.clone().filter(|_| flags & abi::AV_USER_ID != 0).unwrap_or_default();
-        // fi_av(3) has always asked for an array of strings, but libfabric took them end to end before 2.0.
-        let pointers = self.ranks[rank].library >= 2 << 16;
-        if let Reply::Inserted { rc, addresses, errors } = self.ask(rank, Call::Insert { av, names, pointers, addresses, flags })? {
+        // For FI_ADDR_STR fi_av(3) asks for an array of pointers, but shm has always taken the strings end to end.
+        let pointers = false;
+        if let Reply::Inserted { rc, addresses, errors } =
+            self.ask(rank, Call::Insert { av, names, pointers, addresses, flags })?
+        {
             self.model.inserted(av, peers, &user_ids, rc, &addresses, &errors);
         }
         self.review()
@@ -45,16 +50,22 @@ impl World<'_> {
         // An address that is not inserted is the one that it had, or else one that nothing has had.
         let address = |world: &Self, peer: Ep| {
             let table = &world.model.avs[&av];
-            let old = table.removed.iter().rfind(|old| old.peer == peer && table.entries.iter().all(|entry| entry.address != old.address));
+            let old = table
+                .removed
+                .iter()
+                .rfind(|old| old.peer == peer && table.entries.iter().all(|entry| entry.address != old.address));
             let unused = (table.entries.len() + table.removed.len()) as u64;
             world.model.address(ep, peer).or(old.map(|old| old.address)).unwrap_or(unused)
         };
         let all_inserted = peers.iter().all(|&peer| self.model.address(ep, peer).is_some());
         match step.action {
-            Action::Insert if peers.iter().any(|&peer| self.model.address(ep, peer).is_some()) => self.invalid("it is inserted already"),
+            Action::Insert if peers.iter().any(|&peer| self.model.address(ep, peer).is_some()) => {
+                self.invalid("it is inserted already")
+            }
             Action::Insert => {
                 let user_id = self.number(step, "user_id");
-                let addresses = (0..peers.len() as u64).map(|index| user_id.map_or(abi::ADDR_NOTAVAIL, |id| id.wrapping_add(index)));
+                let addresses = (0..peers.len() as u64)
+                    .map(|index| user_id.map_or(abi::ADDR_NOTAVAIL, |id| id.wrapping_add(index)));
                 let flags = self.number(step, "flags").unwrap_or(0) | user_id.map_or(0, |_| abi::AV_USER_ID);
                 self.insert(ep, &peers, (self.number(step, "fi_addr") != Some(0)).then(|| addresses.collect()), flags)
             }
@@ -72,7 +83,9 @@ impl World<'_> {
             Action::StrAddr => {
                 let calls = [NAME_BYTES, len].map(|len| Call::StrAddr { av, name: about.clone(), len });
                 match &self.call(rank, calls.into())?[..] {
-                    [Reply::Bytes { bytes: ample, .. }, Reply::Bytes { rc, bytes, len }] => self.model.printed(ample, *rc, bytes, *len),
+                    [Reply::Bytes { bytes: ample, .. }, Reply::Bytes { rc, bytes, len }] => {
+                        self.model.printed(ample, *rc, bytes, *len)
+                    }
                     _ => self.model.printed(&[], -1, &[], 0),
                 }
                 Ok(())
@@ -80,10 +93,15 @@ impl World<'_> {
             _ => {
                 let (call, wanted) = match peers.first() {
                     Some(&peer) => (Call::Lookup { av, address: address(self, peer), len }, 0),
-                    None => (Call::GetName { endpoint: endpoint.id, len }, if len < about.len() as u64 { -(abi::ETOOSMALL as i64) } else { 0 }),
+                    None => (
+                        Call::GetName { endpoint: endpoint.id, len },
+                        if len < about.len() as u64 { -(abi::ETOOSMALL as i64) } else { 0 },
+                    ),
                 };
                 match self.ask(rank, call)? {
-                    Reply::Bytes { rc, bytes, len } if all_inserted => self.model.looked_up(about, wanted, rc, &bytes, len),
+                    Reply::Bytes { rc, bytes, len } if all_inserted => {
+                        self.model.looked_up(about, wanted, rc, &bytes, len)
+                    }
                     reply => self.model.unset_address(reply.rc()),
                 }
                 Ok(())

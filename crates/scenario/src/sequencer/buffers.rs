@@ -24,7 +24,14 @@ pub(super) fn split(total: u64, count: u64) -> Vec<u64> {
 
 impl World<'_> {
     /// Queues a new buffer with parts of these lengths, each `offset` bytes off its alignment.
-    pub fn allocate(&mut self, rank: usize, what: &'static str, memory: Memory, lens: &[u64], offset: u64) -> Vec<Span> {
+    pub fn allocate(
+        &mut self,
+        rank: usize,
+        what: &'static str,
+        memory: Memory,
+        lens: &[u64],
+        offset: u64,
+    ) -> Vec<Span> {
         let (id, mut len) = (self.new_id(), GUARD);
         let part = |&size: &u64| {
             let span = Span::new(id, len + offset, size);
@@ -44,7 +51,15 @@ impl World<'_> {
     pub fn register(&mut self, ep: Ep, span: Span, access: u64) -> Id {
         let (id, domain, rank) = (self.new_id(), self.model.endpoints[ep].domain, self.rank_of(ep));
         let (spans, form) = (vec![Span { len: span.len.max(1), ..span }], RegisterForm::Reg);
-        self.ranks[rank].queued.push(Call::Register { id, domain, form, spans, access, requested_key: id.into(), flags: 0 });
+        self.ranks[rank].queued.push(Call::Register {
+            id,
+            domain,
+            form,
+            spans,
+            access,
+            requested_key: id.into(),
+            flags: 0,
+        });
         id
     }
 
@@ -83,7 +98,11 @@ impl World<'_> {
         let ep = self.subject(step)?;
         let (rank, endpoint) = (self.rank_of(ep), self.model.endpoints[ep].clone());
         let (size, count) = (self.number(step, "size").unwrap_or(4096), self.number(step, "iov").unwrap_or(1));
-        let most = if form == Some(RegisterForm::Reg) { 1 } else { endpoint.info.number("domain_attr.mr_iov_limit").clamp(1, 1024) };
+        let most = if form == Some(RegisterForm::Reg) {
+            1
+        } else {
+            endpoint.info.number("domain_attr.mr_iov_limit").clamp(1, 1024)
+        };
         if size > MAX_BUFFER || !(1..=most).contains(&count) {
             return skip(format!("{size} bytes in {count} segments are beyond the limits"));
         }
@@ -91,11 +110,16 @@ impl World<'_> {
             Some(label) => slice(&self.area(label, rank)?.parts, 0, self.number(step, "size").unwrap_or(u64::MAX)),
             None => self.allocate(rank, "the labelled buffer", endpoint.memory, &split(size, count), 0),
         };
-        let all = abi::SEND | abi::RECV | abi::READ | abi::WRITE | if endpoint.info.has("caps", abi::RMA | abi::ATOMIC) { REMOTE_ACCESS } else { 0 };
+        let all = abi::SEND
+            | abi::RECV
+            | abi::READ
+            | abi::WRITE
+            | if endpoint.info.has("caps", abi::RMA | abi::ATOMIC) { REMOTE_ACCESS } else { 0 };
         let mut area = Area { ep, parts, region: None, access: self.number(step, "access").unwrap_or(all) };
         if let Some(form) = form {
             let id = self.new_id();
-            let (requested_key, flags) = (self.number(step, "key").unwrap_or(id.into()), self.number(step, "flags").unwrap_or(0));
+            let (requested_key, flags) =
+                (self.number(step, "key").unwrap_or(id.into()), self.number(step, "flags").unwrap_or(0));
             let chosen = endpoint.info.has("domain_attr.mr_mode", abi::MR_PROV_KEY | abi::MR_BASIC);
             if chosen && step.get("key").is_some() {
                 return skip("the provider chooses the keys");
@@ -137,13 +161,16 @@ impl World<'_> {
     pub fn compare(&mut self, spans: &[Span], poll_first: bool, then: &[Span]) -> Result<Vec<Span>> {
         let (busy, memory) = (self.model.busy(), &self.model.memory);
         let (mut lines, mut asked) = (Vec::new(), Vec::new());
-        for rank in (0..RANKS).filter(|&rank| self.ranks[rank].running && !matches!(self.ranks[rank].background, Some(Background::Blocked(_)))) {
+        for rank in (0..RANKS).filter(|&rank| {
+            self.ranks[rank].running && !matches!(self.ranks[rank].background, Some(Background::Blocked(_)))
+        }) {
             let own = |span: &&Span| memory.buffers.get(&span.at.buffer).is_some_and(|buffer| buffer.rank == rank);
             let spans: Vec<_> = spans.iter().filter(own).flat_map(|span| memory.defined(span, &busy)).collect();
             let then: Vec<_> = then.iter().filter(own).copied().collect();
             if poll_first || !spans.is_empty() || !then.is_empty() {
                 let poll = poll_first.then(|| self.poll(rank, 0));
-                let line = poll.into_iter().chain([Call::Digest { spans: spans.clone() }]).chain(Self::overwrite(&then));
+                let line =
+                    poll.into_iter().chain([Call::Digest { spans: spans.clone() }]).chain(Self::overwrite(&then));
                 lines.push((rank, line.collect()));
                 asked.push((rank, spans, then));
             }
@@ -153,7 +180,9 @@ impl World<'_> {
             if poll_first {
                 self.inbox.push_back((rank, Background::Poll, replies.remove(0)));
             }
-            let Some(Reply::Values { values, .. }) = replies.first() else { return Err(lost("a rank gave no digests".to_owned())) };
+            let Some(Reply::Values { values, .. }) = replies.first() else {
+                return Err(lost("a rank gave no digests".to_owned()));
+            };
             let differs = |(span, found): &(Span, &u64)| digest(self.model.memory.bytes(span)) != **found;
             wrong.extend(spans.into_iter().zip(values).filter(differs).map(|(span, _)| span));
             self.overwritten(&then);
@@ -166,7 +195,9 @@ impl World<'_> {
         let chunks: Vec<_> = (0..span.len).step_by(CHUNK as usize).flat_map(|at| slice(&[span], at, CHUNK)).collect();
         let chunk = self.compare(&chunks, false, &[])?.first().copied().unwrap_or(chunks[0]);
         let rank = self.model.memory.buffers[&span.at.buffer].rank;
-        let Reply::Bytes { bytes, .. } = self.ask(rank, Call::Load { span: chunk })? else { return Err(lost("a rank gave no bytes".to_owned())) };
+        let Reply::Bytes { bytes, .. } = self.ask(rank, Call::Load { span: chunk })? else {
+            return Err(lost("a rank gave no bytes".to_owned()));
+        };
         Ok(self.model.memory.difference(&chunk, &bytes))
     }
 }

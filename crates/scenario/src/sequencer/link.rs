@@ -98,7 +98,13 @@ impl World<'_> {
             Answer::Replies(replies) => replies,
             Answer::Ended(how) => {
                 let doing = &self.ranks[rank].doing;
-                return self.fail(Rule::Crash, format!("{}rank {name} {how}", if doing.is_empty() { String::new() } else { format!("in {doing}, ") }));
+                return self.fail(
+                    Rule::Crash,
+                    format!(
+                        "{}rank {name} {how}",
+                        if doing.is_empty() { String::new() } else { format!("in {doing}, ") }
+                    ),
+                );
             }
         };
         match replies.last() {
@@ -178,9 +184,15 @@ impl World<'_> {
                 self.ranks[rank].mapped.push(*id);
                 self.model.memory.buffers.entry(*id).and_modify(|buffer| buffer.address = *value);
             }
-            (Call::Alloc { memory, .. }, _) if abi::is(reply.rc(), &[abi::ENOSYS]) => return skip(format!("the host has no {memory:?} memory")),
-            (Call::Alloc { len, .. }, _) => return Err(lost(format!("allocating {len} bytes gave {}", abi::returned(reply.rc())))),
-            (Call::Register { id, domain, .. }, Reply::Value { rc: 0, value }) => self.registered(rank, *id, *domain, *value),
+            (Call::Alloc { memory, .. }, _) if abi::is(reply.rc(), &[abi::ENOSYS]) => {
+                return skip(format!("the host has no {memory:?} memory"));
+            }
+            (Call::Alloc { len, .. }, _) => {
+                return Err(lost(format!("allocating {len} bytes gave {}", abi::returned(reply.rc()))));
+            }
+            (Call::Register { id, domain, .. }, Reply::Value { rc: 0, value }) => {
+                self.registered(rank, *id, *domain, *value)
+            }
             _ => self.accepted(&activity(call).unwrap_or_default(), reply.rc())?,
         }
         Ok(())

@@ -47,7 +47,9 @@ impl World<'_> {
         let mut op = shape.op.clone();
         let (endpoint, rank) = (self.model.endpoints[op.ep].clone(), self.rank_of(op.ep));
         let peer = match op.peer.map(|peer| (peer, self.model.address(op.ep, peer))) {
-            Some((peer, None)) => return self.invalid(format!("{} is not in the address vector", self.model.endpoints[peer].name)),
+            Some((peer, None)) => {
+                return self.invalid(format!("{} is not in the address vector", self.model.endpoints[peer].name));
+            }
             Some((_, Some(address))) => address,
             None => abi::ADDR_NOTAVAIL,
         };
@@ -55,9 +57,13 @@ impl World<'_> {
             op.fate = Fate::Orphan;
         }
         if let Some(label) = step.get("claim") {
-            let claims = |&peek: &usize| self.model.ops.iter().any(|op| op.claimed_by == Some(peek) && op.taken_by.is_none());
+            let claims =
+                |&peek: &usize| self.model.ops.iter().any(|op| op.claimed_by == Some(peek) && op.taken_by.is_none());
             op.claim = self.labelled(label).last().copied().filter(claims);
-            op.context = op.claim.map_or_else(|| self.invalid(format!("`{label}` has claimed no message")), |peek| Ok(self.model.ops[peek].context))?;
+            op.context = op.claim.map_or_else(
+                || self.invalid(format!("`{label}` has claimed no message")),
+                |peek| Ok(self.model.ops[peek].context),
+            )?;
         } else if !op.form.injects() && self.number(step, "context") != Some(0) {
             let context = self.allocate(rank, "the context", Memory::Host, &[0], 0)[0];
             let lent = match () {
@@ -110,7 +116,14 @@ impl World<'_> {
     }
 
     /// Local memory for an operation: its bytes without the prefix, and the segments to pass.
-    fn local(&mut self, label: Option<&str>, shape: &Shape, op: &mut Op, what: &'static str, null: bool) -> Result<(Vec<Span>, Vec<Segment>)> {
+    fn local(
+        &mut self,
+        label: Option<&str>,
+        shape: &Shape,
+        op: &mut Op,
+        what: &'static str,
+        null: bool,
+    ) -> Result<(Vec<Span>, Vec<Segment>)> {
         let (endpoint, rank) = (self.model.endpoints[op.ep].clone(), self.rank_of(op.ep));
         if null {
             return Ok((Vec::new(), vec![Segment { at: None, len: op.len / shape.unit, region: None }]));
@@ -122,7 +135,9 @@ impl World<'_> {
         let memory = if op.is_injected() { Memory::Host } else { endpoint.memory };
         let (parts, region) = match label.map(|label| self.area(label, rank)).transpose()? {
             Some(area) => {
-                let [whole] = area.parts[..] else { return self.invalid("a buffer of several segments cannot be used locally") };
+                let [whole] = area.parts[..] else {
+                    return self.invalid("a buffer of several segments cannot be used locally");
+                };
                 if shape.offset + prefix + op.len > whole.len {
                     return self.invalid("the labelled buffer is too small");
                 }
@@ -151,7 +166,8 @@ impl World<'_> {
     fn remote(&mut self, step: &Step, shape: &Shape, op: &mut Op) -> Result<Vec<Remote>> {
         let peer = op.peer.expect("a transmit has a peer");
         let (endpoint, rank) = (self.model.endpoints[peer].clone(), self.rank_of(peer));
-        let lens: Vec<_> = split(op.len / shape.unit, shape.rma_iov).iter().rev().map(|count| count * shape.unit).collect();
+        let lens: Vec<_> =
+            split(op.len / shape.unit, shape.rma_iov).iter().rev().map(|count| count * shape.unit).collect();
         let needs = match op.verb {
             Verb::Read => abi::REMOTE_READ,
             Verb::Write | Verb::Atomic => abi::REMOTE_WRITE,
@@ -209,12 +225,23 @@ impl World<'_> {
     /// With `FI_RX_CQ_DATA`, remote data consumes a receive.
     fn receive_for_data(&mut self, step: &Step, target: usize) -> Result<()> {
         let name = self.model.endpoints[target].name;
-        if self.scenario.steps.iter().any(|step| step.subject == Some(name) && matches!(step.action, Action::Post(Verb::Recv, _))) {
+        if self
+            .scenario
+            .steps
+            .iter()
+            .any(|step| step.subject == Some(name) && matches!(step.action, Action::Post(Verb::Recv, _)))
+        {
             return skip("with FI_RX_CQ_DATA, remote data would consume the scenario's own receives");
         }
         self.join(name.rank)?;
         let text = format!("{name} recv, for the data of `{}`", step.text);
-        let step = Step { text, subject: Some(name), action: Action::Post(Verb::Recv, Form::Plain), what: Vec::new(), keys: Vec::new() };
+        let step = Step {
+            text,
+            subject: Some(name),
+            action: Action::Post(Verb::Recv, Form::Plain),
+            what: Vec::new(),
+            keys: Vec::new(),
+        };
         let shape = self.shape(&step, Verb::Recv, Form::Plain, 0)?;
         let (op, post) = self.equip(&step, shape)?;
         self.submit(&step, vec![(Op { for_data: true, ..op }, post)]).map(drop)
@@ -231,7 +258,9 @@ impl World<'_> {
         let given_back = |op: &Op| if op.is_injected() && op.private { op.source.clone() } else { Vec::new() };
         while !rest.is_empty() {
             let attempt = &rest[..if tries == 0 { rest.len() } else { 1 }];
-            let line = attempt.iter().flat_map(|(op, post)| [vec![Call::Post(post.clone())], Self::overwrite(&given_back(op)).collect()].concat());
+            let line = attempt.iter().flat_map(|(op, post)| {
+                [vec![Call::Post(post.clone())], Self::overwrite(&given_back(op)).collect()].concat()
+            });
             let mut replies = self.call(rank, line.collect())?.into_iter();
             for (op, _) in attempt {
                 let Some(rc) = replies.next().map(|reply| reply.rc()) else { break };

@@ -26,7 +26,12 @@ pub struct Outcome {
 
 /// Gives an outcome for each scenario, up to the point where enough have failed. Afterwards each rank is either stopped
 /// or has nothing open, so that it can be used again.
-pub fn run(ranks: &mut dyn Ranks, config: &Config, known: Known, scenarios: &[Scenario]) -> std::result::Result<Vec<Outcome>, Trouble> {
+pub fn run(
+    ranks: &mut dyn Ranks,
+    config: &Config,
+    known: Known,
+    scenarios: &[Scenario],
+) -> std::result::Result<Vec<Outcome>, Trouble> {
     let mut outcomes = Vec::new();
     while outcomes.len() < scenarios.len() {
         let rest = &scenarios[outcomes.len()..];
@@ -45,7 +50,12 @@ pub fn run(ranks: &mut dyn Ranks, config: &Config, known: Known, scenarios: &[Sc
 }
 
 /// Runs the first scenario, and those after it that can go on with its endpoints.
-fn run_together(ranks: &mut dyn Ranks, config: &Config, known: Known, scenarios: &[Scenario]) -> std::result::Result<Vec<Outcome>, Trouble> {
+fn run_together(
+    ranks: &mut dyn Ranks,
+    config: &Config,
+    known: Known,
+    scenarios: &[Scenario],
+) -> std::result::Result<Vec<Outcome>, Trouble> {
     let (mut world, mut outcomes) = (World::new(ranks, config, known, &scenarios[0]), Vec::new());
     for (index, scenario) in scenarios.iter().enumerate() {
         let began = Instant::now();
@@ -53,7 +63,8 @@ fn run_together(ranks: &mut dyn Ranks, config: &Config, known: Known, scenarios:
         world.scenario = scenario;
         let opened = if index == 0 { world.open_all() } else { Ok(()) };
         let unopened = opened.is_err();
-        let shares = scenario.keeps_endpoints() && scenarios.get(index + 1).is_some_and(|next| alike(next) && next.keeps_endpoints());
+        let shares = scenario.keeps_endpoints()
+            && scenarios.get(index + 1).is_some_and(|next| alike(next) && next.keeps_endpoints());
         let (mut end, goes_on) = match opened.and_then(|()| world.skip_early()) {
             Ok(()) => match world.play(shares) {
                 Ok(goes_on) => (Ok(()), goes_on),
@@ -83,7 +94,8 @@ fn run_together(ranks: &mut dyn Ranks, config: &Config, known: Known, scenarios:
         }
         outcome.time = began.elapsed();
         // What could not be opened for one cannot for those like it.
-        let like_it = scenarios[index + 1..].iter().take_while(|next| unopened && outcome.skipped.is_some() && alike(next));
+        let like_it =
+            scenarios[index + 1..].iter().take_while(|next| unopened && outcome.skipped.is_some() && alike(next));
         outcomes.extend(std::iter::repeat_n(outcome.clone(), 1 + like_it.count()));
         if !goes_on {
             break;
@@ -104,7 +116,8 @@ impl World<'_> {
         let scenario = self.scenario;
         for step in scenario.body().iter().take_while(|step| step.action.keeps_endpoints()) {
             self.model.step.clone_from(&step.text);
-            let ready = |name| self.model.named(name).is_some_and(|ep| self.model.endpoints[ep].stage == Stage::Enabled);
+            let ready =
+                |name| self.model.named(name).is_some_and(|ep| self.model.endpoints[ep].stage == Stage::Enabled);
             match step.action {
                 Action::Post(verb, form) if step.subject.into_iter().chain(step.peer()).all(ready) => {
                     for i in [0, self.number(step, "times").unwrap_or(1).saturating_sub(1)] {

@@ -33,7 +33,8 @@ impl World<'_> {
             return Ok(count);
         }
         let [flags, datatype, op] = question;
-        let call = Call::AtomicValid { object: self.model.endpoints[ep].id, datatype: datatype as u32, op: op as u32, flags };
+        let call =
+            Call::AtomicValid { object: self.model.endpoints[ep].id, datatype: datatype as u32, op: op as u32, flags };
         let count = match self.ask(self.rank_of(ep), call)? {
             Reply::Values { rc: 0, values } => values[0],
             _ => 0,
@@ -52,11 +53,14 @@ impl World<'_> {
         let number = |key| step.get(key).map(|text| self.evaluate(step, text, i));
         let info = &self.model.endpoints[ep].info;
         let side = if verb.receives() { "rx_attr" } else { "tx_attr" };
-        let given = number("flags").unwrap_or(0) | if form == Form::Msg && step.get("data").is_some() { abi::REMOTE_CQ_DATA } else { 0 };
+        let given = number("flags").unwrap_or(0)
+            | if form == Form::Msg && step.get("data").is_some() { abi::REMOTE_CQ_DATA } else { 0 };
         let flags = if form == Form::Msg { given } else { info.number(&format!("{side}.op_flags")) };
-        let data_size = self.model.open_endpoints().map(|(_, endpoint)| endpoint.info.number("domain_attr.cq_data_size")).min();
+        let data_size =
+            self.model.open_endpoints().map(|(_, endpoint)| endpoint.info.number("domain_attr.cq_data_size")).min();
         let data_mask = u64::MAX.checked_shr(64 - 8 * data_size.unwrap_or(0).min(8) as u32).unwrap_or(0);
-        let has_data = matches!(form, Form::Data | Form::InjectData) || !verb.receives() && given & abi::REMOTE_CQ_DATA != 0;
+        let has_data =
+            matches!(form, Form::Data | Form::InjectData) || !verb.receives() && given & abi::REMOTE_CQ_DATA != 0;
         let unit = atomic.map_or(1, Atomic::size);
         let count = if atomic.is_some() { number("count").unwrap_or(1) } else { number("size").unwrap_or(64) };
         let op = Op {
@@ -78,18 +82,29 @@ impl World<'_> {
         let [iov, rma_iov] = ["iov", "rma_iov"].map(|key| number(key).unwrap_or(1));
         let [offset, at, null] = ["offset", "at", "null"].map(|key| number(key).unwrap_or(0));
         if op.len > MAX_BUFFER || offset > MAX_BUFFER || iov.max(rma_iov) > MAX_SEGMENTS {
-            return skip(format!("fabcheck makes buffers of up to {} MiB in {MAX_SEGMENTS} segments", MAX_BUFFER >> 20));
+            return skip(format!(
+                "fabcheck makes buffers of up to {} MiB in {MAX_SEGMENTS} segments",
+                MAX_BUFFER >> 20
+            ));
         }
-        if (iov == 0 || rma_iov == 0 || null != 0) && op.len != 0 && atomic.is_none_or(|atomic| atomic.op != abi::ATOMIC_READ) {
+        if (iov == 0 || rma_iov == 0 || null != 0)
+            && op.len != 0
+            && atomic.is_none_or(|atomic| atomic.op != abi::ATOMIC_READ)
+        {
             return self.invalid("`null`, `iov=0` and `rma_iov=0` need `size=0`");
         }
 
-        let limit = |inject| [ep].iter().chain(&peer).map(|&ep| self.model.endpoints[ep].limit(verb.family(), inject)).min().unwrap_or(0);
+        let limit = |inject| {
+            [ep].iter().chain(&peer).map(|&ep| self.model.endpoints[ep].limit(verb.family(), inject)).min().unwrap_or(0)
+        };
         let tag_format = info.number("ep_attr.mem_tag_format");
         let tag_mask = if tag_format >> 16 == 0 { u64::MAX } else { u64::MAX >> tag_format.leading_zeros() };
         let prefix = self.model.endpoints[ep].prefix();
         let lacks = [
-            (max_count == 0 || atomic.is_some_and(|atomic| atomic.datatype > abi::UINT128 || atomic.op > abi::MSWAP), "this atomic"),
+            (
+                max_count == 0 || atomic.is_some_and(|atomic| atomic.datatype > abi::UINT128 || atomic.op > abi::MSWAP),
+                "this atomic",
+            ),
             (count > max_count, "an atomic of this many elements"),
             (op.len > limit(false) && !op.is_multi(), "this size"),
             (op.is_injected() && op.len > self.model.endpoints[ep].limit(verb.family(), true), "injecting this size"),

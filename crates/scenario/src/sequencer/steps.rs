@@ -24,7 +24,9 @@ impl World<'_> {
             Action::Buffer => self.make_area(step, None),
             Action::Register(form) => self.make_area(step, Some(form)),
             Action::Remap => self.remap(step),
-            Action::GetName | Action::Insert | Action::Remove | Action::Lookup | Action::StrAddr => self.address_step(step),
+            Action::GetName | Action::Insert | Action::Remove | Action::Lookup | Action::StrAddr => {
+                self.address_step(step)
+            }
             Action::Close => self.close_step(step),
             Action::Exit => {
                 let rank = self.rank_of(self.subject(step)?);
@@ -78,9 +80,12 @@ impl World<'_> {
         let ep = self.open_subject(step)?;
         for index in self.labelled(&step.what[0]) {
             let op = &self.model.ops[index];
-            let Some(context) = op.context.filter(|_| op.ep == ep) else { return self.invalid("it is another's, or has no context") };
+            let Some(context) = op.context.filter(|_| op.ep == ep) else {
+                return self.invalid("it is another's, or has no context");
+            };
             // Only a receive that waits for a message must be found.
-            let waits = op.verb.receives() && op.is_pending() && !self.model.predict().iter().any(|pair| pair.0 == index);
+            let waits =
+                op.verb.receives() && op.is_pending() && !self.model.predict().iter().any(|pair| pair.0 == index);
             let rc = self.ask(self.rank_of(ep), Call::Cancel { endpoint: self.model.endpoints[ep].id, context })?.rc();
             if abi::is(rc, &[abi::ENOSYS, abi::EOPNOTSUPP]) {
                 return skip("the provider has no fi_cancel");
@@ -145,7 +150,9 @@ impl World<'_> {
         let calls = [(abi::SETOPSFLAG, value), (abi::GETOPSFLAG, value & sides)];
         let calls = calls.map(|(command, value)| Call::Control { object, command: command as i32, value });
         let replies = self.call(self.rank_of(ep), calls.into())?;
-        let [_, Reply::Value { rc: 0, value: read }] = replies[..] else { return skip("the provider declines FI_SETOPSFLAG") };
+        let [_, Reply::Value { rc: 0, value: read }] = replies[..] else {
+            return skip("the provider declines FI_SETOPSFLAG");
+        };
         if (read ^ value) & !sides != 0 {
             self.model.find(Rule::Options, format!("FI_GETOPSFLAG gives {}", abi::bits(read, &[abi::FLAGS])));
         }
@@ -158,38 +165,66 @@ impl World<'_> {
         let (ep, question @ [flags, datatype, op]) = (self.open_subject(step)?, atomic_question(step, 0));
         let (count, object) = (self.max_count(ep, question)?, self.model.endpoints[ep].domain);
         let wanted = [count, if count == 0 { 0 } else { Atomic { datatype, op, x87: false }.size() }];
-        let found = match self.ask(self.rank_of(ep), Call::AtomicValid { object, datatype: datatype as u32, op: op as u32, flags })? {
+        let found = match self
+            .ask(self.rank_of(ep), Call::AtomicValid { object, datatype: datatype as u32, op: op as u32, flags })?
+        {
             Reply::Values { rc: 0, values } => values,
             _ => vec![0, 0],
         };
         if found != wanted {
-            self.model.find(Rule::Query, format!("fi_query_atomic gives count and size {found:?}, and the endpoint {wanted:?}"));
+            self.model.find(
+                Rule::Query,
+                format!("fi_query_atomic gives count and size {found:?}, and the endpoint {wanted:?}"),
+            );
         }
         Ok(())
     }
 
-    fn block(&mut self, step: &Step, object: Id, threshold: Option<u64>, call: impl FnOnce(i32, Option<u32>) -> Call) -> Result<()> {
+    fn block(
+        &mut self,
+        step: &Step,
+        object: Id,
+        threshold: Option<u64>,
+        call: impl FnOnce(i32, Option<u32>) -> Call,
+    ) -> Result<()> {
         let timeout_ms = self.number(step, "timeout").unwrap_or(DEFAULT_TIMEOUT_MS);
         let after = self.number(step, "signal").or(self.number(step, "adderr")).map(|ms| ms as u32);
         // -1 waits for ever, so only `patience` limits it.
         let limit = if timeout_ms == u64::MAX { DEFAULT_TIMEOUT_MS } else { timeout_ms.min(60_000) };
-        let blocked = Blocked { step: step.text.clone(), object, timeout_ms: limit, interrupted: after.is_some(), threshold, expected: step.expected() };
+        let blocked = Blocked {
+            step: step.text.clone(),
+            object,
+            timeout_ms: limit,
+            interrupted: after.is_some(),
+            threshold,
+            expected: step.expected(),
+        };
         let rank = self.model.objects[&object].rank;
-        self.begin(rank, Background::Blocked(blocked), call(if timeout_ms == u64::MAX { -1 } else { limit as i32 }, after))?;
+        self.begin(
+            rank,
+            Background::Blocked(blocked),
+            call(if timeout_ms == u64::MAX { -1 } else { limit as i32 }, after),
+        )?;
         self.let_block()
     }
 
     fn queue_step(&mut self, step: &Step) -> Result<()> {
         let ep = self.subject(step)?;
         let (endpoint, rank) = (&self.model.endpoints[ep], self.rank_of(ep));
-        let (cq, fabric) = (if step.get("cq") == Some("tx") { endpoint.tx_cq } else { endpoint.rx_cq }, endpoint.fabric);
+        let (cq, fabric) =
+            (if step.get("cq") == Some("tx") { endpoint.tx_cq } else { endpoint.rx_cq }, endpoint.fabric);
         let Some(state) = self.model.queues.get(&cq) else { return self.invalid("the queue is closed") };
         let (queue, threshold) = (state.read, self.number(step, "threshold"));
         if step.action != Action::ReadErr && !state.waits {
             return self.invalid("the queue has no wait object: give it one by `wait=`");
         }
         match step.action {
-            Action::Sread => self.block(step, cq, None, |timeout_ms, signal_after_ms| Call::Sread { queue, threshold, timeout_ms, signal_after_ms }),
+            Action::Sread => self.block(step, cq, None, |timeout_ms, signal_after_ms| Call::Sread {
+                queue,
+                threshold,
+                timeout_ms,
+                signal_after_ms,
+            }),
             Action::TryWait => {
                 let rc = self.ask(rank, Call::WaitFd { fabric, object: cq, timeout_ms: 0 })?.rc();
                 if abi::is(rc, &UNSUPPORTED) {
@@ -211,8 +246,11 @@ impl World<'_> {
 
     fn counter_step(&mut self, step: &Step) -> Result<()> {
         let endpoint = &self.model.endpoints[self.subject(step)?];
-        let chosen = self.number(step, "counter").map_or(endpoint.counters.values().next(), |flag| endpoint.counters.get(&flag));
-        let Some(&counter) = chosen.filter(|id| self.model.counters.contains_key(id) && endpoint.stage >= Stage::Enabled) else {
+        let chosen =
+            self.number(step, "counter").map_or(endpoint.counters.values().next(), |flag| endpoint.counters.get(&flag));
+        let Some(&counter) =
+            chosen.filter(|id| self.model.counters.contains_key(id) && endpoint.stage >= Stage::Enabled)
+        else {
             return self.invalid("the endpoint has no such counter: give it one by `counters=`");
         };
         let rank = endpoint.name.rank;
@@ -226,10 +264,17 @@ impl World<'_> {
             return Ok(());
         }
         let start = self.model.counters[&counter].start[0];
-        let threshold = self.number(step, "threshold").map_or(*self.model.allowed_counts(counter)[0].start(), |more| start.wrapping_add(more));
+        let threshold = self
+            .number(step, "threshold")
+            .map_or(*self.model.allowed_counts(counter)[0].start(), |more| start.wrapping_add(more));
         if step.get("adderr").is_some() {
             self.model.counter_changed(counter, false, true, 1);
         }
-        self.block(step, counter, Some(threshold), |timeout_ms, adderr_after_ms| Call::CounterWait { counter, threshold, timeout_ms, adderr_after_ms })
+        self.block(step, counter, Some(threshold), |timeout_ms, adderr_after_ms| Call::CounterWait {
+            counter,
+            threshold,
+            timeout_ms,
+            adderr_after_ms,
+        })
     }
 }

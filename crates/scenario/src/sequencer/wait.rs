@@ -14,7 +14,8 @@ const POLL_MS: u32 = 200;
 impl World<'_> {
     /// Reads the queues and counters of the rank's enabled endpoints.
     pub fn poll(&self, rank: usize, ms: u32) -> Call {
-        let endpoints = || self.model.open_endpoints().map(|(_, endpoint)| endpoint).filter(|endpoint| endpoint.name.rank == rank);
+        let endpoints =
+            || self.model.open_endpoints().map(|(_, endpoint)| endpoint).filter(|endpoint| endpoint.name.rank == rank);
         let idle = |id: &u32| endpoints().any(|endpoint| endpoint.stage != Stage::Enabled && endpoint.owns(*id));
         let own = |id: &u32| self.model.objects[id].rank == rank && !idle(id);
         let queues = self.model.queues.iter().filter(|(id, _)| own(id)).map(|(_, queue)| queue.read).collect();
@@ -35,7 +36,10 @@ impl World<'_> {
                 }
             }
             if let Reply::Polled { events, counters, .. } = reply {
-                happened |= !events.is_empty() || counters.iter().any(|count| self.model.counters[&count.counter].read != [count.value, count.errors]);
+                happened |= !events.is_empty()
+                    || counters
+                        .iter()
+                        .any(|count| self.model.counters[&count.counter].read != [count.value, count.errors]);
                 self.model.counted(&counters);
                 self.observe(rank, &events)?;
             }
@@ -96,7 +100,8 @@ impl World<'_> {
 
     /// Ends every poll, so that no rank makes progress until it is told to.
     fn rest(&mut self) -> Result<()> {
-        let polling = self.running().into_iter().filter(|&rank| matches!(self.ranks[rank].background, Some(Background::Poll)));
+        let polling =
+            self.running().into_iter().filter(|&rank| matches!(self.ranks[rank].background, Some(Background::Poll)));
         self.call_all(polling.map(|rank| (rank, vec![Call::Nothing])).collect())?;
         self.take_in().map(drop)
     }
@@ -122,7 +127,9 @@ impl World<'_> {
     pub fn round(&mut self, ranks: &[usize], ms: u32) -> Result<bool> {
         let free: Vec<_> = ranks.iter().copied().filter(|&rank| self.ranks[rank].background.is_none()).collect();
         let replies = self.call_all(free.iter().map(|&rank| (rank, vec![self.poll(rank, ms)])).collect())?;
-        self.inbox.extend(free.into_iter().zip(replies).map(|(rank, mut replies)| (rank, Background::Poll, replies.remove(0))));
+        self.inbox.extend(
+            free.into_iter().zip(replies).map(|(rank, mut replies)| (rank, Background::Poll, replies.remove(0))),
+        );
         self.take_in()
     }
 
@@ -166,9 +173,15 @@ impl World<'_> {
             return self.invalid("it waits for an operation that writes no completion");
         }
         let awaited = |model: &Model| -> Vec<_> {
-            let own = |&index: &usize| Some(model.endpoints[model.ops[index].ep].name) == step.subject && model.ops[index].is_pending();
+            let own = |&index: &usize| {
+                Some(model.endpoints[model.ops[index].ep].name) == step.subject && model.ops[index].is_pending()
+            };
             let named = |&index: &usize| labelled(&model.ops[index]) && model.ops[index].is_pending();
-            if step.what.is_empty() { model.due().into_iter().filter(own).collect() } else { (0..model.ops.len()).filter(named).collect() }
+            if step.what.is_empty() {
+                model.due().into_iter().filter(own).collect()
+            } else {
+                (0..model.ops.len()).filter(named).collect()
+            }
         };
         let ranks = step.subject.map_or(self.running(), |name| vec![name.rank]);
         self.drive_until(&ranks, |world| world.model.stall(&awaited(&world.model)))
@@ -196,8 +209,13 @@ impl World<'_> {
             }
             let Some(&span) = wrong.first() else { break };
             // Only the bytes can show that such an operation is over.
-            let unseen = |op: &Op| !op.settled && (op.verb.is_remote() && !(op.state == State::Done && op.confirms()) || op.verb.receives() && !op.reports);
-            let (may_change, since) = (self.model.ops.iter().any(unseen), *wrong_since.get_or_insert_with(Instant::now));
+            let unseen = |op: &Op| {
+                !op.settled
+                    && (op.verb.is_remote() && !(op.state == State::Done && op.confirms())
+                        || op.verb.receives() && !op.reports)
+            };
+            let (may_change, since) =
+                (self.model.ops.iter().any(unseen), *wrong_since.get_or_insert_with(Instant::now));
             if may_change && since.elapsed() < BRIEF {
                 self.round(&ranks, 1)?;
                 continue;

@@ -183,10 +183,14 @@ impl<'a> World<'a> {
             "i" => Some(i),
             "version" => self.running().into_iter().map(|rank| self.ranks[rank].library.into()).min(),
             "max_size" | "inject_size" => open().map(|endpoint| endpoint.limit(family, name == "inject_size")).min(),
-            "iov_limit" => open().flat_map(|endpoint| ["tx_attr.iov_limit", "rx_attr.iov_limit"].map(|path| endpoint.info.number(path))).min(),
+            "iov_limit" => open()
+                .flat_map(|endpoint| ["tx_attr.iov_limit", "rx_attr.iov_limit"].map(|path| endpoint.info.number(path)))
+                .min(),
             "rma_iov_limit" => open().map(|endpoint| endpoint.info.number("tx_attr.rma_iov_limit")).min(),
             "max_count" => self.counts.get(&(own?, atomic_question(step, i))).copied(),
-            path => own.map(|ep| &self.model.endpoints[ep]).or(open().next()).map(|endpoint| endpoint.info.number(path)),
+            path => {
+                own.map(|ep| &self.model.endpoints[ep]).or(open().next()).map(|endpoint| endpoint.info.number(path))
+            }
         };
         expr::evaluate(text, &|name| variable(name).unwrap_or(0)).expect("the step was parsed")
     }

@@ -7,4 +7,5 @@ mod harness;
 mod multi_lat;
 mod pingpong;
 mod rank;
+mod rules;
 mod transfers;
