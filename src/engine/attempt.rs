@@ -8,6 +8,7 @@ use super::lease::{Access, Lease};
 use super::machine::{Machine, OnWait};
 use super::measure::{Meter, Own};
 use super::prepare::{self, Needs, Prepared};
+use super::scenarios;
 use crate::base::cancel::Cancel;
 use crate::base::error::{Error, Result};
 use crate::base::role::{Role, Roles};
@@ -79,6 +80,10 @@ impl Attempt<'_> {
         record.notes.dedup();
         if let Some(lack) = lack {
             return Ok(lack);
+        }
+        if let Some(list) = case.program.scenarios() {
+            let envs = Sides::from_fn(|side| &prepared[Role::from(side)].1.env);
+            return scenarios::run(case, list, team, envs, cancel, self.outcome);
         }
 
         let mut watched = Watched::new();

@@ -12,6 +12,7 @@ pub mod machine;
 pub mod measure;
 pub mod pool;
 pub mod prepare;
+mod scenarios;
 pub mod schedule;
 pub mod session;
 pub mod survey;

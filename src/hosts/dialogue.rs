@@ -1,7 +1,7 @@
 //! Talks to a long-lived program on a host, a line at a time.
 
 use std::collections::VecDeque;
-use std::sync::mpsc::{self, Receiver};
+use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::{Duration, Instant};
 
 use fabcheck_agent::wire::{Reply, Spawn, Stream};
@@ -42,8 +42,14 @@ pub enum Heard {
 impl Host {
     /// Starts a program with its stdin open. A failure to start is heard as its ending.
     pub fn dialogue(&self, spawn: Spawn) -> Dialogue {
+        self.dialogue_with_bell(spawn, mpsc::channel().0)
+    }
+
+    /// The same, and `bell` is rung whenever there may be something to hear.
+    pub fn dialogue_with_bell(&self, spawn: Spawn, bell: Sender<()>) -> Dialogue {
         let (sink, events) = mpsc::channel();
-        let ticket = self.spawn(Spawn { interactive: true, ..spawn }, &[], move |event| drop(sink.send(event)));
+        let pass_on = move |event| _ = sink.send(event).map(|()| bell.send(()));
+        let ticket = self.spawn(Spawn { interactive: true, ..spawn }, &[], pass_on);
         let (lines, partial, so_far) = Default::default();
         Dialogue { ticket, events, began: Instant::now(), lines, partial, so_far, ended: false }
     }
@@ -79,6 +85,11 @@ impl Dialogue {
     /// What the program has written to stderr, as far as it has been heard.
     pub fn stderr(&self) -> &Capture {
         &self.so_far.stderr
+    }
+
+    /// The same, which is then forgotten.
+    pub fn take_stderr(&mut self) -> Capture {
+        std::mem::take(&mut self.so_far).stderr
     }
 
     /// Closes stdin, gives the program `patience` to end, and then stops it. Unread lines become its stdout.

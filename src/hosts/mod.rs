@@ -6,6 +6,7 @@
 
 mod bootstrap;
 mod connection;
+mod crew;
 mod dialogue;
 pub mod lab;
 mod pipe;
@@ -30,6 +31,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use self::connection::Connection;
 pub use self::connection::{Event, Ticket};
+pub use self::crew::{Crew, SpareCrews};
 pub use self::dialogue::{Dialogue, Heard};
 pub use self::probe::{Lack, Libfabric, Presence, Probe};
 pub use self::process::KEEP_BYTES;
@@ -56,6 +58,8 @@ type Question = (Env, Vec<String>);
 pub struct Host {
     pub spec: HostSpec,
     pub facts: Facts,
+    /// Programs that wait for the next case that has this host as its client.
+    pub spare_crews: SpareCrews,
     connection: Connection,
     workload: Mutex<Option<String>>,
     /// The output of programs that tell about the host, by their environment and argv.
@@ -87,6 +91,7 @@ impl Host {
             connection,
             workload: Mutex::default(),
             answers: Mutex::default(),
+            spare_crews: SpareCrews::default(),
         };
         let Reply::Facts(facts) = host.ask(Request::Hello(hello), &[], cancel)?.0 else {
             return Err(host.misunderstood());

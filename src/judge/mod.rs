@@ -3,6 +3,7 @@
 pub mod counters;
 pub mod protocol;
 pub mod results;
+pub mod scenarios;
 pub mod trace;
 pub mod variables;
 pub mod verdict;

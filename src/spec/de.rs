@@ -30,6 +30,19 @@ pub struct Located<T> {
     pub value: T,
 }
 
+impl AsRef<str> for Located<String> {
+    fn as_ref(&self) -> &str {
+        &self.value
+    }
+}
+
+/// Without the line, so that a fingerprint does not depend on it.
+impl<T: serde::Serialize> serde::Serialize for Located<T> {
+    fn serialize<S: serde::Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        self.value.serialize(to)
+    }
+}
+
 /// The name by which [`Located`] asks the deserializer for the line.
 const LOCATED: &str = "fabcheck::Located";
 

@@ -18,6 +18,8 @@ pub mod plan;
 pub mod profiles;
 pub mod protocol;
 mod provider;
+pub mod scenario;
+pub mod shipped;
 pub mod suite;
 pub mod template;
 pub mod traffic;

@@ -9,7 +9,8 @@ use indexmap::IndexSet;
 use super::cells::{Cell, Names};
 use crate::base::error::InputError;
 use crate::base::side::Sides;
-use crate::spec::plan::{self, Case, Overrides};
+use crate::spec::plan::{Case, Overrides};
+use crate::spec::shipped;
 use crate::spec::suite::{self, Capability, Variant};
 use crate::spec::workload::Memory;
 use crate::spec::yaml::{Node, Value};
@@ -29,9 +30,9 @@ pub struct Source {
 /// besides its own.
 pub fn load(paths: &[PathBuf], providers: &IndexSet<String>) -> Result<Vec<Source>, InputError> {
     let mut sources = Vec::new();
-    for path in plan::suite_files(paths)? {
+    for path in shipped::yaml_files(paths)? {
         let mut added = Vec::new();
-        let variants = plan::shipped::load(&path, |mut root| {
+        let variants = shipped::load(&path, |mut root| {
             if let Some(axis) = root.get_mut("defaults").and_then(|node| node.get_mut("matrix")?.get_mut("provider"))
                 && let Value::List(own) = &mut axis.value
                 && own.iter().all(|item| item.text().is_some())
@@ -50,13 +51,13 @@ impl Source {
     fn new(variant: Variant, suite: &Path, added: &[&String]) -> Self {
         let spec = &variant.spec;
         // A fabtests command may name its provider with `-p`.
-        let provider =
-            spec.provider.clone().or_else(|| Case::new(variant.clone(), suite, &Overrides::default()).ok()?.provider);
+        let provider = (spec.provider.clone().or(spec.target.map(|target| target.provider().into())))
+            .or_else(|| Case::new(variant.clone(), suite, &Overrides::default()).ok()?.provider);
         let memory = match &spec.workload {
             Some(workload) => workload.value.memory,
             None if spec.requires.contains(&Capability::Cuda) => Some(Memory::Cuda),
             None if spec.requires.contains(&Capability::Neuron) => Some(Memory::Neuron),
-            None => Some(Memory::Host),
+            None => spec.scenario.is_none().then_some(Memory::Host),
         };
         let name =
             variant.values.get("provider").map_or_else(|| spec.name.clone(), |own| without_provider(&spec.name, own));
@@ -80,6 +81,8 @@ impl Source {
         if let Some(workload) = &mut variant.spec.workload {
             workload.value.memory = workload.value.memory.or(cell.memory);
         }
+        // A scenario's buffers lie in the memory that its case requires.
+        variant.spec.requires.extend(cell.memory.filter(|_| variant.spec.scenario.is_some()).and_then(Capability::of_memory));
         let mut env = cell.env.as_ref().map(|name| names.env(name)).unwrap_or_default();
         env.extend(overrides.env.clone());
         let mut case = Case::new(variant, &self.suite, &Overrides { env, ..overrides.clone() })?;

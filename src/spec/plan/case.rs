@@ -20,9 +20,10 @@ use crate::spec::known_fault::{ExpectedFailure, KnownFault};
 use crate::spec::model::{self, Model};
 use crate::spec::protocol::Protocol;
 use crate::spec::provider;
+use crate::spec::scenario::Target;
 use crate::spec::suite::{Capability, CaseSpec, Variant};
 use crate::spec::traffic::Traffic;
-use crate::spec::workload::{Backend, Kind, Memory};
+use crate::spec::workload::{Backend, Kind};
 
 const MAX_CLIENTS: u16 = 128;
 const TIMEOUT: Duration = Duration::from_secs(120);
@@ -92,7 +93,7 @@ impl Case {
     }
 
     fn build(Variant { line, spec, values }: Variant, suite: &Path, overrides: &Overrides) -> Result<Self, InputError> {
-        let program = Program::new(&spec, &values)?;
+        let program = Program::new(&spec, &values, suite)?;
         let provider = program.provider(spec.provider.as_deref())?.as_deref().map(provider::checked).transpose()?;
         if spec.min_libfabric.is_some() && provider.is_none() {
             return Err(InputError::new("`min_libfabric` needs a `provider`"));
@@ -112,11 +113,7 @@ impl Case {
 
         let mut requires: BTreeSet<_> = spec.requires.into_iter().collect();
         requires.extend((!spec.faults.is_empty()).then_some(Capability::Emulated));
-        requires.extend(match program.workload().and_then(|workload| workload.memory) {
-            Some(Memory::Cuda) => Some(Capability::Cuda),
-            Some(Memory::Neuron) => Some(Capability::Neuron),
-            Some(Memory::Host) | None => None,
-        });
+        requires.extend(program.workload().and_then(|workload| Capability::of_memory(workload.memory?)));
         let protocol = spec.protocol.as_ref().map(|protocol| protocol.value);
         if let Some(Located { line, value }) = spec.protocol {
             check_protocol(value, provider.as_deref(), &program).map_err(|e| e.at(line))?;
@@ -127,8 +124,9 @@ impl Case {
             _ => None,
         });
         let copies = program.workload().is_some_and(|workload| workload.kind == Kind::Copy);
+        let local = spec.target == Some(Target::EfaLocal);
         let same_host =
-            spec.same_host.unwrap_or(provider.as_deref() == Some("shm") || protocol == Some(Protocol::Shm) || copies);
+            spec.same_host.unwrap_or(provider.as_deref() == Some("shm") || protocol == Some(Protocol::Shm) || copies || local);
         if same_host && requires.contains(&Capability::TwoHosts) {
             return Err(InputError::new("the case runs on one host, but requires two-hosts, so it could never run"));
         }

@@ -5,14 +5,11 @@ mod fingerprint;
 mod names;
 mod program;
 mod select;
-pub mod shipped;
 #[cfg(test)]
 mod tests;
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
-
-use indexmap::IndexMap;
 
 pub use self::case::{Case, Overrides, Topology};
 pub use self::fingerprint::{fingerprint, of_plan, portable};
@@ -22,40 +19,18 @@ pub use self::select::Selection;
 use crate::base::error::InputError;
 use crate::spec::counters as known;
 pub use crate::spec::known_fault::ExpectedFailure;
-use crate::spec::suite;
+use crate::spec::{shipped, suite};
 
 /// Reads suite files, and the `.yaml` and `.yml` files in folders.
 pub fn load(paths: &[PathBuf], overrides: &Overrides) -> Result<Vec<Case>, InputError> {
     let mut cases = Vec::new();
-    for path in suite_files(paths)? {
+    for path in shipped::yaml_files(paths)? {
         for variant in shipped::load(&path, suite::from_tree)? {
             cases.push(Case::new(variant, &path, overrides)?);
         }
     }
     check_names(&cases)?;
     Ok(cases)
-}
-
-pub fn suite_files(paths: &[PathBuf]) -> Result<Vec<PathBuf>, InputError> {
-    let mut files = IndexMap::new();
-    for path in paths {
-        let mut found = shipped::files_in(path).unwrap_or_else(|| vec![path.clone()]);
-        if let Ok(entries) = path.read_dir() {
-            let is_suite = |file: &PathBuf| file.extension().is_some_and(|end| end == "yaml" || end == "yml");
-            found = entries
-                .flatten()
-                .filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."))
-                .map(|entry| entry.path())
-                .filter(is_suite)
-                .collect();
-            found.sort();
-        }
-        if found.is_empty() {
-            return Err(InputError::new("the folder has no .yaml file").in_file(path));
-        }
-        files.extend(found.into_iter().map(|file| (file.canonicalize().unwrap_or_else(|_| file.clone()), file)));
-    }
-    Ok(files.into_values().collect())
 }
 
 /// A name is how a case is selected, resumed and compared, so no two may share one.

@@ -1,5 +1,7 @@
 //! What a case runs on each side, and the argv that it becomes on a pair of hosts.
 
+use std::path::Path;
+
 use fabcheck_agent::wire::Sign;
 use indexmap::IndexMap;
 use serde::Serialize;
@@ -8,6 +10,7 @@ use crate::base::error::InputError;
 use crate::base::role::Role;
 use crate::base::side::{Side, Sides};
 use crate::fabtests;
+use crate::spec::scenario::{Scenarios, Target};
 use crate::spec::suite::CaseSpec;
 use crate::spec::template;
 use crate::spec::workload::{Kind, Workload};
@@ -19,6 +22,7 @@ const BLIND_WAIT_MS: u64 = 1000;
 #[serde(rename_all = "lowercase")]
 pub enum Program {
     Workload(Workload),
+    Scenarios(Scenarios),
     /// Each side's argv, with its placeholders, and the matrix's values for them.
     Command {
         argv: Sides<Option<Vec<String>>>,
@@ -43,9 +47,22 @@ pub struct Wiring<'a> {
 }
 
 impl Program {
-    pub(super) fn new(spec: &CaseSpec, values: &IndexMap<String, String>) -> Result<Self, InputError> {
+    pub(super) fn new(spec: &CaseSpec, values: &IndexMap<String, String>, suite: &Path) -> Result<Self, InputError> {
         let own = Sides { server: &spec.server_command, client: &spec.client_command };
         let mut argv = Sides::from_fn(|side| own[side].clone().or_else(|| spec.command.clone()));
+        if let Some(written) = &spec.scenario {
+            let counts = !spec.assert.is_empty() || spec.protocol.is_some();
+            if spec.workload.is_some() || argv.iter().any(|(_, argv)| argv.is_some()) || counts || spec.clients.is_some() {
+                return Err(InputError::new("a case with a `scenario` takes no workload, command, `assert`, `protocol` or `clients`"));
+            }
+            let same_host = spec.same_host == Some(true);
+            let target = spec.target.or_else(|| Target::of(&spec.provider.as_ref()?.to_ascii_lowercase(), same_host));
+            let known = spec.known_faults_from.as_ref().map(|path| suite.with_file_name(path));
+            return Scenarios::new(written, target, known.as_deref()).map(Self::Scenarios);
+        }
+        if spec.target.is_some() || spec.known_faults_from.is_some() {
+            return Err(InputError::new("`target` and `known_faults_from` need a `scenario`"));
+        }
         if let Some(workload) = &spec.workload {
             if argv.iter().any(|(_, argv)| argv.is_some()) {
                 return Err(InputError::new("the case has both a `workload` and a command").cure("Keep one."));
@@ -55,7 +72,7 @@ impl Program {
         }
         if argv.client.is_none() {
             return Err(InputError::new("the case has nothing for the client to run")
-                .cure("Give it a `workload`, a `command` or a `client_command`."));
+                .cure("Give it a `workload`, a `scenario`, a `command` or a `client_command`."));
         }
         for argv in [&argv.server, &argv.client].into_iter().flatten() {
             match &argv[..] {
@@ -85,6 +102,15 @@ impl Program {
 
     /// The case's provider, which a fabtests command may name with `-p`.
     pub(super) fn provider(&self, written: Option<&str>) -> Result<Option<String>, InputError> {
+        if let Self::Scenarios(scenarios) = self {
+            return match (written, scenarios.target.map(Target::provider)) {
+                (Some(written), Some(own)) if !written.eq_ignore_ascii_case(own) => {
+                    Err(InputError::new(format!("the provider is `{written}`, but that of the `target` is `{own}`")))
+                }
+                (None, None) => Err(InputError::new("a scenario needs a `provider` or a `target`").cure("Add one, such as efa, tcp or shm.")),
+                (written, own) => Ok(written.or(own).map(str::to_owned)),
+            };
+        }
         let in_command = |side: Side| {
             let argv = self.argv(side.into(), None, &Wiring::UNKNOWN)?;
             fabtests::Command::find(&argv)?.option("-p").map(str::to_owned)
@@ -114,9 +140,14 @@ impl Program {
         if let Self::Workload(workload) = self { Some(workload) } else { None }
     }
 
+    pub fn scenarios(&self) -> Option<&Scenarios> {
+        if let Self::Scenarios(scenarios) = self { Some(scenarios) } else { None }
+    }
+
     pub fn has(&self, side: Side) -> bool {
         match self {
             Self::Workload(workload) => side == Side::Client || workload.kind != Kind::Copy,
+            Self::Scenarios(_) => true,
             Self::Command { argv, .. } => argv[side].is_some(),
         }
     }
@@ -140,6 +171,7 @@ impl Program {
 
     pub fn argv(&self, role: Role, provider: Option<&str>, wiring: &Wiring<'_>) -> Option<Vec<String>> {
         match self {
+            Self::Scenarios(_) => Some(vec![wiring.workload.to_owned(), "scenario".to_owned()]),
             Self::Workload(_) if !self.has(role.side) => None,
             Self::Workload(workload) => {
                 let mut options = Vec::from_iter(provider.map(|provider| ("--provider", provider.to_owned())));

@@ -119,7 +119,7 @@ fn variant(written: &Node, chosen: &[&Choice]) -> Result<Variant, InputError> {
         case.get("name").and_then(Node::text).is_some_and(|name| template::names(name).next().is_some());
     if let Value::Map(entries) = &mut case.value {
         for entry in entries {
-            fill(&mut entry.node, &values, COMMAND_KEYS.contains(&entry.key.as_str()))?;
+            fill(&mut entry.node, &values, &entry.key)?;
         }
     }
     let mut unapplied = Vec::new();
@@ -158,20 +158,23 @@ fn variant(written: &Node, chosen: &[&Choice]) -> Result<Variant, InputError> {
 }
 
 /// Commands are only checked here. They are filled once, at run time, so that a value is never
-/// taken for a placeholder.
-fn fill(node: &mut Node, values: &IndexMap<String, String>, in_command: bool) -> Result<(), InputError> {
+/// taken for a placeholder. A scenario has names of its own, and checks them itself.
+fn fill(node: &mut Node, values: &IndexMap<String, String>, key: &str) -> Result<(), InputError> {
+    let in_command = COMMAND_KEYS.contains(&key);
     match &mut node.value {
         Value::Text(text) if text.contains('$') => {
             let known: Vec<_> =
                 values.keys().map(String::as_str).chain(RUN_TIME_NAMES.into_iter().filter(|_| in_command)).collect();
-            template::check(text, &known).map_err(|e| e.at(node.line))?;
+            if key != "scenario" {
+                template::check(text, &known).map_err(|e| e.at(node.line))?;
+            }
             if !in_command {
                 *text = template::fill(text, |name| values.get(name).cloned());
             }
             Ok(())
         }
-        Value::List(items) => items.iter_mut().try_for_each(|item| fill(item, values, in_command)),
-        Value::Map(entries) => entries.iter_mut().try_for_each(|entry| fill(&mut entry.node, values, in_command)),
+        Value::List(items) => items.iter_mut().try_for_each(|item| fill(item, values, key)),
+        Value::Map(entries) => entries.iter_mut().try_for_each(|entry| fill(&mut entry.node, values, key)),
         _ => Ok(()),
     }
 }
@@ -190,7 +193,7 @@ fn mentions(node: &Node, name: &str) -> bool {
 fn apply(case: &mut Node, written: &Node, name: &str, value: &Node) -> Result<bool, InputError> {
     let places = |entry: &yaml::Entry| !DESCRIBING_KEYS.contains(&entry.key.as_str()) && mentions(&entry.node, name);
     let is_placed = || written.entries().iter().any(places);
-    let parent = if ["provider", "protocol", "clients"].contains(&name) {
+    let parent = if ["provider", "protocol", "clients", "target"].contains(&name) {
         None
     } else if name.starts_with(|c: char| c.is_ascii_uppercase()) && name == name.to_ascii_uppercase() && !is_placed() {
         Some("env")

@@ -13,7 +13,8 @@ use super::env::{self, Env};
 use super::faults::Faults;
 use super::known_fault::KnownFault;
 use super::protocol::Protocol;
-use super::workload::Workload;
+use super::scenario::{self, Target};
+use super::workload::{Memory, Workload};
 use super::yaml::{Node, Value};
 use crate::base::error::InputError;
 use crate::base::units::{Time, Version};
@@ -46,6 +47,12 @@ pub struct CaseSpec {
     /// The libfabric provider, such as efa, tcp or shm.
     pub provider: Option<String>,
     pub workload: Option<Located<Workload>>,
+    /// Steps of libfabric calls, in place of a workload.
+    pub scenario: Option<Located<scenario::Written>>,
+    /// What a scenario runs on, in place of a provider.
+    pub target: Option<Target>,
+    /// A file or folder of faults that releases show in scenarios, from the suite's own folder.
+    pub known_faults_from: Option<String>,
     /// An argv to run on both sides, in place of a workload.
     #[schemars(with = "Option<Vec<serde_json::Value>>")]
     pub command: Option<Vec<String>>,
@@ -125,6 +132,16 @@ pub enum Capability {
     Emulated,
     /// Server and client are different hosts.
     TwoHosts,
+}
+
+impl Capability {
+    pub fn of_memory(memory: Memory) -> Option<Self> {
+        match memory {
+            Memory::Cuda => Some(Self::Cuda),
+            Memory::Neuron => Some(Self::Neuron),
+            Memory::Host => None,
+        }
+    }
 }
 
 /// A case with one combination of its matrix filled in.

@@ -1,0 +1,130 @@
+//! Runs a case's scenarios on hosts that are leased and prepared. The ranks are kept for the next such case.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use fabcheck_scenario::language::RANKS;
+use fabcheck_scenario::sequencer::{self, Answer, Config, Ranks, Trouble};
+use fabcheck_scenario::wire::Call;
+
+use crate::base::cancel::Cancel;
+use crate::base::error::{Error, Result};
+use crate::base::role::{Role, Roles};
+use crate::base::side::{Side, Sides};
+use crate::hosts::{Crew, Ending, Heard, Host, KEEP_BYTES, Spawn};
+use crate::judge::scenarios::Trial;
+use crate::judge::verdict::{Judgement, Verdict};
+use crate::spec::env::Env;
+use crate::spec::plan::Case;
+use crate::spec::scenario::Scenarios;
+use crate::spec::suite::Capability;
+use crate::store::folder::Outcome;
+use crate::store::record::ProgramRecord;
+
+/// How long nothing may happen in a scenario, unless the case's timeout is short.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+struct Processes<'a> {
+    hosts: Sides<&'a Host>,
+    spawns: Sides<Spawn>,
+    crew: Crew,
+    /// What ranks wrote to stderr before they ended.
+    logs: Sides<Vec<u8>>,
+    deadline: Instant,
+    cancel: &'a Cancel,
+}
+
+fn side_of(rank: usize) -> Side {
+    if rank % 2 == 0 { Side::Client } else { Side::Server }
+}
+
+impl Ranks for Processes<'_> {
+    fn start(&mut self, rank: usize) -> Result<(), String> {
+        let (side, bell) = (side_of(rank), self.crew.bell.clone());
+        let start = || self.hosts[side].dialogue_with_bell(self.spawns[side].clone(), bell);
+        self.crew.members.entry(rank).or_insert_with(start);
+        Ok(())
+    }
+
+    fn stop(&mut self, rank: usize) {
+        if let Some(mut member) = self.crew.members.remove(&rank) {
+            self.logs[side_of(rank)].extend(member.take_stderr().bytes());
+        }
+    }
+
+    fn send(&mut self, rank: usize, line: &[Call]) -> Result<(), String> {
+        let line = serde_json::to_string(line).map_err(|e| e.to_string())?;
+        self.crew.members.get(&rank).map(|member| member.say(&line)).ok_or_else(|| "a rank is not running".into())
+    }
+
+    fn receive(&mut self, timeout: Duration) -> Result<Option<(usize, Answer)>, String> {
+        if Instant::now() > self.deadline {
+            return Err("the case timed out before its scenarios were through".into());
+        }
+        let Some((rank, heard)) = self.crew.hear(Instant::now() + timeout, self.cancel).map_err(|e| e.to_string())? else { return Ok(None) };
+        let host = self.hosts[side_of(rank)].name();
+        let answer = match heard {
+            Heard::Line(line) => Answer::Replies(serde_json::from_str(&line).map_err(|e| format!("a rank on {host} wrote what is no reply: {e}"))?),
+            Heard::Ended(ending @ (Ending::Status(_) | Ending::Signal(_))) => {
+                // A library's handler of signals may print a backtrace, and then exit.
+                let text = self.crew.members[&rank].stderr().text();
+                let is_frame = |line: &&str| line.contains("[0x");
+                let words = text.lines().rev().map(str::trim).find(|line| !line.is_empty() && !is_frame(line));
+                Answer::Ended(format!("{ending}{}", words.map(|words| format!(": {words:.300}")).unwrap_or_default()))
+            }
+            Heard::Ended(ending) => return Err(format!("a rank on {host}: {ending}")),
+            Heard::Nothing => return Ok(None),
+        };
+        Ok(Some((rank, answer)))
+    }
+}
+
+/// `envs` is what to lay over each side's login environment. The outcome already has the sides' versions.
+pub fn run(case: &Case, scenarios: &Scenarios, team: &Roles<Arc<Host>>, envs: Sides<&Env>, cancel: &Cancel, outcome: &mut Outcome) -> Result<Judgement> {
+    let hosts = Sides::from_fn(|side| &*team[Role::from(side)]);
+    let versions: Vec<_> = outcome.record.libfabric.values().filter_map(|version| version.as_ref()?.parse().ok()).collect();
+    let shares_memory = case.same_host && matches!(case.core_provider(), Some("shm" | "efa"));
+    if shares_memory && versions.iter().any(|version| *version != versions[0]) {
+        return Ok(Judgement::of(Verdict::Skip, "these releases lay out their shared memory differently"));
+    }
+    let programs = Sides { server: hosts.server.workload(cancel)?, client: hosts.client.workload(cancel)? };
+    let spawns = Sides::from_fn(|side| {
+        // Without this, a library that Debian's libfabric loads hides a crash's signal, and leaves a file behind.
+        let env = [("IPATH_NO_BACKTRACE".into(), "1".into())].into_iter().chain(envs[side].clone()).collect();
+        Spawn { argv: vec![programs[side].clone(), "scenario".into()], env, keep_bytes: Some(KEEP_BYTES), ..Spawn::default() }
+    });
+    let memory = [(Capability::Cuda, "cuda"), (Capability::Neuron, "neuron")].into_iter().find(|(own, _)| case.requires.contains(own));
+    let setup = scenarios.target.and_then(|target| target.setup()).into_iter().chain(memory.map(|(_, name)| ("memory", name)));
+    let config = Config {
+        provider: case.provider.clone().unwrap_or_default(),
+        setup: setup.map(|(key, value)| (key.into(), value.into())).collect(),
+        addresses: std::array::from_fn::<_, RANKS, _>(|rank| Some(hosts[side_of(rank)].spec.fabric_address().to_owned())),
+        x87: hosts.server.facts.arch == "x86_64",
+        patience: PATIENCE.min(case.timeout / 4),
+    };
+    // A device's faults count from the start of a process, and its runtime must be started before libfabric.
+    let key = (case.faults.is_empty() && memory.is_none()).then(|| format!("{:?}", (hosts.server.name(), &envs)));
+    let crew = key.as_ref().map(|key| hosts.client.spare_crews.take(key, cancel)).transpose()?.unwrap_or_default();
+    let deadline = Instant::now() + case.timeout;
+    let mut processes = Processes { hosts, spawns, crew, logs: Sides::default(), deadline, cancel };
+
+    let trial = Trial { name: &case.name, scenarios, versions };
+    let ran = sequencer::run(&mut processes, &config, &|scenario, finding| trial.known(scenario, finding).is_some(), &scenarios.list);
+    cancel.check()?;
+    let Processes { mut crew, mut logs, spawns, .. } = processes;
+    crew.members.iter_mut().for_each(|(&rank, member)| logs[side_of(rank)].extend(member.take_stderr().bytes()));
+    if let Some(key) = key.filter(|_| ran.is_ok()) {
+        hosts.client.spare_crews.keep(key, crew);
+    }
+    logs.client.splice(..0, ran.iter().flat_map(|outcomes| trial.log(outcomes).into_bytes()));
+    for side in Side::BOTH {
+        let Spawn { argv, env, .. } = &spawns[side];
+        outcome.record.programs.insert(side.into(), Some(ProgramRecord::new(argv.clone(), env)));
+        outcome.logs.insert(side.into(), Some(std::mem::take(&mut logs[side])));
+    }
+    match ran {
+        Ok(outcomes) => Ok(trial.judge(&outcomes)),
+        Err(Trouble::Invalid(why)) => Err(Error::Harness(format!("the scenario is not valid: {why}"))),
+        Err(Trouble::Lost(why)) => Err(Error::Harness(why)),
+    }
+}
