@@ -16,8 +16,6 @@ use crate::spec::matrix::Matrix;
 use crate::spec::matrix::file::{Cells, MatrixFile, Pairing};
 use crate::spec::plan::Case;
 use crate::spec::shipped;
-use crate::spec::plan::shipped;
-use crate::spec::shipped;
 use crate::spec::workload::{Memory, word};
 use crate::spec::yaml::{Node, Value};
 use crate::store::shard;

@@ -61,10 +61,15 @@ impl Ranks for Processes<'_> {
         if Instant::now() > self.deadline {
             return Err("the case timed out before its scenarios were through".into());
         }
-        let Some((rank, heard)) = self.crew.hear(Instant::now() + timeout, self.cancel).map_err(|e| e.to_string())? else { return Ok(None) };
+        let Some((rank, heard)) = self.crew.hear(Instant::now() + timeout, self.cancel).map_err(|e| e.to_string())?
+        else {
+            return Ok(None);
+        };
         let host = self.hosts[side_of(rank)].name();
         let answer = match heard {
-            Heard::Line(line) => Answer::Replies(serde_json::from_str(&line).map_err(|e| format!("a rank on {host} wrote what is no reply: {e}"))?),
+            Heard::Line(line) => Answer::Replies(
+                serde_json::from_str(&line).map_err(|e| format!("a rank on {host} wrote what is no reply: {e}"))?,
+            ),
             Heard::Ended(ending @ (Ending::Status(_) | Ending::Signal(_))) => {
                 // A library's handler of signals may print a backtrace, and then exit.
                 let text = self.crew.members[&rank].stderr().text();
@@ -80,9 +85,17 @@ impl Ranks for Processes<'_> {
 }
 
 /// `envs` is what to lay over each side's login environment. The outcome already has the sides' versions.
-pub fn run(case: &Case, scenarios: &Scenarios, team: &Roles<Arc<Host>>, envs: Sides<&Env>, cancel: &Cancel, outcome: &mut Outcome) -> Result<Judgement> {
+pub fn run(
+    case: &Case,
+    scenarios: &Scenarios,
+    team: &Roles<Arc<Host>>,
+    envs: Sides<&Env>,
+    cancel: &Cancel,
+    outcome: &mut Outcome,
+) -> Result<Judgement> {
     let hosts = Sides::from_fn(|side| &*team[Role::from(side)]);
-    let versions: Vec<_> = outcome.record.libfabric.values().filter_map(|version| version.as_ref()?.parse().ok()).collect();
+    let versions: Vec<_> =
+        outcome.record.libfabric.values().filter_map(|version| version.as_ref()?.parse().ok()).collect();
     let shares_memory = case.same_host && matches!(case.core_provider(), Some("shm" | "efa"));
     if shares_memory && versions.iter().any(|version| *version != versions[0]) {
         return Ok(Judgement::of(Verdict::Skip, "these releases lay out their shared memory differently"));
@@ -91,14 +104,24 @@ pub fn run(case: &Case, scenarios: &Scenarios, team: &Roles<Arc<Host>>, envs: Si
     let spawns = Sides::from_fn(|side| {
         // Without this, a library that Debian's libfabric loads hides a crash's signal, and leaves a file behind.
         let env = [("IPATH_NO_BACKTRACE".into(), "1".into())].into_iter().chain(envs[side].clone()).collect();
-        Spawn { argv: vec![programs[side].clone(), "scenario".into()], env, keep_bytes: Some(KEEP_BYTES), ..Spawn::default() }
+        Spawn {
+            argv: vec![programs[side].clone(), "scenario".into()],
+            env,
+            keep_bytes: Some(KEEP_BYTES),
+            ..Spawn::default()
+        }
     });
-    let memory = [(Capability::Cuda, "cuda"), (Capability::Neuron, "neuron")].into_iter().find(|(own, _)| case.requires.contains(own));
-    let setup = scenarios.target.and_then(|target| target.setup()).into_iter().chain(memory.map(|(_, name)| ("memory", name)));
+    let memory = [(Capability::Cuda, "cuda"), (Capability::Neuron, "neuron")]
+        .into_iter()
+        .find(|(own, _)| case.requires.contains(own));
+    let setup =
+        scenarios.target.and_then(|target| target.setup()).into_iter().chain(memory.map(|(_, name)| ("memory", name)));
     let config = Config {
         provider: case.provider.clone().unwrap_or_default(),
         setup: setup.map(|(key, value)| (key.into(), value.into())).collect(),
-        addresses: std::array::from_fn::<_, RANKS, _>(|rank| Some(hosts[side_of(rank)].spec.fabric_address().to_owned())),
+        addresses: std::array::from_fn::<_, RANKS, _>(|rank| {
+            Some(hosts[side_of(rank)].spec.fabric_address().to_owned())
+        }),
         x87: hosts.server.facts.arch == "x86_64",
         patience: PATIENCE.min(case.timeout / 4),
     };
@@ -109,7 +132,12 @@ pub fn run(case: &Case, scenarios: &Scenarios, team: &Roles<Arc<Host>>, envs: Si
     let mut processes = Processes { hosts, spawns, crew, logs: Sides::default(), deadline, cancel };
 
     let trial = Trial { name: &case.name, scenarios, versions };
-    let ran = sequencer::run(&mut processes, &config, &|scenario, finding| trial.known(scenario, finding).is_some(), &scenarios.list);
+    let ran = sequencer::run(
+        &mut processes,
+        &config,
+        &|scenario, finding| trial.known(scenario, finding).is_some(),
+        &scenarios.list,
+    );
     cancel.check()?;
     let Processes { mut crew, mut logs, spawns, .. } = processes;
     crew.members.iter_mut().for_each(|(&rank, member)| logs[side_of(rank)].extend(member.take_stderr().bytes()));

@@ -92,7 +92,8 @@ impl Survey {
                 let team = testbed.connect(&testbed.place(case, &testbed.pairs[pair]).ok()?, cancel).ok()?;
                 team.get(role)?.identify(&then.path, cancel).ok().map(|file| file.sha256)
             };
-            let is_script = matches!(case.program, Program::Command { .. }) && case.program.fabtests(role.side).is_none();
+            let is_script =
+                matches!(case.program, Program::Command { .. }) && case.program.fabtests(role.side).is_none();
             let probed = now.libraries.get(role).and_then(Option::as_ref).map(|now| &now.sha256);
             probed == Some(&then.sha256)
                 || is_script && then.build == then.path && at_its_path().as_ref() == Some(&then.sha256)

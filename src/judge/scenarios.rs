@@ -27,13 +27,18 @@ pub struct Trial<'a> {
 impl Trial<'_> {
     pub fn known(&self, scenario: &Scenario, finding: &Finding) -> Option<&Fault> {
         let name = format!("{} {}", self.name, scenario.label);
-        self.scenarios.known.iter().map(|fault| &**fault).find(|fault| fault.is_in(&self.versions) && fault.explains(&name, finding))
+        self.scenarios
+            .known
+            .iter()
+            .map(|fault| &**fault)
+            .find(|fault| fault.is_in(&self.versions) && fault.explains(&name, finding))
     }
 
     pub fn judge(&self, outcomes: &[Outcome]) -> Judgement {
         let all = || self.scenarios.list.iter().zip(outcomes);
         let failed: Vec<_> = all().filter(|(_, outcome)| !outcome.failures.is_empty()).collect();
-        let known = all().flat_map(|(scenario, outcome)| outcome.known.iter().filter_map(|finding| self.known(scenario, finding)));
+        let known = all()
+            .flat_map(|(scenario, outcome)| outcome.known.iter().filter_map(|finding| self.known(scenario, finding)));
         let known: IndexSet<_> = known.map(Fault::describe).collect();
         let judgement = if !failed.is_empty() {
             self.failure(&failed, outcomes.len())
@@ -54,7 +59,12 @@ impl Trial<'_> {
             let label = if scenario.label.is_empty() { "the scenario" } else { &scenario.label };
             let alone = if outcome.confirmed { "" } else { ", but not when run again by itself in new processes" };
             writeln!(reason, "{label} failed{alone}").ok();
-            for line in outcome.failures.iter().take(SHOWN).flat_map(|finding| finding.to_string().lines().map(str::to_owned).collect::<Vec<_>>()) {
+            for line in outcome
+                .failures
+                .iter()
+                .take(SHOWN)
+                .flat_map(|finding| finding.to_string().lines().map(str::to_owned).collect::<Vec<_>>())
+            {
                 writeln!(reason, "  {line}").ok();
             }
         }
@@ -67,7 +77,11 @@ impl Trial<'_> {
             _ => Cause::Failure,
         };
         let cause = failed.iter().flat_map(|(_, outcome)| &outcome.failures).map(cause).min();
-        Judgement { cause, hint: (!hint.is_empty()).then(|| hint.join(" ")), ..Judgement::of(Verdict::Fail, reason.trim_end()) }
+        Judgement {
+            cause,
+            hint: (!hint.is_empty()).then(|| hint.join(" ")),
+            ..Judgement::of(Verdict::Fail, reason.trim_end())
+        }
     }
 
     fn tally(&self, outcomes: &[Outcome]) -> Row {
@@ -77,12 +91,18 @@ impl Trial<'_> {
             _ if outcome.skipped.is_some() => "skipped",
             _ => "passed",
         };
-        let count = |name: &str| (name.to_owned(), outcomes.iter().filter(|outcome| kind(outcome) == name).count().into());
+        let count =
+            |name: &str| (name.to_owned(), outcomes.iter().filter(|outcome| kind(outcome) == name).count().into());
         let mut row = Row::from([("scenarios".to_owned(), self.scenarios.list.len().into())]);
         row.extend(["passed", "known", "failed", "skipped"].map(count));
-        let mut times: Vec<_> = outcomes.iter().filter(|outcome| outcome.skipped.is_none()).map(|outcome| outcome.time).collect();
+        let mut times: Vec<_> =
+            outcomes.iter().filter(|outcome| outcome.skipped.is_none()).map(|outcome| outcome.time).collect();
         times.sort();
-        row.extend(times.get(times.len() / 2).map(|time| ("median_scenario_usec".to_owned(), Number::from(time.as_micros() as u64))));
+        row.extend(
+            times
+                .get(times.len() / 2)
+                .map(|time| ("median_scenario_usec".to_owned(), Number::from(time.as_micros() as u64))),
+        );
         row
     }
 
@@ -105,6 +125,9 @@ impl Trial<'_> {
 /// How many scenarios were skipped, by the reason.
 fn skips(outcomes: &[Outcome]) -> IndexMap<&str, usize> {
     let mut counts = IndexMap::new();
-    outcomes.iter().filter_map(|outcome| outcome.skipped.as_deref()).for_each(|why| *counts.entry(why).or_default() += 1);
+    outcomes
+        .iter()
+        .filter_map(|outcome| outcome.skipped.as_deref())
+        .for_each(|why| *counts.entry(why).or_default() += 1);
     counts
 }

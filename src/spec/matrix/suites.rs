@@ -82,7 +82,10 @@ impl Source {
             workload.value.memory = workload.value.memory.or(cell.memory);
         }
         // A scenario's buffers lie in the memory that its case requires.
-        variant.spec.requires.extend(cell.memory.filter(|_| variant.spec.scenario.is_some()).and_then(Capability::of_memory));
+        variant
+            .spec
+            .requires
+            .extend(cell.memory.filter(|_| variant.spec.scenario.is_some()).and_then(Capability::of_memory));
         let mut env = cell.env.as_ref().map(|name| names.env(name)).unwrap_or_default();
         env.extend(overrides.env.clone());
         let mut case = Case::new(variant, &self.suite, &Overrides { env, ..overrides.clone() })?;

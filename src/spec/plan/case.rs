@@ -125,8 +125,9 @@ impl Case {
         });
         let copies = program.workload().is_some_and(|workload| workload.kind == Kind::Copy);
         let local = spec.target == Some(Target::EfaLocal);
-        let same_host =
-            spec.same_host.unwrap_or(provider.as_deref() == Some("shm") || protocol == Some(Protocol::Shm) || copies || local);
+        let same_host = spec
+            .same_host
+            .unwrap_or(provider.as_deref() == Some("shm") || protocol == Some(Protocol::Shm) || copies || local);
         if same_host && requires.contains(&Capability::TwoHosts) {
             return Err(InputError::new("the case runs on one host, but requires two-hosts, so it could never run"));
         }

@@ -52,8 +52,14 @@ impl Program {
         let mut argv = Sides::from_fn(|side| own[side].clone().or_else(|| spec.command.clone()));
         if let Some(written) = &spec.scenario {
             let counts = !spec.assert.is_empty() || spec.protocol.is_some();
-            if spec.workload.is_some() || argv.iter().any(|(_, argv)| argv.is_some()) || counts || spec.clients.is_some() {
-                return Err(InputError::new("a case with a `scenario` takes no workload, command, `assert`, `protocol` or `clients`"));
+            if spec.workload.is_some()
+                || argv.iter().any(|(_, argv)| argv.is_some())
+                || counts
+                || spec.clients.is_some()
+            {
+                return Err(InputError::new(
+                    "a case with a `scenario` takes no workload, command, `assert`, `protocol` or `clients`",
+                ));
             }
             let same_host = spec.same_host == Some(true);
             let target = spec.target.or_else(|| Target::of(&spec.provider.as_ref()?.to_ascii_lowercase(), same_host));
@@ -107,7 +113,8 @@ impl Program {
                 (Some(written), Some(own)) if !written.eq_ignore_ascii_case(own) => {
                     Err(InputError::new(format!("the provider is `{written}`, but that of the `target` is `{own}`")))
                 }
-                (None, None) => Err(InputError::new("a scenario needs a `provider` or a `target`").cure("Add one, such as efa, tcp or shm.")),
+                (None, None) => Err(InputError::new("a scenario needs a `provider` or a `target`")
+                    .cure("Add one, such as efa, tcp or shm.")),
                 (written, own) => Ok(written.or(own).map(str::to_owned)),
             };
         }

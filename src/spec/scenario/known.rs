@@ -69,14 +69,19 @@ impl Pattern {
 impl Fault {
     /// Whether one of the releases that run has it.
     pub fn is_in(&self, versions: &[Version]) -> bool {
-        let has_it = |version: &Version| self.since.is_none_or(|since| *version >= since) && self.before.is_none_or(|before| *version < before);
+        let has_it = |version: &Version| {
+            self.since.is_none_or(|since| *version >= since) && self.before.is_none_or(|before| *version < before)
+        };
         versions.iter().any(has_it) && (!self.mixed || !versions.iter().all(has_it))
     }
 
     pub fn explains(&self, scenario: &str, finding: &Finding) -> bool {
         let found = |pattern: &Option<Pattern>, text| pattern.as_ref().is_none_or(|pattern| pattern.is_in(text));
         self.shows.iter().any(|symptom| {
-            symptom.rule.contains(&finding.rule) && found(&symptom.scenario, scenario) && found(&symptom.step, &finding.step) && symptom.came.is_in(&finding.came)
+            symptom.rule.contains(&finding.rule)
+                && found(&symptom.scenario, scenario)
+                && found(&symptom.step, &finding.step)
+                && symptom.came.is_in(&finding.came)
         })
     }
 

@@ -31,7 +31,9 @@ pub struct Scenarios {
 impl Scenarios {
     /// `known` is a file or folder of faults.
     pub fn new(written: &Located<Written>, target: Option<Target>, known: Option<&Path>) -> Result<Self, InputError> {
-        let list = written.value.expand().map_err(|mistake| InputError::new(mistake.cause).at(mistake.place.map_or(written.line, |text| text.line)))?;
+        let list = written.value.expand().map_err(|mistake| {
+            InputError::new(mistake.cause).at(mistake.place.map_or(written.line, |text| text.line))
+        })?;
         let mut known = known.map(known::load).transpose()?.unwrap_or_default();
         known.retain(|fault| target.is_some_and(|target| fault.target.contains(&target)));
         Ok(Self { written: written.value.clone(), list: list.into(), target, known })

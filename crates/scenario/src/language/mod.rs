@@ -136,7 +136,7 @@ impl<T: AsRef<str>> Spec<T> {
         let shown = values.iter().filter(|(_, value)| !value.is_empty());
         let label = shown.map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>().join(", ");
         let scenario = Scenario { label, setup, fresh: self.fresh, steps };
-        if scenario.endpoints().is_empty() {
+        if scenario.endpoints().is_empty() && scenario.steps.iter().all(|step| step.action != Action::GetInfo) {
             return Err(Mistake {
                 place: None,
                 cause: "no step names an endpoint, so nothing would be checked".to_owned(),

@@ -251,7 +251,7 @@ impl Step {
         let other = || ACTIONS.iter().find(|action| action.0 == word).map(|action| (action.1, action.2.to_owned()));
         let names = || calls().map(|call| call.0).chain(ACTIONS.iter().map(|action| action.0));
         let (action, allowed) = post.or_else(other).ok_or_else(|| unknown("action", word, names()))?;
-        if subject.is_none() && !matches!(action, Action::Wait | Action::Progress | Action::Need) {
+        if subject.is_none() && !matches!(action, Action::Wait | Action::Progress | Action::Need | Action::GetInfo) {
             return Err(format!("`{word}` needs an endpoint before it, such as `a`, `b` or `a2`"));
         }
         let text = text.split_whitespace().collect::<Vec<_>>().join(" ");

@@ -66,7 +66,7 @@ impl Model {
         let flags = entry.flags.unwrap_or(0);
         let anonymous = |op: &Op| {
             let direction = entry.flags.is_none() || (flags & abi::RECV != 0) == op.verb.receives();
-            op.reports && self.queue_of(op) == cq && flags & abi::REMOTE_WRITE == 0 && direction
+            op.reports && self.queue_of(op) == cq && direction
         };
         // A completion may have been queued before its endpoint was closed.
         self.ops.iter().position(|op| {
@@ -74,6 +74,7 @@ impl Model {
                 && self.endpoints[op.ep].name.rank == rank
                 && self.context_of(op) == entry.context
                 && (entry.context != 0 || anonymous(op))
+                && (flags & abi::REMOTE_WRITE == 0 || op.for_data)
         })
     }
 

@@ -55,7 +55,7 @@ impl World<'_> {
                 "caps" => caps |= self.evaluate(step, text, 0),
                 "fabric_attr.name" | "domain_attr.name" => drop(hints.texts.insert(key.clone(), text.clone())),
                 path if abi::INFO_NUMBERS.contains(&path) => {
-                    drop(hints.numbers.insert(key.clone(), self.evaluate(step, text, 0)))
+                    hints.numbers.extend([(key.clone(), self.evaluate(step, text, 0))])
                 }
                 _ => {}
             }

@@ -99,7 +99,8 @@ impl World<'_> {
     }
 
     fn info_step(&mut self, step: &Step) -> Result<()> {
-        let (rank, step) = (self.rank_of(self.subject(step)?), &self.configured(&[], step));
+        let (rank, step) = (step.subject.map_or(0, |name| name.rank), &self.configured(&[], step));
+        self.start(rank)?;
         let hints = self.hints(step, 0);
         let (rc, _, infos) = self.get_info(rank, step, &hints, None)?;
         self.model.stated(step.expected().as_deref(), rc);
