@@ -35,7 +35,7 @@ struct Processes<'a> {
 }
 
 fn side_of(rank: usize) -> Side {
-    if rank % 2 == 0 { Side::Client } else { Side::Server }
+    if rank.is_multiple_of(2) { Side::Client } else { Side::Server }
 }
 
 impl Ranks for Processes<'_> {

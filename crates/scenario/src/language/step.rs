@@ -271,7 +271,8 @@ impl Step {
         if matches!(self.action, Action::Open | Action::GetInfo) {
             known.extend(abi::INFO_NUMBERS.iter().chain(&["fabric_attr.name", "domain_attr.name"]));
         }
-        if !known.contains(&key) && !(self.action == Action::Open && abi::option(key).is_some()) {
+        let is_option = self.action == Action::Open && abi::option(key).is_some();
+        if !known.contains(&key) && !is_option {
             return Err(unknown("key of this step", key, known));
         }
         match (key, WORDS.iter().find(|words| words.0 == key)) {

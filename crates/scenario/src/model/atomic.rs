@@ -45,6 +45,10 @@ impl Atomic {
         matches!(self.datatype, FLOAT_COMPLEX | DOUBLE_COMPLEX | LONG_DOUBLE_COMPLEX)
     }
 
+    fn is_signed(self) -> bool {
+        matches!(self.datatype, INT8 | INT16 | INT32 | INT64 | INT128)
+    }
+
     fn is_floating(self) -> bool {
         (FLOAT..=LONG_DOUBLE_COMPLEX).contains(&self.datatype)
     }
@@ -104,7 +108,7 @@ impl Atomic {
 
     fn combine(self, old: Number, new: Number, compare: Number) -> Number {
         let order = |left, right| match (left, right) {
-            (Whole(left), Whole(right)) if self.datatype % 2 == 0 => (left as i128).cmp(&(right as i128)),
+            (Whole(left), Whole(right)) if self.is_signed() => (left as i128).cmp(&(right as i128)),
             (Whole(left), Whole(right)) => left.cmp(&right),
             (Complex(left, _), Complex(right, _)) => left.partial_cmp(&right).unwrap_or(Ordering::Equal),
             _ => Ordering::Equal,
@@ -144,8 +148,12 @@ impl Atomic {
         let word = |bytes: &[u8]| bytes.iter().rev().fold(0, |word: u128, &byte| word << 8 | u128::from(byte));
         if !self.is_floating() {
             let spare = 128 - 8 * element.len();
-            let signed = self.datatype % 2 == 0;
-            return Whole(if signed { ((word(element) << spare) as i128 >> spare) as u128 } else { word(element) });
+
+            return Whole(if self.is_signed() {
+                ((word(element) << spare) as i128 >> spare) as u128
+            } else {
+                word(element)
+            });
         }
         let mut parts = element.chunks_exact(self.part()).map(word).map(|bits| match self.part() {
             4 => f32::from_bits(bits as u32).into(),

@@ -110,6 +110,11 @@ impl Op {
         self.verb.fetches() || !self.form.injects() && self.has(abi::DELIVERY_COMPLETE | abi::COMMIT_COMPLETE)
     }
 
+    /// Whether RMA or an atomic is known to be over at its target.
+    pub fn has_acted(&self) -> bool {
+        self.settled || self.state == State::Done && self.confirms()
+    }
+
     fn modifies(&self) -> bool {
         self.verb == Verb::Write || self.atomic.is_some_and(|atomic| atomic.op != abi::ATOMIC_READ)
     }
@@ -184,8 +189,7 @@ impl Model {
         let (mut races, mut fenced) = (Vec::new(), op.has(abi::FENCE));
         for (index, earlier) in self.ops.iter().enumerate().rev() {
             let same_path = (earlier.ep, earlier.peer) == (op.ep, op.peer);
-            let over = earlier.settled || earlier.state == State::Done && earlier.confirms();
-            if !over && earlier.meets(op) && !(same_path && (fenced || self.is_ordered(earlier, op))) {
+            if !earlier.has_acted() && earlier.meets(op) && !(same_path && (fenced || self.is_ordered(earlier, op))) {
                 match op.atomic {
                     _ if !earlier.modifies() && !op.modifies() => {}
                     Some(atomic) if atomic.commutes() && earlier.atomic == op.atomic => races.push(index),
@@ -249,7 +253,7 @@ impl Model {
             let in_flight = match op.verb {
                 Verb::Recv | Verb::Trecv => op.is_pending(),
                 Verb::Send | Verb::Tsend => op.taken_by.is_none() || op.is_pending(),
-                _ => !op.settled && !(op.state == State::Done && op.confirms()) || op.owes_event,
+                _ => !op.has_acted() || op.owes_event,
             };
             let uses_region = op.regions.contains(&id) && (op.is_pending() || op.verb.is_remote());
             if in_flight && (own || towards || uses_region) {

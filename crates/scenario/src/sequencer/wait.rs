@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::link::TICK;
 use super::world::{BRIEF, Background, Result, Stop, World};
 use crate::language::Step;
-use crate::model::{Finding, Model, Op, Rule, Stage, State};
+use crate::model::{Finding, Model, Op, Rule, Stage};
 use crate::wire::{Call, Count, Event, Reply};
 
 /// A rank that polls answers at least this often.
@@ -209,11 +209,8 @@ impl World<'_> {
             }
             let Some(&span) = wrong.first() else { break };
             // Only the bytes can show that such an operation is over.
-            let unseen = |op: &Op| {
-                !op.settled
-                    && (op.verb.is_remote() && !(op.state == State::Done && op.confirms())
-                        || op.verb.receives() && !op.reports)
-            };
+            let unseen =
+                |op: &Op| op.verb.is_remote() && !op.has_acted() || op.verb.receives() && !op.reports && !op.settled;
             let (may_change, since) =
                 (self.model.ops.iter().any(unseen), *wrong_since.get_or_insert_with(Instant::now));
             if may_change && since.elapsed() < BRIEF {

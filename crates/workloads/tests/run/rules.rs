@@ -28,10 +28,12 @@ enum Break {
     Kill,
 }
 
+/// A line, or the end, of the process with that id.
+type Heard = (u32, Option<String>);
+
 struct Local {
     children: [Option<Child>; RANKS],
-    /// A line, or the end, of the process with that id.
-    heard: (Sender<(u32, Option<String>)>, Receiver<(u32, Option<String>)>),
+    heard: (Sender<Heard>, Receiver<Heard>),
     broken: Break,
 }
 

@@ -1,0 +1,1 @@
+# Faults of tcp that the conformance suite shows. docs/scenarios.md describes the keys.
