@@ -32,6 +32,7 @@ class Result:
 
     verdict: Literal["pass", "fail", "skip", "error"]
     reason: str | None
+    cause: str | None
     emulated: bool
     protocol: list[str]
     counters: Sides[dict[str, int]] = field(repr=False)
@@ -46,6 +47,7 @@ class Result:
         record = outcome["record"]
         return cls(
             **{key: record[key] for key in ("verdict", "reason", "emulated", "protocol", "results")},
+            cause=record.get("cause"),
             counters=Sides(**record["counters"]),
             logs=Sides(**outcome["logs"]),
             _sequence=outcome["sequence"],

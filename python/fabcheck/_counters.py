@@ -38,7 +38,7 @@ class Snapshot(Mapping[str, int]):
 
 
 class Delta(Mapping[str, int]):
-    """Each counter's change. An absent one raises KeyError, and one that was reset HarnessError."""
+    """Each counter's change. An absent one raises KeyError, and one that was reset or is stale HarnessError."""
 
     def __init__(self, native: _native.Delta) -> None:
         self._native = native
@@ -57,6 +57,10 @@ class Delta(Mapping[str, int]):
 
     def __repr__(self) -> str:
         return f"Delta({', '.join(' '.join(line.split()) for line in self._native.describe().splitlines())})"
+
+    def _beside(self, peer: Delta) -> Delta:
+        """Whether a host's counters are stale depends on what its peer did."""
+        return Delta(self._native.beside(peer._native))
 
 
 class Change:

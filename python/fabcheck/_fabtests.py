@@ -14,7 +14,8 @@ from typing import Any
 import pytest
 import yaml
 
-from ._native import InputError
+from ._native import InputError, is_masked
+from ._plugin import STRICT_HELP
 from ._plugin.summary import skip_reason
 
 _BAD_INPUT = 2
@@ -51,7 +52,7 @@ def main(argv: list[str]) -> int:
         words = _pytest_arguments(arguments, shared, suite)
     except InputError as error:
         return _refuse(error)
-    print(f"cd {shlex.quote(str(suite))}; pytest {shlex.join(words)}", flush=True)
+    print(f"cd {shlex.quote(str(suite))}; pytest {shlex.join(map(_without_secrets, words))}", flush=True)
     os.chdir(suite)
     return int(pytest.main([_IMPORTED_ALREADY, *words], [_AllSkippedGuard()]))
 
@@ -69,6 +70,15 @@ class _AllSkippedGuard:
         if session.exitstatus == pytest.ExitCode.OK and not self._ran and not session.config.option.collectonly:
             session.exitstatus = pytest.ExitCode.NO_TESTS_COLLECTED
             print("\nerror: every test was skipped, so nothing was checked", file=sys.stderr)
+
+
+def _without_secrets(word: str) -> str:
+    flag, _, assignments = word.partition("=")
+    if flag not in ("--fabcheck-env", "--environments"):
+        return word
+    value = ".*" if flag == "--fabcheck-env" else r"""(?:'[^']*'|"[^"]*"|\S)*"""
+    pattern = re.compile(rf"(\w+)={value}", re.DOTALL)
+    return f"{flag}=" + pattern.sub(lambda found: f"{found[1]}=***" if is_masked(found[1]) else found[0], assignments)
 
 
 def _refuse(error: InputError) -> int:
@@ -143,7 +153,7 @@ def _parser(shared: dict[str, dict[str, Any]]) -> argparse.ArgumentParser:
         help="set a variable, over a test's own value",
     )
     add("--no-skips", action="store_true", help="fail a test that would be skipped")
-    add("--fabcheck-strict", action="store_true", help="fail a test that reads counters and then checks nothing")
+    add("--fabcheck-strict", action="store_true", help=STRICT_HELP)
 
     add = parser.add_argument_group("the suite's own, from its options.yaml").add_argument
     for name, option in shared.items():

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import json
 import os
+import threading
 import weakref
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from numbers import Number
 from typing import Any
@@ -47,9 +48,9 @@ class Site:
         self, hosts: str | os.PathLike[str] | None = None, *, lab: bool = False, env: Mapping[str, object] | None = None
     ) -> None:
         self._native = _native.Site(hosts, lab, _texts(env))
-        self._on_counters: Callable[[], None] = lambda: None
         #: Keys for every case, from the running test's markers.
         self._defaults: Mapping[str, Any] = {}
+        self._counting_locks: dict[str, threading.RLock] = {}
         self._close = weakref.finalize(self, _close, self._native, os.getpid())
 
     def __enter__(self) -> Site:
@@ -121,8 +122,7 @@ class Host:
         return Finished(*self._site._native.run(self.name, list(map(_text, argv)), _texts(env), stdin, timeout_s))
 
     def counters(self, *still: str) -> Snapshot:
-        """The counters, past the kernel's cache, once those named in `still`, or else all known ones, stand still."""
-        self._site._on_counters()
+        """The counters, past the kernel's cache, once those named in `still`, or else those of traffic, stand still."""
         return Snapshot(self._site._native.counters(self.name, list(still)))
 
 
@@ -148,12 +148,17 @@ class Pair:
 
     @contextmanager
     def counting(self) -> Iterator[Change]:
-        """Holds both hosts against other sites and processes for the block, and gives its change to their counters."""
-        native = self.server._site._native
-        native.enter([self.server.name, self.client.name], False)
-        try:
+        """Holds both hosts for the block, and gives its change to their counters.
+
+        What this site's other threads run meanwhile is part of the change. Their own blocks wait for this one.
+        """
+        site, names = self.server._site, sorted({self.server.name, self.client.name})
+        with ExitStack() as held:
+            for name in names:
+                held.enter_context(site._counting_locks.setdefault(name, threading.RLock()))
+            site._native.enter(names, False)
+            held.callback(site._native.leave)
             change, before = Change(), Sides(self.server.counters(), self.client.counters())
             yield change
-            change._deltas = Sides(self.server.counters() - before.server, self.client.counters() - before.client)
-        finally:
-            native.leave()
+            server, client = self.server.counters() - before.server, self.client.counters() - before.client
+            change._deltas = Sides(server._beside(client), client._beside(server))

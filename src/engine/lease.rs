@@ -1,6 +1,7 @@
 //! Holds hosts against other cases, tests and fabcheck processes.
 
 use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
 
 use super::machine::{Machine, OnWait};
 use crate::base::cancel::Cancel;
@@ -15,12 +16,12 @@ pub enum Access {
     Exclusive,
 }
 
-/// It starts empty, and dropping it lets go of its hosts.
-#[derive(Default)]
+/// It starts empty, and dropping it and its clones lets go of its hosts.
+#[derive(Default, Clone)]
 pub struct Lease {
     access: Access,
     /// By the hosts' identity.
-    locks: BTreeMap<String, Box<dyn Send>>,
+    locks: BTreeMap<String, Arc<Mutex<Box<dyn Send>>>>,
 }
 
 impl Lease {
@@ -54,7 +55,7 @@ impl Lease {
         for machine in machines {
             if !self.holds(machine) {
                 let lock = machine.lock(self.access == Access::Exclusive, cancel, on_wait)?;
-                self.locks.insert(machine.identity().to_owned(), lock);
+                self.locks.insert(machine.identity().to_owned(), Arc::new(Mutex::new(lock)));
             }
         }
         Ok(())

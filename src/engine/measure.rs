@@ -40,6 +40,8 @@ pub struct Meter {
 struct State {
     watch: Option<EndWatch>,
     latest: Snapshot,
+    /// A session that was new at the last read is no longer so to the next watch.
+    own_pids: Vec<u32>,
     used_device: bool,
     doubt: Option<Doubt>,
 }
@@ -49,7 +51,7 @@ impl Meter {
     pub fn start(machine: Arc<dyn Machine>, watched: &[String], own: Own, cancel: &Cancel) -> Result<Self> {
         let watch = (own != Own::Anyone).then(|| machine.watch(cancel)).transpose()?;
         let (first, doubt) = settled(&*machine, watched, cancel)?;
-        let state = Mutex::new(State { watch, latest: first.clone(), used_device: false, doubt });
+        let state = Mutex::new(State { watch, latest: first.clone(), own_pids: Vec::new(), used_device: false, doubt });
         Ok(Self { machine, own, first, state })
     }
 
@@ -64,13 +66,17 @@ impl Meter {
         // The next watch starts before this one ends, so that no owner falls between them.
         let next = state.watch.is_some().then(|| self.machine.watch(cancel)).transpose()?;
         let owners = std::mem::replace(&mut state.watch, next).map(|end| end(cancel)).transpose()?;
-        let is_own = |owner: &Owner| owner.ours || self.own == Own::NewSessions && owner.same_user && owner.new_session;
+        let is_own = |owner: &Owner| {
+            let is_new = owner.new_session || state.own_pids.contains(&owner.pid);
+            owner.ours || self.own == Own::NewSessions && owner.same_user && is_new
+        };
         let counted = owners.into_iter().flatten().filter(|owner| latest.devices.contains_key(&owner.device));
         let (own, foreign): (Vec<_>, Vec<_>) = counted.partition(is_own);
         tracing::debug!(host = self.machine.name(), ?own, ?foreign, "owners of queue pairs");
         let host = self.machine.name().to_owned();
         let foreign = foreign.into_iter().next();
         let foreign = foreign.map(|Owner { pid, command, device, .. }| Doubt::Foreign { host, pid, command, device });
+        state.own_pids = own.iter().map(|owner| owner.pid).collect();
         state.used_device |= !own.is_empty();
         state.doubt = state.doubt.take().or(foreign).or(moving);
         state.latest = latest.clone();
@@ -90,6 +96,12 @@ impl Meter {
     pub fn observed<'a>(&'a self, watched: &'a [String]) -> Observed<'a> {
         let used_device = self.state().used_device;
         Observed { host: self.machine.name(), delta: self.delta(), used_device, watched }
+    }
+
+    /// Whether the device was used, and the first doubt, since the last call. For a caller that subtracts any two reads.
+    pub fn take_findings(&self) -> (bool, Option<Doubt>) {
+        let mut state = self.state();
+        (std::mem::take(&mut state.used_device), state.doubt.take())
     }
 
     /// The first reason, from any read so far, not to trust the change.

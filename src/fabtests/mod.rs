@@ -3,6 +3,7 @@
 //! [`Command`] reads and completes a command line, [`ports`] says how each program's sides meet, and
 //! [`output`] what its statuses and messages mean.
 
+pub mod free_ports;
 pub mod output;
 pub mod ports;
 
@@ -70,6 +71,11 @@ impl<'a> Command<'a> {
         let takes_fabric = !ports::OWN_OPTIONS.contains(&self.name()) && self.name() != "fi_info";
         let may_stray = self.core_provider() == Some("efa") && fabrics.iter().any(|fabric| fabric == "efa-direct");
         (takes_fabric && may_stray && self.option("-f").is_none()).then(|| ["-f".into(), "efa".into()])
+    }
+
+    /// Whether it exits with ENODATA when a datagram is lost, which is no fault of an unreliable endpoint.
+    pub fn may_lose_packets(&self) -> bool {
+        self.name().starts_with("fi_dgram")
     }
 
     /// fabtests prints one table for latency and for bandwidth, so only the name tells which it is.

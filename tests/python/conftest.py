@@ -6,6 +6,8 @@ import signal
 import subprocess
 import sys
 from pathlib import Path
+from textwrap import dedent
+from xml.etree import ElementTree
 
 import fabcheck
 import pytest
@@ -56,12 +58,42 @@ def suite(tmp_path):
     program.write_text(f"#!{sys.executable} -S\n{(root / 'bin/fi_meet.py').read_text()}")
     program.chmod(0o755)
     (root / "bin/sighandler_test").symlink_to(program)
+    (root / "bin/fi_meet_bw").symlink_to(program)
     return root
 
 
 @pytest.fixture
 def words(suite, hosts_file):
     return ["fabtests", "tcp", "a", "b", "--hosts", hosts_file, "--suite", suite / "pytest", "-p", suite / "bin"]
+
+
+@pytest.fixture
+def run_in_suite(command, words, suite, tmp_path):
+    """Runs a test file within the miniature fabtests. Gives the run, and each test's outcome with its message."""
+
+    def run(source, *more, provider="tcp", env=None):
+        preamble = "import os, pytest\nfrom common import ClientServerTest\npytestmark = pytest.mark.own\n"
+        (suite / "pytest/default/test_own.py").write_text(preamble + dedent(source))
+        junit = tmp_path / "out.xml"
+        own = ["-t", "own", "--nworkers=1", "-v", "--junit-xml", junit, "--junit-logging=all"]
+        ran = command("fabtests", provider, *words[2:], *own, *more, env={**os.environ, **(env or {})})
+        outcomes = {}
+        for case in ElementTree.parse(junit).iter("testcase") if junit.exists() else ():
+            found = [f"{each.tag}: {each.get('message')}" for each in case if "message" in each.attrib]
+            outcomes[case.get("name")] = found[0] if found else "passed"
+        return ran, outcomes
+
+    return run
+
+
+@pytest.fixture
+def folders_in():
+    def look(variable):
+        if not os.environ.get(variable):
+            pytest.skip(f"needs {variable}")
+        return [Path(folder) for folder in os.environ[variable].split(":")]
+
+    return look
 
 
 @pytest.fixture

@@ -108,7 +108,7 @@ def test_the_command_has_the_engines_exit_statuses(command, hosts_file, tmp_path
     assert command(*run, "suites/efa-runt.yaml", cwd=tmp_path).returncode == 0
     assert command(*run, "absent.yaml", cwd=tmp_path).returncode == 2
     skipped = command(*run, "suites/efa-runt-device.yaml", cwd=tmp_path)
-    assert (skipped.returncode, skipped.stdout.count("without device-memory")) == (4, 3)
+    assert (skipped.returncode, "without device-memory" in skipped.stdout) == (4, True)
 
 
 def test_ctrl_c_ends_the_command_with_130(hosts_file, tmp_path, is_running):

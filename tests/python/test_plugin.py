@@ -2,7 +2,6 @@
 
 import os
 import shutil
-from pathlib import Path
 
 import pytest
 
@@ -27,15 +26,9 @@ def test_runt(cmdline_args):
 """
 
 
-def folder_in(variable):
-    if not os.environ.get(variable):
-        pytest.skip(f"needs {variable}")
-    return Path(os.environ[variable])
-
-
 @pytest.fixture
-def upstream_runt(pytester):
-    shutil.copy(folder_in("FABCHECK_SHARED") / "seeds/test_runt.py.txt", pytester.path / "test_runt.py")
+def upstream_runt(pytester, folders_in):
+    shutil.copy(folders_in("FABCHECK_SHARED")[0] / "seeds/test_runt.py.txt", pytester.path / "test_runt.py")
 
 
 def test_it_does_nothing_unasked(pytester):
@@ -54,7 +47,7 @@ def test_it_does_nothing_unasked(pytester):
 
 def test_a_runt_in_host_memory_passes_and_fails_without_runting(pytester, on_lab):
     pytester.makepyfile(RUNT)
-    on_lab("--fabcheck-strict").assert_outcomes(passed=1, warnings=0)
+    on_lab().assert_outcomes(passed=1, warnings=0)
     ran = on_lab("--fabcheck-env=FI_EFA_RUNT_SIZE=0")
     ran.assert_outcomes(failed=1)
     ran.stdout.fnmatch_lines(
@@ -68,14 +61,23 @@ def test_a_runt_in_host_memory_passes_and_fails_without_runting(pytester, on_lab
     )
 
 
-def test_passing_without_an_assertion_is_reported_and_fails_when_strict(pytester, on_lab):
+def test_a_test_that_returns_before_its_assertion_fails(pytester, on_lab):
     pytester.makepyfile(RUNT)
     ran = on_lab("--fabcheck-env=FI_EFA_USE_DEVICE_RDMA=0", "-n1")
-    ran.assert_outcomes(passed=1)
-    ran.stdout.fnmatch_lines(["*without evaluating an assertion*", "*::test_runt"])
-    ran = on_lab("--fabcheck-env=FI_EFA_USE_DEVICE_RDMA=0", "--fabcheck-strict")
     ran.assert_outcomes(failed=1)
-    ran.stdout.fnmatch_lines(["the test read counters, and passed without*"])
+    ran.stdout.fnmatch_lines(["the test read counters, and then evaluated no assertion*"])
+
+
+def test_it_is_skipped_on_a_device_without_rdma_read_unless_strict(pytester):
+    pytester.makefile(".yaml", hosts="lab: {instance_types: [c5n]}")
+    pytester.makepyfile(
+        RUNT.replace("assert has_gdrcopy(server)", "").replace(" FI_EFA_USE_DEVICE_RDMA=1", "")
+        + "\ndef test_sends(cmdline_args): efa_retrieve_hw_counter_value(cmdline_args.server_id, 'send_bytes')"
+    )
+    ran = pytester.runpytest_subprocess("--fabcheck")
+    ran.assert_outcomes(skipped=1, failed=1)
+    ran.stdout.fnmatch_lines(["fabcheck: 1 skipped: *no assertion: a lacks rdma-read*"])
+    pytester.runpytest_subprocess("--fabcheck-strict", "-k", "runt and not sends").assert_outcomes(failed=1)
 
 
 def test_libfabrics_runt_test_skips_with_the_reason(upstream_runt, on_lab):
@@ -87,12 +89,13 @@ def test_libfabrics_runt_test_skips_with_the_reason(upstream_runt, on_lab):
         )
 
 
-def test_libfabrics_runt_test_passes_with_device_memory(upstream_runt, pytester, monkeypatch):
-    prefix = folder_in("FABCHECK_HMEM_PREFIX")
+def test_libfabrics_runt_test_passes_with_device_memory(upstream_runt, pytester, monkeypatch, folders_in):
+    [prefix] = folders_in("FABCHECK_HMEM_PREFIX")
     monkeypatch.setenv("PATH", str(prefix / "bin"), prepend=os.pathsep)
     monkeypatch.setenv("LD_LIBRARY_PATH", str(prefix / "lib"))
-    pytester.runpytest_subprocess("--fabcheck-lab", "--fabcheck-strict").assert_outcomes(passed=3)
-    pytester.runpytest_subprocess("--fabcheck-lab", "--fabcheck-env=FI_EFA_RUNT_SIZE=0").assert_outcomes(failed=3)
+    pytester.runpytest_subprocess("--fabcheck-lab").assert_outcomes(passed=3)
+    for switched_off in ("FI_EFA_RUNT_SIZE", "FI_EFA_USE_DEVICE_RDMA"):
+        pytester.runpytest_subprocess("--fabcheck-lab", f"--fabcheck-env={switched_off}=0").assert_outcomes(failed=3)
 
 
 def test_a_tests_own_ssh_calls_behave_as_over_ssh(pytester, on_lab):
@@ -137,12 +140,13 @@ def test_a_tests_own_ssh_calls_behave_as_over_ssh(pytester, on_lab):
                 pytest.skip("no such feature")
 
         def test_a_lost_host_is_a_fault():
-            sh("ssh a 'kill -9 $PPID; sleep 200'")
+            agent = "read _ _ _ pid _ </proc/$PPID/stat; grep -qa agent /proc/$pid/cmdline"
+            sh(f"ssh a '{agent} && kill -9 $pid && sleep 200'")
 
         def test_and_is_reached_again():
             assert sh("ssh a true")[0] == 0
     """)
-    ran = on_lab("--fabcheck-strict")
+    ran = on_lab()
     ran.assert_outcomes(passed=7, failed=2)
     ran.stdout.fnmatch_lines(["*could not tell: unknown lab host `elsewhere`", "*could not tell: host a: it was lost*"])
 
@@ -155,19 +159,6 @@ def test_a_fault_during_collection_is_not_a_skip(pytester, on_lab):
         def test_feature(): pass
     """)
     on_lab().assert_outcomes(errors=1)
-
-
-def test_a_helpers_guard_is_not_the_tests_assertion(pytester, on_lab):
-    pytester.makepyfile(
-        efa_common="""
-            from subprocess import call
-            def read(name):
-                if call(["ssh", "a", f"cat /sys/class/infiniband/*/hw_counters/{name}"]) == 255:
-                    raise ConnectionError
-        """,
-        test_typo="import efa_common\ndef test_typo(): efa_common.read('typo')",
-    )
-    on_lab("--fabcheck-strict").assert_outcomes(failed=1)
 
 
 def test_the_supplied_names_do_as_the_suites_own(pytester, on_lab):
@@ -233,6 +224,7 @@ def test_the_fixtures_need_no_option(pytester):
         (["--fabcheck"], 4, "no hosts"),
         (["--fabcheck-hosts=absent.yaml"], 4, "absent.yaml"),
         (["--fabcheck-env=A"], 4, "NAME=VALUE"),
+        (["--fabcheck-lab", "--fabcheck-env=FI_EFA_RUNT_SZIE=0"], 4, "FI_EFA_RUNT_SIZE"),
         (["--fabcheck-hosts=closed.yaml"], 3, "host a: "),
     ],
 )

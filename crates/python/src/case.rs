@@ -1,6 +1,6 @@
 //! Runs a suite's case that Python gives as data, and judges assertions on counters.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use fabcheck::base::cancel::Cancel;
@@ -15,17 +15,18 @@ use fabcheck::spec::suite;
 use fabcheck::spec::yaml::{self, Entry, Node};
 use fabcheck::store::folder::Outcome;
 
+use crate::journal::{Finding, Journal};
 use crate::locked;
 use crate::site::{Site, say_waiting};
 
 /// Keys whose work is pytest's, and its way of doing it.
 const PYTESTS_KEYS: [(&str, &str); 6] = [
-    ("clients", "a suite file"),
-    ("known_faults", "pytest.mark.xfail"),
     ("matrix", "pytest.mark.parametrize"),
     ("xfail", "pytest.mark.xfail"),
     ("fails_with", "pytest.raises"),
-    ("retries", "a loop around Pair.attempt"),
+    ("known_faults", "pytest.mark.xfail"),
+    ("retries", "a plugin such as pytest-rerunfailures"),
+    ("clients", "`fabcheck run`, since a pair has one client"),
 ];
 
 fn node(value: serde_json::Value) -> Node {
@@ -54,45 +55,59 @@ fn plan(json: &str, site: &Site) -> Result<Case, InputError> {
 
 pub fn run(site: &Site, json: &str, names: Sides<&str>, cancel: &Cancel) -> Result<Outcome> {
     let case = plan(json, site)?;
-    let hosts = site.connect(&[names.server, names.client], cancel)?;
+    let hosts = site.connect([names.server, names.client], cancel)?;
     if !case.counters().is_empty() {
         let mut on_hosts = BTreeSet::new();
         for host in &hosts {
-            on_hosts.extend(fabcheck::judge::counters::totals(&host.snapshot(cancel)?).into_keys());
+            on_hosts.extend(Delta::since_start(&host.snapshot(cancel)?).names().map(str::to_owned));
         }
         plan::check_counters([&case], &on_hosts)?;
     }
-    let team = Roles::pair(hosts[0].clone(), hosts[usize::from(!case.same_host)].clone());
-    let outcome = site.lend(|lease| case::once(&case, &team, lease, cancel, &say_waiting))?;
-
-    let record = &outcome.record;
-    let mut evidence = locked(&site.evidence);
-    evidence.ran_command();
-    for (side, program) in record.started() {
-        if let Some(Some(output)) = outcome.logs.get(side) {
-            let log = evidence.open_log(format!("{side} log, on {}", record.hosts[side]), program.command.clone());
-            evidence.append(log, output);
-        }
-    }
+    let team = Roles::pair(hosts[0].clone(), hosts[1].clone());
+    team.iter().for_each(|(role, host)| drop(site.variables(host, case.env[role.side].clone())));
+    let mut lease = site.lease_for_case(&[names.server, names.client], cancel)?;
+    let outcome = case::once(&case, &team, &mut lease, cancel, &say_waiting)?;
+    write_up(&outcome, &mut locked(&site.journal));
     Ok(outcome)
 }
 
-/// Evaluates an assertion that names `server.COUNTER` and `client.COUNTER`.
-pub fn check(text: &str, deltas: Sides<&Delta>) -> Result<Check> {
+fn write_up(Outcome { record, logs, .. }: &Outcome, journal: &mut Journal) {
+    for (role, program) in record.started() {
+        let host = &record.hosts[role];
+        let log = journal.open_log(format!("{role} log, on {host}"), program.command.clone());
+        journal.append(log, logs[role].as_deref().unwrap_or_default());
+        if let Some((version, library)) = record.libfabric[role].as_ref().zip(record.libraries[role].as_ref()) {
+            journal.note_libfabric(host, version, library);
+        }
+    }
+    journal.notes.extend(record.notes.iter().map(|note| ("ignored", note.clone())));
+    if record.is_damage() {
+        journal.find(Finding::Damage, record.reason.as_deref().unwrap_or_default());
+    }
+    // The case's own check on counters is the test's too.
+    journal.reads.unchecked &= record.counters.values().all(BTreeMap::is_empty);
+}
+
+/// Evaluates an assertion that names `server.COUNTER` and `client.COUNTER`. With it come those counters.
+pub fn check(text: &str, deltas: Sides<&Delta>) -> Result<(Check, Vec<String>)> {
     let type_of = |name: &str| match Name::of(name) {
-        Name::Counter(side, counter) if deltas[side.side].names().any(|known| known == counter) => Ok(Type::Number),
-        Name::Counter(side, counter) => Err(InputError::unknown("counter", counter, deltas[side.side].names())),
+        Name::Counter(role, counter) if deltas[role.side].names().any(|known| known == counter) => Ok(Type::Number),
+        Name::Counter(role, counter) => Err(InputError::unknown("counter", counter, deltas[role.side].names())),
         _ => Err(InputError::new(format!("unknown name `{name}`")).cure("Write server.COUNTER or client.COUNTER.")),
     };
     let assertion = Assertion::parse(text, &type_of)?;
     if assertion.names().is_empty() {
         return Err(Error::usage(format!("`{text}` names no counter, so it checks nothing")));
     }
-    Ok(assertion.evaluate(&|name| match Name::of(name) {
-        Name::Counter(side, counter) => deltas[side.side]
+    let counter =
+        |name: &String| if let Name::Counter(_, counter) = Name::of(name) { Some(counter.to_owned()) } else { None };
+    let counters = assertion.names().iter().filter_map(counter).collect();
+    let check = assertion.evaluate(&|name| match Name::of(name) {
+        Name::Counter(role, counter) => deltas[role.side]
             .get(counter)
             .map(|change| Value::integer(change as i128))
             .map_err(|problem| format!("{name} {problem}")),
         _ => Err(format!("{name} has no value")),
-    }))
+    });
+    Ok((check, counters))
 }

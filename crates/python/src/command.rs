@@ -23,18 +23,25 @@ const CONNECTION_SETTINGS: [&str; 10] = [
     "userknownhostsfile",
 ];
 
+/// ssh's options that take a value, by ssh(1).
+const OPTIONS_WITH_VALUE: &str = "BbcDEeFIiJLlmOoPpQRSWw";
+
 #[derive(Debug, PartialEq, Eq)]
 pub struct Ssh {
     pub host: String,
     pub reads_stdin: bool,
-    /// As the remote shell would get it.
+    /// Whether it asks for what only the real ssh can do: a terminal, a forwarding, another port or key.
+    pub needs_real_ssh: bool,
+    /// The arguments before the command.
+    pub options_and_host: Vec<String>,
+    /// The command, as the remote shell would get it.
     pub line: String,
 }
 
 impl Ssh {
-    /// `None` for what only the real ssh can do: a login, a forwarding, another port or key.
+    /// `None` for a call without a command.
     pub fn parse(arguments: &[String]) -> Option<Self> {
-        let (mut host, mut reads_stdin) = (None, true);
+        let (mut host, mut reads_stdin, mut needs_real_ssh) = (None, true, false);
         let mut rest = arguments.iter().peekable();
         // ssh takes options on both sides of the host.
         while let Some(word) = rest.next_if(|word| word.starts_with('-') || host.is_none()) {
@@ -42,19 +49,22 @@ impl Ssh {
                 None => host = Some(word.clone()),
                 Some("-") if host.is_some() => break,
                 Some("-") => {}
-                Some(flags) => {
-                    let (flags, setting) = flags.split_once('o').map_or((flags, None), |(a, b)| (a, Some(b)));
-                    flags.chars().all(|flag| "nqTxa".contains(flag)).then_some(())?;
+                Some(letters) => {
+                    let (flags, option) =
+                        letters.split_at(letters.find(|c| OPTIONS_WITH_VALUE.contains(c)).unwrap_or(letters.len()));
                     reads_stdin &= !flags.contains('n');
-                    if let Some(joined) = setting {
-                        let setting = if joined.is_empty() { rest.next()? } else { joined }.to_ascii_lowercase();
-                        CONNECTION_SETTINGS.iter().find(|known| setting.starts_with(**known))?;
+                    needs_real_ssh |= !flags.chars().all(|flag| "nqTxa".contains(flag));
+                    if let Some((option, joined)) = option.split_at_checked(1) {
+                        let value = if joined.is_empty() { rest.next()? } else { joined }.to_ascii_lowercase();
+                        let is_known = CONNECTION_SETTINGS.iter().any(|known| value.starts_with(known));
+                        needs_real_ssh |= option != "o" || !is_known;
                     }
                 }
             }
         }
-        let line = rest.map(String::as_str).collect::<Vec<_>>().join(" ");
-        (!line.trim().is_empty()).then_some(Self { host: host?, reads_stdin, line })
+        let (before, command) = arguments.split_at(arguments.len() - rest.count());
+        let line = Some(command.join(" ")).filter(|line| !line.trim().is_empty())?;
+        Some(Self { host: host?, reads_stdin, needs_real_ssh, options_and_host: before.to_vec(), line })
     }
 
     /// From a local shell's line that is one call of ssh.
@@ -97,35 +107,37 @@ impl Remote {
         }
     }
 
-    /// The program and its arguments: what follows the assignments, `env` and `timeout N`.
-    pub fn program(&self) -> &[Word] {
-        let mut rest = self.words.as_deref().unwrap_or_default();
+    /// The words before the program, which are assignments, `env` and `timeout N`, and those from it on.
+    fn split(&self) -> (&[Word], &[Word]) {
+        let words = self.words.as_deref().unwrap_or_default();
+        let mut rest = words;
         loop {
             rest = match rest {
                 [first, rest @ ..] if first.assigns().is_some() || first.value == "env" => rest,
                 [first, _, rest @ ..] if first.value == "timeout" => rest,
-                _ => return rest,
+                _ => return words.split_at(words.len() - rest.len()),
             };
         }
     }
 
+    /// The program and its arguments. Empty unless the command is a simple one.
+    pub fn program(&self) -> Vec<String> {
+        self.split().1.iter().map(|word| word.value.clone()).collect()
+    }
+
+    /// What a simple command assigns, before any expansion.
+    pub fn assignments(&self) -> Env {
+        let assigned = self.split().0.iter().filter_map(|word| word.value.split_once('='));
+        assigned.map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
+    }
+
     /// Changes the program's arguments. It does nothing unless the command is a simple one.
     pub fn edit_arguments(&mut self, edit: impl FnOnce(&mut Vec<Word>)) {
-        let count = self.program().len().checked_sub(1);
+        let count = self.split().1.len().checked_sub(1);
         if let (Some(words), Some(count)) = (&mut self.words, count) {
             let mut arguments = words.split_off(words.len() - count);
             edit(&mut arguments);
             words.extend(arguments);
-        }
-    }
-
-    /// Removes the command's own assignments to these variables.
-    pub fn yield_to(&mut self, forced: &Env) {
-        let count = self.program().len();
-        if let Some(words) = self.words.as_mut().filter(|_| count > 0) {
-            let program = words.split_off(words.len() - count);
-            words.retain(|word| word.assigns().is_none_or(|name| !forced.contains_key(name)));
-            words.extend(program);
         }
     }
 
@@ -158,19 +170,20 @@ mod tests {
 
     #[test]
     fn plain_calls_are_taken_and_the_rest_left_to_ssh() {
-        let ssh = |host: &str, reads_stdin, line: &str| Some(Ssh { host: host.into(), reads_stdin, line: line.into() });
-        assert_eq!(Ssh::in_line("ssh -n -o BatchMode=yes -oConnectTimeout=3 a 'x  -l' y"), ssh("a", false, "x  -l y"));
-        assert_eq!(Ssh::in_line("ssh me@a -q -- ls -l"), ssh("me@a", true, "ls -l"));
-        for line in ["ssh a", "ssh -p 2 a x", "ssh -tt a x", "ssh -o Port=2 a x", "ssh -L1:b:2 a x", "scp a x"] {
-            assert_eq!(Ssh::in_line(line), None, "{line}");
+        let parsed = |line| Ssh::in_line(line).map(|ssh| (ssh.host, ssh.reads_stdin, ssh.needs_real_ssh, ssh.line));
+        let ssh = |host: &str, reads_stdin, real, line: &str| Some((host.into(), reads_stdin, real, line.into()));
+        assert_eq!(parsed("ssh -n -o BatchMode=yes -oConnectTimeout=3 a 'x  -l' y"), ssh("a", false, false, "x  -l y"));
+        assert_eq!(parsed("ssh me@a -q -- ls -l"), ssh("me@a", true, false, "ls -l"));
+        for line in ["ssh -p 2 a x", "ssh -tt a x", "ssh -o Port=2 a x", "ssh -qL1:b:2 a x", "ssh a -i key x"] {
+            assert_eq!(parsed(line), ssh("a", true, true, "x"), "{line}");
         }
+        assert_eq!((parsed("ssh a"), parsed("scp a x")), (None, None));
     }
 
     #[test]
-    fn the_login_shell_goes_and_forced_variables_win() {
-        let mut remote = Remote::parse("timeout 9 /bin/bash --login -c 'A=1 B=$C:x fi_rdm -p \"a;b\" A=2'");
-        remote.yield_to(&Env::from([("A".into(), "0".into())]));
-        assert_eq!(remote.program()[0].value, "fi_rdm");
+    fn the_login_shell_is_left_out() {
+        let remote = Remote::parse("timeout 9 /bin/bash --login -c 'B=$C:x fi_rdm -p \"a;b\" A=2'");
+        assert_eq!(remote.program()[0], "fi_rdm");
         let argv = ["timeout", "9", "/bin/bash", "--norc", "-c", "B=$C:x fi_rdm -p \"a;b\" A=2"];
         assert_eq!(remote.argv("/bin/zsh", None), argv);
         assert_eq!(Remote::parse("a || b").argv("/bin/zsh", None), ["/bin/zsh", "-c", "a || b"]);

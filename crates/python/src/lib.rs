@@ -1,7 +1,8 @@
-//! The native half of the Python package.
+//! The native half of the Python package. Only `bindings` knows Python.
 //!
-//! Only `bindings` knows Python. [`site`] keeps the connections and locks of one process, [`case`]
-//! runs a case given as data, and [`broker`] serves the `ssh` calls of an existing pytest suite.
+//! Start at [`site`], which has one process's pool and lease. [`case`] runs a case given as data, [`counters`] ties
+//! reads to the engine's meters, and [`broker`] serves the `ssh` calls of an existing pytest suite. What a test did
+//! is kept in its [`journal`].
 #![forbid(unsafe_code)]
 
 // An extension module leaves Python's symbols open, so a test program cannot link it.
@@ -10,13 +11,15 @@ mod bindings;
 pub mod broker;
 pub mod case;
 pub mod command;
-pub mod evidence;
+pub mod counters;
+pub mod forced;
 #[path = "shim/frame.rs"]
 pub mod frame;
+pub mod journal;
+pub mod reads;
 pub mod shell;
 pub mod site;
-pub mod turns;
-pub mod wiring;
+pub mod suite;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

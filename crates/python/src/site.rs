@@ -1,56 +1,52 @@
-//! One process's hosts: connections that are made on first use, and the hold that it has on them.
+//! One process's hosts: the engine's pool, and its lease on them for the length of a test or a block that counts.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 
 use fabcheck::base::cancel::Cancel;
 use fabcheck::base::error::{Error, InputError, Result};
 use fabcheck::base::print::note;
+use fabcheck::base::secrets::Secrets;
 use fabcheck::engine::lease::{Access, Lease};
 use fabcheck::engine::machine::Machine;
-use fabcheck::engine::measure;
+use fabcheck::engine::measure::{self, Own};
 use fabcheck::engine::pool::Pool;
-use fabcheck::hosts::Host;
-use fabcheck::judge::counters::{Delta, Snapshot};
+use fabcheck::hosts::{Host, slurm};
+use fabcheck::judge::counters::{Delta, Problem, Snapshot};
 use fabcheck::spec::counters as known;
 use fabcheck::spec::env::Env;
-use fabcheck::spec::hosts::{HostSpec, Hosts, Site as Selected};
+use fabcheck::spec::hosts::{self, HostSpec};
 
-use crate::evidence::{self, Evidence};
+use crate::counters::{self, Meters, Reading};
+use crate::journal::{self, Finding, Journal};
 use crate::locked;
-use crate::turns::{Turn, Turns};
+use crate::suite::Suite;
 
 pub struct Site {
-    pub hosts: Hosts,
-    /// The file by which another process reaches the same hosts.
-    file: Option<PathBuf>,
+    pub pool: Pool,
     /// Variables for every program, which win over a test's own.
     pub forced: Env,
-    pub evidence: Mutex<Evidence>,
-    /// Set in a worker.
-    pub turns: OnceLock<Turns>,
-    hold: Mutex<Hold>,
-    pool: Pool,
+    pub journal: Mutex<Journal>,
+    pub secrets: Mutex<Secrets>,
+    pub suite: Suite,
+    /// Whether the real ssh has run a command, whose programs are then not below the agent.
+    pub used_real_ssh: AtomicBool,
+    /// The file by which another process reaches the same hosts.
+    file: Option<PathBuf>,
+    meters: Meters,
+    scope: Mutex<Scope>,
 }
 
-/// A hold lasts until the outermost scope ends: a test, or a block that counts.
+/// A test, or a block that counts. They nest, and the lease lasts until the outermost ends.
 #[derive(Default)]
-struct Hold {
-    scopes: usize,
-    /// The hosts that the test is about, which are locked together.
-    names: Vec<String>,
-    /// Whether to note the counters on locking, for a failure to show their change.
-    baseline: bool,
-    exclusive: bool,
+struct Scope {
+    depth: usize,
+    /// The hosts that it is about, which are leased together.
+    names: BTreeSet<String>,
+    keeps_baselines: bool,
     lease: Lease,
-    /// Comes with an exclusive hold.
-    turn: Option<Turn>,
-}
-
-impl Hold {
-    fn let_go(&mut self) {
-        self.lease = Lease::default();
-    }
 }
 
 pub fn say_waiting(host: &str) {
@@ -62,29 +58,29 @@ impl Site {
     pub fn open(file: Option<&Path>, lab: bool, forced: Env, cancel: &Cancel) -> Result<Self> {
         let selected = match (file, lab) {
             (Some(_), true) => return Err(Error::usage("both a hosts file and the lab were asked for. Keep one")),
-            (Some(file), false) => Selected::load(file)?,
-            (None, true) => Selected::Lab(Default::default()),
-            (None, false) => Selected::Hosts(Hosts::default()),
+            (Some(file), false) => hosts::Site::load(file)?,
+            (None, true) => hosts::Site::Lab(Default::default()),
+            (None, false) => hosts::Site::Hosts(Default::default()),
         };
         let pool = Pool::open(selected, cancel)?;
-        let file = pool.lab_dir().map(|dir| dir.join("hosts.yaml")).or(file.map(Path::to_owned));
+        let file = pool.lab_dir().map(|lab| lab.join("hosts.yaml")).or(file.map(Path::to_owned));
+        let mut secrets = Secrets::default();
+        secrets.add(&forced, &Env::new());
         Ok(Self {
-            hosts: pool.listed.clone(),
-            file: file.and_then(|file| std::path::absolute(file).ok()),
-            forced,
-            evidence: Mutex::default(),
-            turns: OnceLock::new(),
-            hold: Mutex::default(),
             pool,
+            forced,
+            journal: Mutex::default(),
+            secrets: secrets.into(),
+            suite: Suite::default(),
+            used_real_ssh: false.into(),
+            file: file.and_then(|file| std::path::absolute(file).ok()),
+            meters: Meters::default(),
+            scope: Mutex::default(),
         })
     }
 
-    pub fn close(&self) {
-        self.pool.close();
-    }
-
     pub fn file_for_workers(&self) -> Result<Option<&Path>> {
-        if self.hosts.hosts.values().any(|host| host.job.is_some()) && !fabcheck::hosts::slurm::is_within_job() {
+        if self.pool.listed.hosts.values().any(|host| host.job.is_some()) && !slurm::is_within_job() {
             let error = InputError::new("each worker would ask Slurm for nodes of its own");
             return Err(error.cure("Run within salloc or sbatch, or without workers.").into());
         }
@@ -100,7 +96,10 @@ impl Site {
     /// The host of this name, address or fabric address, which may follow a `USER@`.
     pub fn spec(&self, name: &str) -> Result<HostSpec> {
         let listed = |name| {
-            self.hosts.find(name).or_else(|| self.hosts.hosts.values().find(|host| host.fabric_address() == name))
+            self.pool
+                .listed
+                .find(name)
+                .or_else(|| self.pool.listed.hosts.values().find(|host| host.fabric_address() == name))
         };
         let as_user = || {
             let (user, host) = name.rsplit_once('@')?;
@@ -113,124 +112,134 @@ impl Site {
             Some(spec) => Ok(spec),
             // Who asks for emulated hosts does not mean to reach a real one.
             None if self.lab_ssh().is_some() => {
-                Err(InputError::unknown("lab host", name, self.hosts.hosts.keys()).into())
+                Err(InputError::unknown("lab host", name, self.pool.listed.hosts.keys()).into())
             }
             None => Ok(HostSpec::named(name)),
         }
     }
 
-    /// A host that was lost is connected to again.
-    pub fn connect<S: AsRef<str>>(&self, names: &[S], cancel: &Cancel) -> Result<Vec<Arc<Host>>> {
-        let specs = names.iter().map(|name| self.spec(name.as_ref())).collect::<Result<Vec<_>>>()?;
+    pub fn connect<S: AsRef<str>>(
+        &self,
+        names: impl IntoIterator<Item = S>,
+        cancel: &Cancel,
+    ) -> Result<Vec<Arc<Host>>> {
+        let specs = names.into_iter().map(|name| self.spec(name.as_ref())).collect::<Result<Vec<_>>>()?;
         self.pool.get_all(&Vec::from_iter(&specs), cancel)
     }
 
     pub fn host(&self, name: &str, cancel: &Cancel) -> Result<Arc<Host>> {
-        Ok(self.connect(&[name], cancel)?.remove(0))
+        self.pool.get(&self.spec(name)?, cancel)
     }
 
-    /// Opens a scope about these hosts. Nothing is locked until it is needed.
-    pub fn enter(&self, names: Vec<String>, baseline: bool) {
-        let mut hold = locked(&self.hold);
-        if hold.scopes == 0 {
-            *hold = Hold { baseline, ..Hold::default() };
-            locked(&self.evidence).start_over();
+    /// A program's `own` variables under the forced ones. Secrets among them, and the host's, are noted.
+    pub fn variables(&self, host: &Host, mut own: Env) -> Env {
+        locked(&self.secrets).add(&host.env(&own, None), &host.facts.env);
+        own.extend(self.forced.clone());
+        own
+    }
+
+    /// Opens a scope about these hosts. Nothing is leased until it is needed.
+    pub fn enter(&self, names: Vec<String>, keeps_baselines: bool) {
+        let mut scope = locked(&self.scope);
+        if scope.depth == 0 {
+            scope.keeps_baselines = keeps_baselines;
+            locked(&self.journal).start_over();
         }
-        hold.scopes += 1;
-        hold.names.extend(names);
+        scope.depth += 1;
+        scope.names.extend(names);
     }
 
     pub fn leave(&self) {
-        let mut hold = locked(&self.hold);
-        hold.scopes = hold.scopes.saturating_sub(1);
-        if hold.scopes == 0 {
-            *hold = Hold::default();
+        let mut scope = locked(&self.scope);
+        scope.depth = scope.depth.saturating_sub(1);
+        if scope.depth == 0 {
+            *scope = Scope::default();
+            locked(&self.journal).start_over();
         }
     }
 
-    /// Holds the scope's hosts, and `more`, until the scope ends. Outside a scope it does nothing.
-    pub fn hold(&self, more: &[&str], exclusive: bool, cancel: &Cancel) -> Result<()> {
-        let mut hold = locked(&self.hold);
-        if hold.scopes == 0 {
+    /// Leases the scope's hosts, and `more`, until the scope ends. Outside a scope it does nothing.
+    pub fn hold(&self, more: &[&str], access: Access, cancel: &Cancel) -> Result<()> {
+        let mut scope = locked(&self.scope);
+        if scope.depth == 0 {
             return Ok(());
         }
-        // Two holders that both kept a shared lock while they waited would wait for ever.
-        if exclusive && !hold.exclusive {
-            hold.let_go();
-            hold.turn = self.turns.get().map(|turns| turns.take(|| (), cancel)).transpose()?;
-            hold.exclusive = true;
-        }
-        let names: Vec<_> = hold.names.iter().map(String::as_str).chain(more.iter().copied()).collect();
-        let hosts = self.connect(&names, cancel)?;
-        let new: Vec<_> = hosts.iter().filter(|host| !hold.lease.holds(&***host)).collect();
-        let access = if hold.exclusive { Access::Exclusive } else { Access::Shared };
-        hold.lease.cover(
-            &Vec::from_iter(hosts.iter().map(|host| &**host as &dyn Machine)),
-            access,
-            cancel,
-            &say_waiting,
-        )?;
-        for host in new {
-            let snapshot = hold.baseline.then(|| host.snapshot(cancel)).transpose()?;
-            let baselines = &mut locked(&self.evidence).baselines;
-            // One from under a shared hold would count other tests' traffic.
-            baselines.remove(host.name());
-            baselines.extend(snapshot.map(|snapshot| (host.name().to_owned(), snapshot)));
+        self.connect(more, cancel)?;
+        scope.names.extend(more.iter().map(|name| (*name).to_owned()));
+        let hosts = self.connect(&scope.names, cancel)?;
+        // A baseline from under a shared lease would count other tests' traffic.
+        let is_new = |host: &&Arc<Host>| access > scope.lease.access() || !scope.lease.holds(&***host);
+        let need_baseline: Vec<_> = hosts.iter().filter(is_new).filter(|_| scope.keeps_baselines).collect();
+        let machines: Vec<_> = hosts.iter().map(|host| &**host as &dyn Machine).collect();
+        scope.lease.cover(&machines, access, cancel, &say_waiting)?;
+        for host in need_baseline {
+            let snapshot = host.snapshot(cancel)?;
+            locked(&self.journal).baselines.insert(host.name().to_owned(), snapshot);
         }
         Ok(())
     }
 
-    /// The turn on the fixed ports, among workers. Whoever must wait for it has only a shared hold.
-    pub fn take_turn(&self, cancel: &Cancel) -> Result<Option<Turn>> {
-        let mut hold = locked(&self.hold);
-        let turn = self.turns.get().map(|turns| turns.take(|| hold.let_go(), cancel)).transpose()?;
-        drop(hold);
-        self.hold(&[], false, cancel).map(|()| turn)
-    }
-
-    /// Gives `run` this process's lease if that is exclusive, and else makes way for a lease of its own.
-    pub fn lend<T>(&self, run: impl FnOnce(&mut Lease) -> T) -> T {
-        let mut hold = locked(&self.hold);
-        if hold.exclusive {
-            return run(&mut hold.lease);
+    /// The lease for a case on these hosts: the scope's, if that is exclusive. A shared one is given up, since the
+    /// case may need the hosts alone.
+    pub fn lease_for_case(&self, names: &[&str], cancel: &Cancel) -> Result<Lease> {
+        let mut scope = locked(&self.scope);
+        if scope.lease.access() == Access::Shared {
+            scope.lease = Lease::default();
+            return Ok(Lease::default());
         }
-        hold.let_go();
-        drop(hold);
-        run(&mut Lease::default())
+        drop(scope);
+        self.hold(names, Access::Exclusive, cancel)?;
+        Ok(locked(&self.scope).lease.clone())
     }
 
-    /// A snapshot that is fresh and still in the `named` counters, or else in all known ones.
-    pub fn counters(&self, name: &str, named: &[&str], cancel: &Cancel) -> Result<Snapshot> {
-        self.hold(&[name], true, cancel)?;
+    /// Reads once the `named` counters, or else all known ones, stand still. Within a scope, a doubt about the change
+    /// since its first read is an error.
+    pub fn counters(&self, name: &str, named: &[&str], cancel: &Cancel) -> Result<Reading> {
+        self.hold(&[name], Access::Exclusive, cancel)?;
         let host = self.host(name, cancel)?;
-        let watched: Vec<_> = if named.is_empty() {
-            known::names().map(str::to_owned).collect()
-        } else {
-            named.iter().map(|name| (*name).to_owned()).collect()
-        };
-        let (snapshot, moving) = measure::settled(&*host, &watched, cancel)?;
-        // Outside a scope nothing ties one read to the next but a subtraction, which sees a reset itself.
-        let in_scope = locked(&self.hold).scopes > 0;
-        let reset = in_scope.then(|| locked(&self.evidence).read_counters(host.name(), &snapshot)).flatten();
-        match (moving, reset) {
-            (Some(moving), _) => Err(Error::Harness(moving.to_string())),
-            (None, Some(reset)) => Err(host.fault(reset)),
-            (None, None) => Ok(snapshot),
+        let watched = if named.is_empty() { known::names().collect() } else { named.to_vec() };
+        let watched: Vec<_> = watched.into_iter().map(str::to_owned).collect();
+        let own = if self.used_real_ssh.load(Ordering::Relaxed) { Own::NewSessions } else { Own::Descendants };
+        let reading = self.meters.read(&host, &watched, own, cancel)?;
+        let mut doubt = reading.moving().map(|doubt| doubt.to_string());
+        if locked(&self.scope).depth > 0 {
+            let journal = &mut *locked(&self.journal);
+            journal.reads.read(host.name(), named);
+            let readings = journal.readings.entry(host.name().to_owned());
+            let (first, latest) = readings.or_insert_with(|| (reading.clone(), reading.clone()));
+            *latest = reading.clone();
+            journal.baselines.insert(host.name().to_owned(), first.snapshot.clone());
+            let change = latest.since(first);
+            let reset = change.delta.names().find_map(|name| match change.delta.get(name) {
+                Err(problem @ Problem::Reset { .. }) => Some(format!("host {}: {name} {problem}", host.name())),
+                _ => None,
+            });
+            doubt = change.doubt.map(|doubt| doubt.to_string()).or(doubt).or(reset);
         }
+        doubt.map_or(Ok(reading), |doubt| Err(Error::Harness(doubt)))
+    }
+
+    /// Applies the rule for stale counters to all that a test has read.
+    pub fn judge_reads(&self) {
+        let journal = &mut *locked(&self.journal);
+        let changes: Vec<_> = journal.readings.values().map(|(first, latest)| latest.since(first)).collect();
+        let watched: Vec<_> = journal.reads.named.iter().map(|(_, counter)| counter.clone()).collect();
+        counters::stale(&changes, &watched).into_iter().for_each(|stale| journal.find(Finding::Doubt, stale));
     }
 
     /// The titles and texts to attach to a failure: counters, then logs.
     pub fn sections(&self, cancel: &Cancel) -> Vec<(String, String)> {
-        let shared = if locked(&self.hold).exclusive { "" } else { ", with other tests' traffic" };
-        let baselines = locked(&self.evidence).baselines.clone();
+        let is_shared = locked(&self.scope).lease.access() == Access::Shared;
+        let shared = if is_shared { ", with other tests' traffic" } else { "" };
+        let baselines = locked(&self.journal).baselines.clone();
         let section = |(name, before): (&String, &Snapshot)| {
             let host = self.host(name, cancel).ok().filter(|_| !before.devices.is_empty())?;
             let after = measure::fresh(&*host, cancel).ok()?;
             let emulated = if host.facts.emulated { " (emulated device)" } else { "" };
-            Some((format!("counters of {name}{emulated}{shared}"), evidence::changes(&Delta::between(before, &after))))
+            Some((format!("counters of {name}{emulated}{shared}"), journal::changes(&Delta::between(before, &after))))
         };
         let mut sections: Vec<_> = baselines.iter().filter_map(section).collect();
-        sections.extend(locked(&self.evidence).logs());
+        sections.extend(locked(&self.journal).logs());
         sections
     }
 }

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from .hooks import Plugin
 
 _NAME = "fabcheck-hooks"
+STRICT_HELP = "fail a test that reads counters and checks nothing, even where the device lacks what they count"
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -30,7 +31,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         metavar="NAME=VALUE",
         help="set a variable for every program on the hosts, over the test's own value",
     )
-    add("--fabcheck-strict", action="store_true", help="fail a test that reads counters and then checks nothing")
+    add("--fabcheck-strict", action="store_true", help=STRICT_HELP)
     add("--fabcheck-no-skips", action="store_true", help="fail a test that would be skipped")
     parser.addini("fabcheck", "as --fabcheck", type="bool", default=False)
 

@@ -1,7 +1,7 @@
-"""Sees whether a test that has read counters goes on to evaluate an assertion.
+"""Sees the assertions that a test evaluates, so that one that reads counters and checks nothing cannot pass.
 
-pytest's own hook for this needs an ini key and freshly compiled modules, and sees only `assert` in test files. So lines
-are traced instead, from the first read to the end of that one test.
+pytest's own hook for this needs an ini key and freshly compiled modules, and sees only `assert` in test files. So the
+test's lines are traced instead.
 """
 
 from __future__ import annotations
@@ -13,74 +13,65 @@ import os
 import re
 import sys
 import sysconfig
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
 _NOT_THE_USERS = ("<", os.path.dirname(os.path.dirname(__file__)) + os.sep, sysconfig.get_path("stdlib") + os.sep)
 _INSTALLED = re.compile(r"/(site|dist)-packages/")
-
 #: Their assertions are on their own arguments, and on ssh.
 _SUITES_HELPERS = ("common", "efa_common", "efa.efa_common")
 
 
 class AssertionWatch:
-    """`current_round` counts the test's runs of counter reads. Only an assertion in the last one can be on a change."""
+    """Within its `with` block, calls `on_assertion` after each assertion that this thread evaluates.
 
-    def __init__(self, current_round: Callable[[], int]) -> None:
-        self._current_round = current_round
-        self._test_file: str | None = None
-        self._watched = False
-        self._asserted_round = 0
+    A thread has one tracer. If it is taken, as by coverage, that tracer goes on getting every event through this one.
+    """
 
-    @contextmanager
-    def over(self, test_file: str) -> Iterator[None]:
-        self._test_file, self._watched, self._asserted_round = test_file, False, 0
-        try:
-            yield
-        finally:
-            self._test_file = None
-            if sys.gettrace() == self._on_call:
-                sys.settrace(None)
+    def __init__(self, test_file: str, on_assertion: Callable[[], None]) -> None:
+        self._test_file = test_file
+        self._on_assertion = on_assertion
+        self._previous: Any = sys.gettrace()
+        #: Whether another tracer, such as a debugger's, took over within the block.
+        self.displaced = False
 
-    def start(self) -> None:
-        """A thread has one tracer, so this gives way to a debugger or to coverage."""
-        if self._test_file is None or self._watched or sys.gettrace() is not None:
-            return
-        frames = []
-        frame: FrameType | None = sys._getframe()
-        while frame:
-            frames.append(frame)
-            frame = frame.f_back
-        # In another thread than the test's, its assertions would not be seen.
-        if any(frame.f_code.co_name == "pytest_runtest_call" for frame in frames):
-            self._watched = True
-            for frame in frames:
-                frame.f_trace = self._on_call(frame, "call", None)
-            sys.settrace(self._on_call)
+    def __enter__(self) -> AssertionWatch:
+        sys.settrace(self._on_call)
+        return self
 
-    def missed(self) -> bool:
-        return self._watched and self._asserted_round != self._current_round()
+    def __exit__(self, *exception: object) -> None:
+        self.displaced = sys.gettrace() != self._on_call
+        if not self.displaced:
+            sys.settrace(self._previous)
 
     def _on_call(self, frame: FrameType, event: str, arg: object) -> Any:
+        chained = None
+        if self._previous:
+            chained = self._previous(frame, event, arg)
+            # coverage's tracer installs itself whenever it is called.
+            sys.settrace(self._on_call)
         file = frame.f_code.co_filename
-        module = frame.f_globals.get("__name__")
-        foreign = file.startswith(_NOT_THE_USERS) or _INSTALLED.search(file) or module in _SUITES_HELPERS
-        if foreign and file != self._test_file:
-            return None
-        lines = _checking_lines(file)
-        checking = frame.f_lineno in lines
+        if file != self._test_file and not _is_the_users(file, frame.f_globals.get("__name__")):
+            return chained
+        lines = _assertion_lines(file)
+        within_assertion = False
 
-        # An assertion is counted as it is left, since it may do the reading itself.
-        def on_line(frame: FrameType, event: str, arg: object) -> Any:
-            nonlocal checking
-            if checking:
-                self._asserted_round = self._current_round()
-            checking = frame.f_lineno in lines
-            return on_line
+        # An assertion is counted as it is left, since it may read the counters itself.
+        def on_event(frame: FrameType, event: str, arg: object) -> Any:
+            nonlocal chained, within_assertion
+            chained = chained and (chained(frame, event, arg) or chained)
+            if within_assertion:
+                self._on_assertion()
+            within_assertion = frame.f_lineno in lines
+            return on_event
 
-        return on_line
+        return on_event
+
+
+@functools.cache
+def _is_the_users(file: str, module: str | None) -> bool:
+    return not (file.startswith(_NOT_THE_USERS) or _INSTALLED.search(file) or module in _SUITES_HELPERS)
 
 
 def _called(node: ast.AST) -> str:
@@ -91,17 +82,31 @@ def _fails(statement: ast.stmt) -> bool:
     return isinstance(statement, ast.Raise) or (isinstance(statement, ast.Expr) and _called(statement.value) == "fail")
 
 
+def _only_guards_a_read(condition: ast.expr, none_test: type[ast.cmpop]) -> bool:
+    """Whether it asks only if the read worked, as `assert value is not None` and `assert ssh.returncode == 0` do."""
+    if isinstance(condition, ast.BoolOp):
+        return all(_only_guards_a_read(each, none_test) for each in condition.values)
+    if isinstance(condition, ast.Compare):
+        against_none = ast.unparse(condition.comparators[0]) == "None"
+        return (against_none and isinstance(condition.ops[0], none_test)) or _only_guards_a_read(
+            condition.left, none_test
+        )
+    return isinstance(condition, ast.Attribute) and condition.attr == "returncode"
+
+
 @functools.cache
-def _checking_lines(file: str) -> frozenset[int]:
+def _assertion_lines(file: str) -> frozenset[int]:
     """The lines of `assert`, of an `if` that guards a failure, and of calls like `assertEqual` and `check`."""
     try:
         tree = ast.parse("".join(linecache.getlines(file)))
     except (SyntaxError, ValueError):
         return frozenset()
-    checks: list[ast.stmt | ast.expr] = []
+    found: list[ast.stmt | ast.expr] = []
     for node in ast.walk(tree):
         if isinstance(node, ast.If) and any(map(_fails, node.body + node.orelse)):
-            checks.append(node.test)
-        elif isinstance(node, ast.Assert) or (isinstance(node, ast.Call) and re.match("assert|check$", _called(node))):
-            checks.append(node)
-    return frozenset(line for node in checks for line in range(node.lineno, (node.end_lineno or node.lineno) + 1))
+            found += [] if _only_guards_a_read(node.test, ast.Is) else [node.test]
+        elif isinstance(node, ast.Assert):
+            found += [] if _only_guards_a_read(node.test, ast.IsNot) else [node]
+        elif isinstance(node, ast.Call) and re.match("assert|check$", _called(node)):
+            found.append(node)
+    return frozenset(line for node in found for line in range(node.lineno, (node.end_lineno or node.lineno) + 1))

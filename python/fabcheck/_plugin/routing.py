@@ -1,7 +1,8 @@
-"""Puts the engine beneath a suite that calls ssh, leaving the suite's own verdicts to it.
+"""Brings the ssh calls of a suite to the engine.
 
-The calls themselves reach the engine through an `ssh` on PATH. What is patched here tells the engine which call is a
-server, and takes out the suite's waiting.
+The calls themselves arrive through an `ssh` on PATH: see crates/python/src/broker. The suites have no hook that tells
+which call is a server, and sleep before each client. So `Router` wraps the suite's `populate_command`, which builds
+the commands, `Popen`, which starts them, and that one `sleep`, until the session ends.
 """
 
 from __future__ import annotations
@@ -37,14 +38,13 @@ def _is_never_ssh_fault(*arguments: object) -> bool:
 
 
 class Router:
-    def __init__(self, site: Site, turns: str | None, on_counters: Callable[[], None]) -> None:
-        self._broker = _native.Broker(site._native, shutil.which("ssh"), turns)
-        self._on_counters = on_counters
+    def __init__(self, site: Site, among_workers: bool) -> None:
+        self._broker = _native.Broker(site._native, shutil.which("ssh"), among_workers)
         self._pid = os.getpid()
         self._patches = pytest.MonkeyPatch()
         self._adapted: list[object] = []
         self._real_sleep = time.sleep
-        #: A meeting is a server and its clients. It is known by the server's place in this list.
+        #: A group is a server and its clients. It is known by the server's place in this list.
         self._servers: list[str] = []
         self._latest_built = 0
         self._clients: dict[str, set[int]] = {}
@@ -69,10 +69,12 @@ class Router:
             self._adapted.append(arguments_class)
             self._wrap(arguments_class, "populate_command", self._populate)
 
-    def end_test(self) -> None:
-        self._servers, self._clients, self._started, self._starting = [], {}, [], None
-        self._broker.end_test()
-        self._let_suite_retry(False)
+    def judge(self, test_has_ended: bool) -> None:
+        """Has the engine judge each server and its clients that have ended. At the end of a test, all are ended."""
+        self._broker.judge(test_has_ended)
+        if test_has_ended:
+            self._servers, self._clients, self._started, self._starting = [], {}, [], None
+            self._let_suite_retry(False)
 
     def _wrap(self, owner: object, name: str, wrapper: Callable[..., Any]) -> None:
         original = getattr(owner, name)
@@ -105,15 +107,15 @@ class Router:
         return command
 
     def _role(self, line: str) -> tuple[str, bool, int] | None:
-        """The command that `line` runs, whether it is a server, and its meeting."""
+        """The command that `line` runs, whether it is a server, and its group."""
         built = [*self._servers, *self._clients]
         command = max((command for command in built if line.startswith(command)), key=len, default=None)
         if command is None:
             return None
         # On one host, the ranks of a multinode test are one command, and the first to start is the server.
-        for meeting in reversed(self._started):
-            if meeting in self._clients.get(command, ()):
-                return command, False, meeting
+        for group in reversed(self._started):
+            if group in self._clients.get(command, ()):
+                return command, False, group
         return (command, True, self._servers.index(command)) if command in self._servers else None
 
     def _popen(self, original: Callable[..., None], process: Any, args: Any, *rest: Any, **named: Any) -> None:
@@ -121,23 +123,21 @@ class Router:
         if os.getpid() != self._pid or not _CALLS_SSH.search(line):
             return original(process, args, *rest, **named)
         self._adapt_common()
-        reads_counters = self._broker.admit(line)
-        if reads_counters:
-            self._on_counters()
+        self._broker.admit(line)
         role = self._role(line) if named.get("shell") and isinstance(args, str) else None
         if role is None:
             return original(process, args, *rest, **named)
 
-        command, is_server, meeting = role
+        command, is_server, group = role
         self._await_server()
-        call = self._broker.announce(command, is_server, meeting, *_judging())
+        call = self._broker.announce(command, is_server, group, _caller_fails_as_one())
         if call is not None:
             # With no shell in between, terminate() reaches the shim, and so the program.
             replace_shell = "exec " if _REDIRECTIONS.fullmatch(line, len(command)) else ""
             args = f"export {_native.CALL_VARIABLE}={call}; {replace_shell}{line}"
         original(process, args, *rest, **named)
         if is_server and call is not None:
-            self._started.append(meeting)
+            self._started.append(group)
             self._starting = call, process
 
     def _adapt_common(self) -> None:
@@ -170,7 +170,7 @@ class Router:
         starting, self._starting = self._starting, None
         start = starting and self._broker.await_server(starting[0])
         if start == "assumed":
-            # The client may come too early, and the suite's cure for that is to try it again.
+            # The client may come too early, and the suite then has to start it again.
             self._let_suite_retry(True)
         elif starting and start == "ended":
             # The suite is about to poll() it, and must find what it would have after its pause.
@@ -178,13 +178,12 @@ class Router:
                 starting[1].wait(_EXIT_LIMIT_S)
 
 
-def _judging() -> tuple[bool, bool]:
-    """Whether the caller is the suite's own test class and fails if either side does; and whether it is strict."""
+def _caller_fails_as_one() -> bool:
+    """Whether the caller is one of the suite's own test classes, and has failed as soon as one side has."""
     for frame, _ in traceback.walk_stack(sys._getframe()):
         if frame.f_globals.get("__name__") == "common" and frame.f_code.co_name == "run":
             test = frame.f_locals.get("self")
             sides = (getattr(test, f"_{side}_parameters", {}) for side in ("server", "client"))
             known = type(test).__name__ in ("ClientServerTest", "MultinodeTest")
-            strict = getattr(getattr(test, "_cmdline_args", None), "strict_fabtests_mode", False)
-            return known and not any(parameters.get("might_fail") for parameters in sides), bool(strict)
-    return False, False
+            return known and not any(parameters.get("might_fail") for parameters in sides)
+    return False

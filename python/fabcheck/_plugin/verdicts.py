@@ -2,9 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import pytest
 
+from .. import _native
 from .summary import skip_reason
+
+_EARLIER_DAMAGE = pytest.StashKey[str]()
+_UNCHECKED = "the test read counters, and then evaluated no assertion"
 
 
 def fail(report: pytest.TestReport | pytest.CollectReport, reason: str) -> None:
@@ -14,9 +20,44 @@ def fail(report: pytest.TestReport | pytest.CollectReport, reason: str) -> None:
     vars(report).pop("wasxfail", None)
 
 
+def _skip(report: pytest.TestReport, reason: str) -> None:
+    report.outcome = "skipped"
+    report.longrepr = (report.location[0], (report.location[1] or 0) + 1, reason)
+    vars(report).pop("wasxfail", None)
+
+
 def forbid_skip(report: pytest.TestReport | pytest.CollectReport) -> None:
     if (reason := skip_reason(report)) is not None:
         fail(report, f"skips are forbidden in this run: {reason}")
+
+
+def overrule(item: pytest.Item, report: pytest.TestReport, site: _native.Site) -> None:
+    """Applies what the engine has found. `Finding` in crates/python/src/journal.rs says what each kind overrules."""
+    reasons = [f"fabcheck could not tell: {doubt}" for doubt in site.take_findings("doubt")]
+    damage = site.take_findings("failure")
+    if damage or not report.passed:
+        damage += site.take_findings("damage")
+    if (skipped_for := skip_reason(report)) is not None:
+        reasons += site.take_findings("no-skip")
+        # The suites give no more reason than the errno.
+        if skipped_for in ("ENODATA", "ENOSYS") and (said := site.take_findings("unsupported")):
+            _skip(report, f"{skipped_for}: {said[-1]}")
+    if damage:
+        item.stash[_EARLIER_DAMAGE] = damage[0]
+    elif _EARLIER_DAMAGE in item.stash and report.when != "teardown" and (report.when == "call" or report.skipped):
+        reasons.append(f"a rerun does not make up for an earlier try, in which {item.stash[_EARLIER_DAMAGE]}")
+    if damage or reasons:
+        fail(report, "\n".join(dict.fromkeys(damage + reasons)))
+
+
+def refuse_unchecked(report: pytest.TestReport, lack: str | None, displaced: bool) -> None:
+    """For a test that passed without checking its counters. `lack` says why the device could not have moved them."""
+    if lack:
+        _skip(report, f"{_UNCHECKED}: {lack}")
+    elif displaced:
+        fail(report, f"{_UNCHECKED} that could be seen, since a debugger or another tracer took over")
+    else:
+        fail(report, f"{_UNCHECKED}, so it has shown nothing. Did it return early?")
 
 
 def attach(report: pytest.TestReport, sections: list[tuple[str, str]]) -> None:
@@ -26,3 +67,12 @@ def attach(report: pytest.TestReport, sections: list[tuple[str, str]]) -> None:
             add(title, text.rstrip())
         else:
             report.longrepr = f"{report.longreprtext}\n--- {title} ---\n{text}"
+
+
+def mask_secrets(report: pytest.TestReport, scrub: Callable[[str], str]) -> None:
+    """The suites print each command with its variables, and the reports keep that."""
+    report.sections = [(title, scrub(text)) for title, text in report.sections]
+    if isinstance(report.longrepr, tuple):
+        report.longrepr = (*report.longrepr[:2], scrub(report.longrepr[2]))
+    elif report.longrepr and (text := scrub(report.longreprtext)) != report.longreprtext:
+        report.longrepr = text

@@ -11,7 +11,7 @@ import pytest
 
 from .. import Site
 from .._plugin import _start
-from .._plugin.hooks import Plugin
+from .._plugin.hooks import SUPPLIED_ARGUMENTS, Plugin
 from . import arguments
 
 _MODULES = {"common": "common.py", "efa.efa_common": "efa_common.py"}
@@ -43,7 +43,7 @@ def offer_modules(config: pytest.Config) -> None:
 def offer_arguments(config: pytest.Config, parser: pytest.Parser) -> None:
     if not any(hasattr(plugin, "cmdline_args") for plugin in config.pluginmanager.get_plugins()):
         arguments.add_options(parser)
-        config.pluginmanager.register(arguments, "fabcheck-arguments")
+        config.pluginmanager.register(arguments, SUPPLIED_ARGUMENTS)
         for marker in _MARKERS.split():
             config.addinivalue_line("markers", f"{marker}: as in libfabric's suites")
 

@@ -8,7 +8,8 @@ from typing import Any
 
 import pytest
 
-from fabcheck import Failed, Host, InputError, Result
+from fabcheck import Failed, Host, Result
+from fabcheck._plugin.hosts import variables
 from fabcheck._supplied import plugin, site
 from fabcheck._supplied.arguments import CmdlineArgs
 
@@ -35,23 +36,6 @@ def has_cuda(ip: str) -> bool:
 
 def has_neuron(ip: str) -> bool:
     return _succeeds(site().host(ip), "neuron-ls -j || /opt/aws/neuron/bin/neuron-ls -j")
-
-
-def _env(host: Host, *assignments: str | None) -> dict[str, str]:
-    """The suites give these as a shell's assignments, so what needs expanding is for the host's shell."""
-    line = " ".join(filter(None, assignments))
-    env = _variables(shlex.split(line))
-    if set(line) & set("$~`"):
-        shell = host.run(["bash", "--norc", "-c", f"{line} /usr/bin/env -0"])
-        if shell.status != 0:
-            raise InputError(f"{host.name} cannot set `{line}`: {shell.stderr.strip()}")
-        # shlex takes the words of a substitution for names too.
-        env = {name: value for name, value in _variables(shell.stdout.split("\0")).items() if name in env}
-    return env
-
-
-def _variables(words: list[str]) -> dict[str, str]:
-    return {name: value for name, _, value in (word.partition("=") for word in words)}
 
 
 def _lacks(arguments: CmdlineArgs, host: Host, program: str, env: dict[str, str]) -> str | None:
@@ -99,7 +83,7 @@ class UnitTest:
         arguments, server = self._arguments, self._arguments.server_id
         if arguments.is_test_excluded(self._command, self._is_negative):
             pytest.skip("excluded")
-        env = _env(site().host(server), arguments.environments, "FI_LOG_LEVEL=warn" if self._warnings else None)
+        env = variables(site().host(server), arguments.environments, "FI_LOG_LEVEL=warn" if self._warnings else None)
         argv = _argv(arguments, self._command)
         if lacking := _lacks(arguments, site().host(server), argv[0], env):
             pytest.skip(lacking)
@@ -165,7 +149,7 @@ class ClientServerTest:
         for side in lines:
             host = site().host(getattr(arguments, f"{side}_id"))
             own_env = getattr(arguments, f"additional_{side}_environments", None)
-            env = case[f"{side}_env"] = _env(host, own_env, self._additional_env, arguments.environments)
+            env = case[f"{side}_env"] = variables(host, own_env, self._additional_env, arguments.environments)
             more = getattr(arguments, f"additional_{side}_arguments") or ""
             argv = commands[f"{side}_command"] = _argv(arguments, f"{lines[side]} {more}")
             lacking = _lacks(arguments, host, argv[0], env) or lacking

@@ -37,7 +37,8 @@ const OWNERS: [&str; 19] = [
     "UCX",
     "VERBS",
 ];
-const IF_MEANT: &str = "If it is meant, list the name under the case's `unchecked_env`.";
+/// Ends the cure of each error.
+pub const IF_MEANT: &str = "If it is meant, list the name under the case's `unchecked_env`.";
 
 /// The type by which libfabric reads a variable.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

@@ -79,7 +79,8 @@ impl Process {
             Ending::Status(status) if output::PEER_GONE.contains(&status) => Cause::PeerGone,
             Ending::Status(status) if output::UNSUPPORTED.contains(&status) => {
                 let was_set_up = output::refused_transfer(&said()).is_some() || !results::parse(&said()).is_empty();
-                if was_set_up { Cause::Refusal } else { Cause::Unsupported }
+                let may_lose = Command::find(&self.argv).is_some_and(|command| command.may_lose_packets());
+                if was_set_up && !may_lose { Cause::Refusal } else { Cause::Unsupported }
             }
             Ending::Status(_) | Ending::TimedOut => Cause::Failure,
         })

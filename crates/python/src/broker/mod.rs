@@ -1,45 +1,49 @@
 //! Serves the `ssh` calls of a pytest run over the engine's connections.
 //!
-//! The shim on PATH sends each call here. The plugin announces a test's server and clients before it
-//! starts them, which is how they get a port of their own and a sign of readiness.
+//! The shim on PATH sends each [`call`] here. The plugin announces a test's server and clients before it starts them,
+//! which makes them [`peers`] with a port of their own and a sign of readiness.
 
 mod call;
-mod meeting;
 mod outbox;
+mod peers;
 
 use std::collections::HashMap;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, Write};
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
-use std::os::unix::net::UnixListener;
+use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, Receiver};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Instant;
 
 use fabcheck::base::cancel::Cancel;
 use fabcheck::base::error::{Error, Result};
 use fabcheck::base::side::Side;
-use rustix::fs::{StatVfsMountFlags, statvfs};
-use tempfile::TempDir;
+use fabcheck::base::temp::SweptDir;
+use fabcheck::engine::lease::Access;
+use fabcheck::fabtests::free_ports::{FreePorts, Moved};
+use fabcheck::fabtests::ports::LONE_SERVER;
 
-use self::meeting::Meeting;
-pub use self::meeting::{Judging, Start};
+use self::call::{Call, READY_LIMIT};
+pub use self::peers::Start;
+use self::peers::{Kind, Peers};
 use crate::command::{Remote, Ssh, counters_read};
+use crate::journal::Finding;
 use crate::site::Site;
-use crate::turns::{Turn, Turns};
-use crate::wiring::{self, Ports, SIGN_LIMIT, Wiring};
 use crate::{frame, locked};
 
 const SHIM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/ssh"));
 
 pub struct Broker {
-    shared: Arc<Shared>,
-    dir: TempDir,
+    server: Arc<Server>,
+    among_workers: bool,
+    dir: SweptDir,
 }
 
-struct Shared {
+/// What the threads that serve calls have of the broker.
+struct Server {
     site: Arc<Site>,
     real_ssh: Option<PathBuf>,
     test: Mutex<Test>,
@@ -52,36 +56,29 @@ struct Shared {
 struct Test {
     cancel: Cancel,
     /// By the number that the plugin gives a server and its clients.
-    meetings: HashMap<u64, Arc<Meeting>>,
-    announced: Vec<(Side, Arc<Meeting>)>,
+    groups: HashMap<u64, Arc<Peers>>,
+    announced: Vec<(Side, Arc<Peers>)>,
     /// One for each announced call that has begun. It disconnects when the call has ended.
     calls: Vec<Receiver<()>>,
-    /// Held for a lone server.
-    turn: Option<Turn>,
 }
 
 impl Broker {
-    pub fn start(site: Arc<Site>, real_ssh: Option<PathBuf>, turns: Option<PathBuf>) -> Result<Self> {
+    pub fn start(site: Arc<Site>, real_ssh: Option<PathBuf>, among_workers: bool) -> Result<Self> {
         let failed = |e: io::Error| Error::Harness(format!("cannot set up the ssh shim: {e}"));
-        let dir = shim_dir().map_err(failed)?;
+        let dir = SweptDir::new("fabcheck-ssh-").map_err(failed)?;
         let shim = File::options().write(true).create_new(true).mode(0o700).open(dir.path().join("ssh"));
         shim.and_then(|mut file| file.write_all(SHIM)).map_err(failed)?;
         let listener = UnixListener::bind(dir.path().join(frame::SOCKET)).map_err(failed)?;
-        turns.into_iter().for_each(|path| _ = site.turns.set(Turns::new(path)));
-        let shared = Arc::new(Shared {
-            real_ssh: site.lab_ssh().or(real_ssh),
-            site,
-            test: Mutex::default(),
-            closing: Cancel::default(),
-        });
-        let weak = Arc::downgrade(&shared);
+        let real_ssh = site.lab_ssh().or(real_ssh);
+        let server = Arc::new(Server { site, real_ssh, test: Mutex::default(), closing: Cancel::default() });
+        let weak = Arc::downgrade(&server);
         thread::spawn(move || {
             for shim in listener.incoming().flatten() {
-                let Some(shared) = weak.upgrade() else { return };
-                thread::spawn(move || shared.serve(&shim));
+                let Some(server) = weak.upgrade() else { return };
+                thread::spawn(move || server.serve(&shim));
             }
         });
-        Ok(Self { shared, dir })
+        Ok(Self { server, among_workers, dir })
     }
 
     /// The folder to put first on PATH.
@@ -89,80 +86,85 @@ impl Broker {
         self.dir.path()
     }
 
-    /// Waits for the hold on the hosts, and the turn, that a `line` which calls ssh needs. That is done
-    /// before the call starts, so that it does not count against the suite's timeouts.
-    /// Says whether the line reads counters.
-    pub fn admit(&self, line: &str, cancel: &Cancel) -> Result<bool> {
-        let Shared { site, test, .. } = &*self.shared;
-        if wiring::is_lone_server(line) {
-            let turn = site.take_turn(cancel)?;
-            locked(test).turn = turn;
-        }
-        let reads_counters = counters_read(line).is_some();
-        site.hold(&[], reads_counters, cancel).map(|()| reads_counters)
+    /// Waits for the lease that a `line` which calls ssh needs. That is done before the call starts, so that it does
+    /// not count against the suite's timeouts.
+    pub fn admit(&self, line: &str, cancel: &Cancel) -> Result<()> {
+        let alone = line.contains(LONE_SERVER) || counters_read(line).is_some();
+        self.server.site.hold(&[], if alone { Access::Exclusive } else { Access::Shared }, cancel)
     }
 
-    /// Prepares the local shell's `line`, a call of ssh that starts one side of a `meeting`. Returns
-    /// the value for the shim's variable, or `None` if the line is to run unannounced.
+    /// Prepares the local shell's `line`, a call of ssh that starts one side of a `group`. Returns the value for the
+    /// shim's variable, or `None` if the line is to run unannounced.
     pub fn announce(
         &self,
         line: &str,
         side: Side,
-        meeting: u64,
-        judging: Judging,
+        group: u64,
+        fails_as_one: bool,
         cancel: &Cancel,
     ) -> Result<Option<usize>> {
-        let Shared { site, test, .. } = &*self.shared;
-        if side == Side::Server {
-            // What only the real ssh can run keeps its own port.
-            let ssh = Ssh::in_line(line);
-            let wiring = ssh
-                .as_ref()
-                .map_or(Wiring::Fixed, |ssh| Wiring::of(&Remote::parse(&ssh.line), site.turns.get().is_some()));
-            let mut reserved = Vec::new();
-            let mut reserve = |wanted| -> Result<Option<u16>> {
-                let Some(ssh) = ssh.as_ref().filter(|_| wanted) else { return Ok(None) };
-                let (port, ticket) = site.host(&ssh.host, cancel)?.port(cancel)?;
-                reserved.push(ticket);
-                Ok(Some(port))
-            };
-            let ports = Ports {
-                out_of_band: reserve(wiring.moves_out_of_band_port())?,
-                server: reserve(wiring.moves_port_of(side))?,
-                client: None,
-            };
-            let turn = if wiring == Wiring::Fixed { site.take_turn(cancel)? } else { None };
-            let (tell, told) = mpsc::channel();
-            let new = Meeting {
-                wiring,
-                ports,
-                _reserved: reserved,
-                turn: turn.into(),
-                tell,
-                told: told.into(),
-                judging,
-                failure: OnceLock::new(),
-            };
-            locked(test).meetings.insert(meeting, Arc::new(new));
-        }
-        let mut test = locked(test);
-        let Some(meeting) = test.meetings.get(&meeting).cloned() else { return Ok(None) };
-        test.announced.push((side, meeting));
+        let peers = (side == Side::Server).then(|| self.peers_of(line, fails_as_one, cancel)).transpose()?;
+        let mut test = locked(&self.server.test);
+        test.groups.extend(peers.map(|peers| (group, Arc::new(peers))));
+        let Some(peers) = test.groups.get(&group).cloned() else { return Ok(None) };
+        test.announced.push((side, peers));
         Ok(Some(test.announced.len() - 1))
+    }
+
+    fn peers_of(&self, server_line: &str, fails_as_one: bool, cancel: &Cancel) -> Result<Peers> {
+        let site = &self.server.site;
+        // What only the real ssh can run keeps its own port.
+        let ssh = Ssh::in_line(server_line).filter(|ssh| !ssh.needs_real_ssh);
+        let server = ssh.as_ref().map(|ssh| Remote::parse(&ssh.line).program()).unwrap_or_default();
+        let moved = Moved::of(&server, self.among_workers);
+        if moved == Moved::Nothing {
+            site.hold(&[], Access::Exclusive, cancel)?;
+        }
+        let mut reserved = Vec::new();
+        let mut reserve = |wanted| -> Result<Option<u16>> {
+            let Some(ssh) = ssh.as_ref().filter(|_| wanted) else { return Ok(None) };
+            let (port, ticket) = site.host(&ssh.host, cancel)?.port(cancel)?;
+            reserved.push(ticket);
+            Ok(Some(port))
+        };
+        let ports = FreePorts {
+            out_of_band: reserve(moved.has_out_of_band_port())?,
+            server: reserve(moved.has_port_of(Side::Server))?,
+            client: None,
+        };
+        // Where the server gives no sign, a client may come too early, and the suite then starts it again.
+        let kind = if fails_as_one { Kind::Strict } else { Kind::Lenient };
+        Ok(Peers::new(kind, fails_as_one && ports.shows_readiness(&server), moved, ports, reserved))
     }
 
     /// Waits until the announced server can take its client, or has ended.
     pub fn await_server(&self, call: usize, cancel: &Cancel) -> Result<Start> {
-        let Some((_, meeting)) = locked(&self.shared.test).announced.get(call).cloned() else {
+        let Some((_, peers)) = locked(&self.server.test).announced.get(call).cloned() else {
             return Ok(Start::Assumed);
         };
-        let told = cancel.recv(&locked(&meeting.told), Some(Instant::now() + SIGN_LIMIT))?;
+        let told = cancel.recv(&locked(&peers.started.1), Some(Instant::now() + READY_LIMIT))?;
         Ok(told.unwrap_or(Start::Assumed))
     }
 
-    /// Ends the servers and clients that the test has left running, and waits for that.
-    pub fn end_test(&self) {
-        let test = std::mem::take(&mut *locked(&self.shared.test));
+    /// Judges the servers and clients that have ended. If the test has ended too, the rest are stopped first.
+    pub fn judge(&self, test_has_ended: bool, cancel: &Cancel) -> Result<()> {
+        let Server { site, test, .. } = &*self.server;
+        let announced = locked(test).announced.clone();
+        if test_has_ended {
+            self.end_test();
+        }
+        for (_, peers) in announced {
+            match peers.judge(site, cancel) {
+                Err(e @ Error::Interrupted(_)) => return Err(e),
+                Err(e) => locked(&site.journal).find(Finding::Doubt, e),
+                Ok(()) => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn end_test(&self) {
+        let test = std::mem::take(&mut *locked(&self.server.test));
         test.cancel.cancel();
         test.calls.into_iter().for_each(|call| call.recv().unwrap_or_default());
     }
@@ -170,21 +172,21 @@ impl Broker {
 
 impl Drop for Broker {
     fn drop(&mut self) {
-        self.shared.closing.cancel();
+        self.server.closing.cancel();
         self.end_test();
     }
 }
 
-/// A private folder that programs can run from, with a path short enough for a socket.
-fn shim_dir() -> io::Result<TempDir> {
-    let fit = |dir: &PathBuf| {
-        dir.is_absolute()
-            && dir.to_str().is_some_and(|text| text.len() < 70 && !text.contains(':'))
-            && statvfs(dir).is_ok_and(|fs| !fs.f_flag.contains(StatVfsMountFlags::NOEXEC))
-    };
-    let mut builder = tempfile::Builder::new();
-    builder.prefix("fabcheck-ssh-").permissions(fs::Permissions::from_mode(0o700));
-    let candidates = [std::env::temp_dir(), "/tmp".into(), "/var/tmp".into(), "/dev/shm".into()];
-    let made = candidates.into_iter().filter(fit).find_map(|dir| builder.tempdir_in(dir).ok());
-    made.ok_or_else(|| io::Error::other("no temporary folder can be written and run from. Set TMPDIR to one"))
+impl Server {
+    fn serve(&self, shim: &UnixStream) {
+        let Ok((arguments, call)) = call::read_request(shim) else { return };
+        let (_running, ended) = mpsc::channel();
+        let mut test = locked(&self.test);
+        let (side, peers) = call.and_then(|call| test.announced.get(call).cloned()).unzip();
+        let cancel = &if side.is_some() { test.cancel.clone() } else { self.closing.clone() };
+        test.calls.extend(side.map(|_| ended));
+        drop(test);
+        let peers = &peers.unwrap_or_else(|| Arc::new(Peers::lone()));
+        Call { site: &self.site, real_ssh: self.real_ssh.as_deref(), shim, side, peers, cancel }.serve(arguments);
+    }
 }

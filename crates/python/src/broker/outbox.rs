@@ -12,7 +12,8 @@ use fabcheck::base::cancel::{Cancel, LATENCY};
 
 use crate::frame;
 
-/// The scope ends once this is dropped and all is written.
+/// The scope ends once every clone is dropped and all is written.
+#[derive(Clone)]
 pub struct Outbox(Sender<Vec<u8>>);
 
 impl Outbox {

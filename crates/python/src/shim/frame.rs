@@ -9,7 +9,7 @@ pub const CALL_VARIABLE: &str = "FABCHECK_CALL";
 /// ssh's exit status for a fault of its own, and for a program that was killed.
 pub const FAULT_STATUS: u8 = 255;
 
-/// From the shim: one argument.
+/// From the shim: one argument. From the broker: one for the real ssh, in place of the shim's.
 pub const ARGUMENT: u8 = b'a';
 /// From the shim, after the arguments: the value of [`CALL_VARIABLE`].
 pub const CALL: u8 = b'c';

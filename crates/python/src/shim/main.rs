@@ -39,6 +39,7 @@ fn run() -> io::Result<u8> {
 
     let mut replies = BufReader::new(&broker);
     let mut stdout = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+    let mut changed_arguments = Vec::new();
     loop {
         let (tag, bytes) = frame::read(&mut replies)?;
         match tag {
@@ -48,8 +49,11 @@ fn run() -> io::Result<u8> {
                 Some(input) => frame::write(&broker, frame::STDIN, &input)?,
                 None => frame::write(&broker, frame::REAL_SSH, &[])?,
             },
+            frame::ARGUMENT => changed_arguments.push(OsStr::from_bytes(&bytes).to_owned()),
             frame::REAL_SSH => {
-                return Err(Command::new(OsStr::from_bytes(&bytes)).args(std::env::args_os().skip(1)).exec());
+                let own = std::env::args_os().skip(1).collect();
+                let arguments = if changed_arguments.is_empty() { own } else { changed_arguments };
+                return Err(Command::new(OsStr::from_bytes(&bytes)).args(arguments).exec());
             }
             frame::EXIT => return Ok(bytes.first().copied().unwrap_or(frame::FAULT_STATUS)),
             _ => return Err(io::ErrorKind::InvalidData.into()),

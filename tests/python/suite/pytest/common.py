@@ -10,14 +10,14 @@ def has_ssh_connection_err_msg(output):
 
 
 class ClientServerTest:
-    def __init__(self, cmdline_args, environment="", might_fail=False):
+    def __init__(self, cmdline_args, environment="", might_fail=False, program="fi_meet"):
         if cmdline_args.excludes(environment):
             pytest.skip("excluded")
         self._cmdline_args = cmdline_args
         self._server_parameters = {"might_fail": might_fail}
         environment += f" NAME={uuid.uuid4()}"
         self.server, self.client = (
-            cmdline_args.populate_command("fi_meet", side, environment) for side in ("server", "client")
+            cmdline_args.populate_command(program, side, environment) for side in ("server", "client")
         )
 
     def run(self, meanwhile=lambda: None):
@@ -34,5 +34,7 @@ class ClientServerTest:
             sleep(0.1)
         self.output += server.communicate(timeout=250)[0]
         assert not has_ssh_connection_err_msg(self.output), "taken for a fault of ssh"
-        if server.returncode or client.returncode:
+        if 61 in (server.returncode, client.returncode) and not self._cmdline_args.strict_fabtests_mode:
+            pytest.skip("ENODATA")
+        if (server.returncode and not self._server_parameters["might_fail"]) or client.returncode:
             pytest.fail(f"statuses {server.returncode} and {client.returncode}")

@@ -98,9 +98,12 @@ def test_talkative_server_is_seen_to_be_ready(cmdline_args):
 
 @pytest.mark.counting
 @pytest.mark.parametrize(("pause_s", "reads_first"), [(0, False), (0.3, False), (0.3, True)])
-def test_counters_are_read_during_a_turn(cmdline_args, pause_s, reads_first):
+def test_counters_are_read_beside_a_fixed_port(cmdline_args, pause_s, reads_first):
     def read():
-        run(["ssh", "a", "cat /sys/class/infiniband/*/ports/*/hw_counters/send_bytes"], check=True)
+        assert (
+            int(run(["ssh", "a", "cat /sys/class/infiniband/*/ports/*/hw_counters/send_bytes"], stdout=PIPE).stdout)
+            >= 0
+        )
 
     cmdline_args.timeout = 30
     sleep(pause_s)
