@@ -103,7 +103,8 @@ fn a_baseline_stands_for_the_base_build_only_where_it_applies() {
     gate(&sandbox, "--baseline base.json -k new").expect(3, &["the baseline has no such case"]);
     for (key, said) in [
         ("server_command: [sleep, '0']", "the server's command was absent, and is now `sleep 0`"),
-        ("client_env: {TIME: 50}", "the client's TIME was unset, and is now `50`"),
+        ("client_env: {LANG: C}", "the client's LANG was unset, and is now `C`"),
+        ("client_env: {TIME: 50}", "the client's TIME was unset, and is now `***"),
         ("same_host: true", "same_host was false"),
     ] {
         sandbox.write("suite.yaml", suite.replace("name: c,", &format!("name: c, {key},")));
