@@ -155,3 +155,14 @@ fn a_watch_finds_every_owner_of_a_queue_pair_on_its_host_and_no_other() {
     // The whole lab descends from this process.
     assert_eq!(summary(local.finish().unwrap()), ["brief true true", "lasting true false", "ours true true"]);
 }
+
+/// Any other name would take the place of the C library's, and change what programs do on the lab.
+#[test]
+fn the_software_device_exports_only_verbs() {
+    let sandbox = Sandbox::new();
+    let library = fabcheck::base::payload::DEVICE.write_into(sandbox.dir()).unwrap();
+    let said = Said::from(sandbox.program("nm").args(["-D", "--defined-only"]).arg(library).output().unwrap());
+    let names = said.expect(0, &["ibv_open_device"]).stdout.lines().filter_map(|line| line.split(' ').next_back());
+    let is_verb = |name: &&str| ["ibv_", "_ibv_", "efadv_"].iter().any(|prefix| name.starts_with(prefix));
+    assert_eq!(names.filter(|name| !is_verb(name)).collect::<Vec<_>>(), [""; 0]);
+}
