@@ -138,7 +138,7 @@ impl Attempt<'_> {
             Ok(case.program.argv(role, case.provider.as_deref(), &wiring).map(|argv| Spawn {
                 argv,
                 env: env.clone(),
-                ready: (role.side == Side::Server).then(|| case.program.sign(port)),
+                ready: (role.side == Side::Server).then(|| case.program.readiness(port)),
                 keep_bytes: Some(KEEP_BYTES),
                 trace_var: host.facts.emulated.then(|| TRACE_VARIABLE.to_owned()),
                 // A workload is the very program that was probed.

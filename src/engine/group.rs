@@ -11,7 +11,7 @@ use fabcheck_agent::wire::Reply;
 use crate::base::cancel::{Cancel, Interrupted, LATENCY};
 use crate::base::process::{Ending, Finished};
 use crate::base::role::Role;
-use crate::hosts::{Event, Host, Sign, Spawn, Stream, Ticket};
+use crate::hosts::{Event, Host, Readiness, Spawn, Stream, Ticket};
 use crate::judge::verdict::{Cause, Process, Ran};
 
 /// After one member fails, the time that the others have to say why in their own words.
@@ -78,14 +78,14 @@ impl Group {
         on_output: impl Fn(Stream, &[u8]) + Send + 'static,
     ) -> Member {
         let mut state = locked(&self.state);
-        let (at, inbox, sign) = (state.running.len(), self.inbox.clone(), spawn.ready);
+        let (at, inbox, readiness) = (state.running.len(), self.inbox.clone(), spawn.ready);
         let (argv, finished) = (spawn.argv.clone(), Finished::default());
         state.ran.programs.push(Process {
             role,
             host: host.name().to_owned(),
             argv,
             finished,
-            unready: sign.is_some(),
+            unready: readiness.is_some(),
         });
         let ticket = host.spawn(spawn, stdin, move |event| {
             if let Event::Reply(Reply::Output(stream), bytes) = &event {
@@ -96,7 +96,7 @@ impl Group {
             events.1 += 1;
             inbox.arrived.notify_all();
         });
-        let promised_port = matches!(sign, Some(Sign::Port(_)));
+        let promised_port = matches!(readiness, Some(Readiness::Port(_)));
         state.running.push(Some(Running { ticket, began: Instant::now(), promised_port, stopping: None }));
         Member(at)
     }

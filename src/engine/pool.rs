@@ -16,7 +16,7 @@ pub struct Pool {
     pub listed: Hosts,
     lab_dir: Option<PathBuf>,
     /// The connections by name, and the lab or Slurm job that they need. `None` once it is closed.
-    open: Mutex<Option<(HashMap<String, Slot>, site::Open)>>,
+    open: Mutex<Option<(HashMap<String, Slot>, site::OpenSite)>>,
 }
 
 impl Pool {

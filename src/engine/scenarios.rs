@@ -9,9 +9,10 @@ use fabcheck_scenario::wire::Call;
 
 use crate::base::cancel::Cancel;
 use crate::base::error::{Error, Result};
+use crate::base::process::Ending;
 use crate::base::role::{Role, Roles};
 use crate::base::side::{Side, Sides};
-use crate::hosts::{Crew, Ending, Heard, Host, KEEP_BYTES, Spawn};
+use crate::hosts::{Crew, Heard, Host, KEEP_BYTES, Spawn};
 use crate::judge::scenarios::Trial;
 use crate::judge::verdict::{Judgement, Verdict};
 use crate::spec::env::Env;

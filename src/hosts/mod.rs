@@ -25,7 +25,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 pub use fabcheck_agent::owners::{Owner, Watch as LocalWatch};
-pub use fabcheck_agent::wire::{Exit, Facts, LibraryFile, Sign, Spawn, Stream};
+pub use fabcheck_agent::wire::{Exit, Facts, LibraryFile, Readiness, Spawn, Stream};
 use fabcheck_agent::wire::{Hello, Reply, Request};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
@@ -40,7 +40,7 @@ pub use self::watch::Watch;
 use crate::base::cancel::Cancel;
 use crate::base::error::{Error, Result};
 use crate::base::payload;
-pub use crate::base::process::{Capture, Ending, Finished};
+use crate::base::process::Finished;
 use crate::judge::counters::Snapshot;
 use crate::spec::env::Env;
 use crate::spec::hosts::{HostSpec, Transport};
@@ -52,7 +52,8 @@ const NOTICEABLE_WAIT: Duration = Duration::from_secs(3);
 /// How many hosts are connected to, or asked, at once.
 const FAN_OUT: usize = 64;
 
-type Question = (Env, Vec<String>);
+/// A program's environment and argv.
+type Invocation = (Env, Vec<String>);
 
 /// Dropping a host ends all that it started, and waits for that.
 pub struct Host {
@@ -63,7 +64,7 @@ pub struct Host {
     connection: Connection,
     workload: Mutex<Option<String>>,
     /// The output of programs that tell about the host, by their environment and argv.
-    answers: Mutex<HashMap<Question, Arc<Finished>>>,
+    answers: Mutex<HashMap<Invocation, Arc<Finished>>>,
 }
 
 impl Host {

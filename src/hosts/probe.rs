@@ -6,9 +6,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Ending, Finished, Host, KEEP_BYTES, Spawn};
+use super::{Host, KEEP_BYTES, Spawn};
 use crate::base::cancel::Cancel;
 use crate::base::error::Result;
+use crate::base::process::{Ending, Finished};
 use crate::judge::variables;
 use crate::spec::env::Env;
 

@@ -19,7 +19,7 @@ use rustix::process::Pid;
 
 use crate::keeper::{self, Order, Report};
 use crate::output::Output;
-use crate::ready::Readiness;
+use crate::ready::ReadyCheck;
 use crate::replier::Replier;
 use crate::scratch::{Scratch, path_of};
 use crate::supervise::OUTER_GRACE;
@@ -114,7 +114,7 @@ fn run(
         ("/dev/null".to_owned(), Box::new(()))
     };
 
-    let readiness = ready.map(Readiness::before_start);
+    let readiness = ready.map(ReadyCheck::before_start);
     // In a group of its own, the keeper outlives a kill of the agent's group.
     let mut keeper = Command::new(std::env::current_exe()?)
         .arg("keep")
@@ -145,7 +145,7 @@ fn run(
 }
 
 /// Forwards output and reports readiness until the keeper has its report, or is gone.
-fn follow(keeper: Pid, control: &UnixStream, outputs: &mut [Output], mut readiness: Option<Readiness>, to: &Replier) {
+fn follow(keeper: Pid, control: &UnixStream, outputs: &mut [Output], mut readiness: Option<ReadyCheck>, to: &Replier) {
     let mut next_look = Instant::now();
     loop {
         if let Some(server) = readiness.as_ref().filter(|_| Instant::now() >= next_look) {

@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::loader::LoaderLog;
 use crate::regions;
-use crate::supervise::{Event, GRACE, Supervisor};
+use crate::supervise::{GRACE, Stop, Supervisor};
 
 /// How often the program's descendants are listed, and the loader's logs are collected.
 const CENSUS: Duration = Duration::from_millis(100);
@@ -72,9 +72,9 @@ fn keep(order: &Order) -> io::Result<Report> {
         return Ok(not_started(e.kind() == io::ErrorKind::NotFound, &e));
     }
 
-    let event = loop {
+    let stop = loop {
         match supervisor.wait(CENSUS) {
-            Some(event) => break event,
+            Some(stop) => break stop,
             None => log.iter_mut().for_each(LoaderLog::sample),
         }
     };
@@ -82,9 +82,9 @@ fn keep(order: &Order) -> io::Result<Report> {
     let (libfabrics, logged_pids) = log.map(LoaderLog::finish).unwrap_or_default();
     pids.extend(logged_pids);
     regions::remove_those_of(&pids, began);
-    let exit = match event {
+    let exit = match stop {
         // Someone else ended the program, so even status 0 is not its own result.
-        Event::Signalled(signal) => Exit::Signal(signal),
+        Stop::Signalled(signal) => Exit::Signal(signal),
         _ => status.map_or(Exit::Signal(Signal::KILL.as_raw()), exit_of),
     };
     Ok(Report { ending: Reply::Exited(exit), libfabrics })

@@ -5,21 +5,21 @@ use std::fs;
 use std::time::{Duration, Instant};
 
 use fabcheck_agent::process;
-use fabcheck_agent::wire::Sign;
+use fabcheck_agent::wire::Readiness;
 use rustix::process::Pid;
 
 use crate::sockets::{self, Socket};
 
-pub struct Readiness {
-    sign: Sign,
+pub struct ReadyCheck {
+    readiness: Readiness,
     began: Instant,
     /// Whoever listened before the server started is not the server.
     strangers: Vec<Socket>,
 }
 
-impl Readiness {
-    pub fn before_start(sign: Sign) -> Self {
-        Self { sign, began: Instant::now(), strangers: sockets::tcp_listeners() }
+impl ReadyCheck {
+    pub fn before_start(readiness: Readiness) -> Self {
+        Self { readiness, began: Instant::now(), strangers: sockets::tcp_listeners() }
     }
 
     /// Looks often while servers usually become ready, and seldom after.
@@ -30,9 +30,9 @@ impl Readiness {
     pub fn is_ready(&self, keeper: Pid) -> bool {
         let mut listeners = sockets::tcp_listeners();
         listeners.retain(|socket| !self.strangers.contains(socket));
-        match self.sign {
-            Sign::Port(port) => listeners.iter().any(|socket| socket.port == port),
-            Sign::Any { wait_ms } => {
+        match self.readiness {
+            Readiness::Port(port) => listeners.iter().any(|socket| socket.port == port),
+            Readiness::Any { wait_ms } => {
                 listeners.extend(sockets::udp_bound());
                 let mut family = process::descendants(keeper).into_iter();
                 self.began.elapsed() >= Duration::from_millis(wait_ms)

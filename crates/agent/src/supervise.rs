@@ -25,7 +25,8 @@ pub const OUTER_GRACE: Duration = Duration::from_millis(1800);
 /// A process stuck in the kernel cannot be killed, and must not keep the agent for ever.
 const UNKILLABLE: Duration = Duration::from_secs(8);
 
-pub enum Event {
+/// Why everything below this process is to end.
+pub enum Stop {
     /// The program has ended.
     Exited,
     StdinClosed,
@@ -34,7 +35,7 @@ pub enum Event {
 }
 
 enum Message {
-    Event(Event),
+    Stop(Stop),
     Reaped(Pid, ExitStatus),
     NoChildLeft,
 }
@@ -56,12 +57,12 @@ impl Supervisor {
         let (sender, messages) = mpsc::channel();
         let (on_signal, on_eof) = (sender.clone(), sender.clone());
         thread::spawn(move || {
-            signals.forever().for_each(|signal| drop(on_signal.send(Message::Event(Event::Signalled(signal)))));
+            signals.forever().for_each(|signal| drop(on_signal.send(Message::Stop(Stop::Signalled(signal)))));
         });
         if watch_stdin {
             thread::spawn(move || {
                 let _ = io::copy(&mut io::stdin(), &mut io::sink());
-                on_eof.send(Message::Event(Event::StdinClosed))
+                on_eof.send(Message::Stop(Stop::StdinClosed))
             });
         }
         Ok(Self { sender, messages, program: None, status: None, seen: BTreeSet::new() })
@@ -85,13 +86,13 @@ impl Supervisor {
     }
 
     /// A reason to end, if one comes in time.
-    pub fn wait(&mut self, time: Duration) -> Option<Event> {
+    pub fn wait(&mut self, time: Duration) -> Option<Stop> {
         match self.messages.recv_timeout(time) {
-            Ok(Message::Event(event)) => return Some(event),
+            Ok(Message::Stop(stop)) => return Some(stop),
             Ok(Message::Reaped(pid, status)) => self.reaped(pid, status),
             Ok(Message::NoChildLeft) | Err(_) => drop(self.census()),
         }
-        self.status.map(|_| Event::Exited)
+        self.status.map(|_| Stop::Exited)
     }
 
     /// Returns the program's status, and the id of every process that was seen below this one.

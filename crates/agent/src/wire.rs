@@ -61,7 +61,7 @@ pub struct Spawn {
     pub argv: Vec<String>,
     /// Laid over the login environment.
     pub env: Env,
-    pub ready: Option<Sign>,
+    pub ready: Option<Readiness>,
     /// Each stream's first and last this many bytes are sent. `None` sends everything.
     pub keep_bytes: Option<usize>,
     /// A variable to point at a scratch file, which is sent as [`Stream::Trace`] at the end.
@@ -83,7 +83,7 @@ pub struct LibraryFile {
 
 /// What shows that a server can take its client.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Sign {
+pub enum Readiness {
     /// This TCP port has begun to listen.
     Port(u16),
     /// The program listens on TCP, has bound a UDP socket or has mapped a file in `/dev/shm`;

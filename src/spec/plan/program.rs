@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use fabcheck_agent::wire::Sign;
+use fabcheck_agent::wire::Readiness;
 use indexmap::IndexMap;
 use serde::Serialize;
 
@@ -165,14 +165,14 @@ impl Program {
     }
 
     /// What shows that the server is ready, if it was offered `port`.
-    pub fn sign(&self, port: u16) -> Sign {
+    pub fn readiness(&self, port: u16) -> Readiness {
         match self {
             Self::Command { argv: Sides { server: Some(argv), .. }, .. }
                 if !argv.iter().flat_map(|arg| template::names(arg)).any(|name| name == "port") =>
             {
-                Sign::Any { wait_ms: BLIND_WAIT_MS }
+                Readiness::Any { wait_ms: BLIND_WAIT_MS }
             }
-            _ => Sign::Port(port),
+            _ => Readiness::Port(port),
         }
     }
 

@@ -7,7 +7,8 @@ use serde::Serialize;
 
 use crate::base::cancel::Cancel;
 use crate::base::error::Result;
-use crate::hosts::{Ending, Host, KEEP_BYTES, Libfabric, Presence, Probe, Spawn};
+use crate::base::process::Ending;
+use crate::hosts::{Host, KEEP_BYTES, Libfabric, Presence, Probe, Spawn};
 use crate::judge::counters::{self, Delta, Snapshot};
 use crate::spec::env::Env;
 use crate::spec::hosts::HostSpec;

@@ -17,7 +17,7 @@ use fabcheck::base::side::Side;
 use fabcheck::engine::lease::Access;
 use fabcheck::fabtests::Command;
 use fabcheck::fabtests::free_ports::FreePorts;
-use fabcheck::hosts::{Host, Sign, Spawn, Stream};
+use fabcheck::hosts::{Host, Readiness, Spawn, Stream};
 use fabcheck::judge::verdict::Process;
 
 use super::outbox::Outbox;
@@ -137,7 +137,8 @@ impl Call<'_> {
             self.complete(host, &mut remote, side, FreePorts { client: own_port, ..peers.ports })?;
         }
         let wait = if peers.ports.shows_readiness(&remote.program()) { READY_LIMIT } else { BLIND_WAIT };
-        let ready = peers.ports.out_of_band.map_or(Sign::Any { wait_ms: wait.as_millis() as u64 }, Sign::Port);
+        let ready =
+            peers.ports.out_of_band.map_or(Readiness::Any { wait_ms: wait.as_millis() as u64 }, Readiness::Port);
         let ready = (side == Some(Side::Server)).then_some(ready);
         let shell = host.facts.env.get("SHELL").map_or("/bin/sh", String::as_str);
         let sysfs = host.spec.sysfs.as_ref().and_then(|root| root.to_str()).filter(|root| *root != "/sys");
