@@ -15,9 +15,12 @@ pub struct Args {
     /// The arguments of runfabtests.py
     #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
     arguments: Vec<OsString>,
+    /// Stands in for fabcheck's own -v, which would otherwise be taken from the arguments.
+    #[arg(id = "verbose", long = "fabcheck-verbose", hide = true)]
+    _verbose: bool,
 }
 
-pub fn execute(Args { arguments }: Args) -> Result<Status> {
+pub fn execute(Args { arguments, .. }: Args) -> Result<Status> {
     let found = Command::new(PYTHON).args(["-c", "import fabcheck._native"]).stderr(Stdio::null()).status();
     if !found.is_ok_and(|status| status.success()) {
         return Err(InputError::new(format!(

@@ -91,7 +91,13 @@ impl Attempt<'_> {
             watched.entry(host.identity()).or_insert((host, Vec::new())).1.extend(prepared[role].0.counters.clone());
         }
         let meters = hosts::fan_out(&Vec::from_iter(&watched), |(identity, (host, names))| {
-            let own = if names.is_empty() { Own::Anyone } else { Own::Descendants };
+            // A host that is listed under two names has two agents, and each knows only its own programs.
+            let has_twin = team.values().any(|other| other.identity() == **identity && other.name() != host.name());
+            let own = match names[..] {
+                [] => Own::Anyone,
+                _ if case.launches || has_twin => Own::NewSessions,
+                _ => Own::Descendants,
+            };
             Meter::start(Arc::<Host>::clone(host), names, own, cancel).map(|meter| (**identity, meter))
         });
         let meters = meters.into_iter().collect::<Result<Vec<_>>>()?;

@@ -51,7 +51,12 @@ pub fn with_retries(
         };
         let record = &mut outcome.record;
         let went_wrong = matches!(record.verdict, Verdict::Fail | Verdict::Error);
-        if !went_wrong || record.is_damage() || retried.len() >= case.retries.into() {
+        let passed_unexpectedly = record.verdict == Verdict::Fail
+            && record.has_started()
+            && case.xfail.is_some()
+            && record.cause.is_none()
+            && record.assertions.iter().all(|check| check.held == Some(true));
+        if !went_wrong || passed_unexpectedly || record.is_damage() || retried.len() >= case.retries.into() {
             record.follow(&retried);
             return Ok(outcome);
         }

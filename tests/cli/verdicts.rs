@@ -306,6 +306,22 @@ fn traffic_of_someone_else_that_ends_within_the_case_satisfies_nothing() {
     Sandbox::new().run_suite(&suite, &[]).expect(3, &["foreign traffic on", "had a queue pair"]);
 }
 
+#[needs(system_1_17)]
+#[test]
+fn a_program_that_came_through_ssh_is_the_cases_own_only_if_the_case_says_so() {
+    let sandbox = Sandbox::new();
+    sandbox.lab_up(&[]);
+    let ssh = sandbox.path("lab/bin/ssh").display().to_string();
+    let pingpong = "fi_pingpong -p efa -e rdm -S 8 -I 2";
+    let script =
+        format!("{ssh} a {pingpong} -B $port & until {ssh} b {pingpong} -P $port $server; do sleep 0.1; done; wait");
+    for (launches, status, message) in [(false, 3, "(fi_pingpong) had a queue pair"), (true, 0, "PASS")] {
+        let keys = format!("client_command: [sh, -c, '{script}']\nassert: server.send_bytes > 0\nlaunches: {launches}");
+        sandbox.write("s.yaml", case(&keys));
+        sandbox.run(&["run", "s.yaml", "--hosts", "lab/hosts.yaml"]).expect(status, &[message]);
+    }
+}
+
 #[test]
 fn the_checker_doubts_stale_counters_and_those_that_someone_else_moved() {
     let sandbox = Sandbox::new();

@@ -90,7 +90,7 @@ pub fn judge(case: &Case, evidence: &Evidence) -> Judgement {
     let emulated = evidence.emulated || results.iter().any(stand_in);
     let judgement = (evidence.ran.judge())
         .or_else(|| no_results(case, &results))
-        .or_else(|| Some(Judgement::of(Verdict::Error, evidence.doubt.as_ref()?.to_string())))
+        .or_else(|| evidence.doubt.as_ref().map(in_doubt))
         .or_else(|| bypassed_device(case, evidence, &results))
         .unwrap_or_else(|| by_assertions(case, evidence, &results, emulated));
     Judgement { results, emulated, started: true, ..judgement }
@@ -159,6 +159,12 @@ fn moved(case: &Case, evidence: &Evidence) -> Option<String> {
         totals.filter(|(_, (name, change))| *change > 0 && (name.ends_with("_bytes") || name.ends_with("_data")));
     let moved: Vec<_> = bytes.map(|(role, (name, change))| format!("{role}.{name} {change}")).collect();
     (!moved.is_empty() && !case.counters().is_empty()).then(|| format!("These moved: {}.", moved.join(", ")))
+}
+
+fn in_doubt(doubt: &Doubt) -> Judgement {
+    let hint = matches!(doubt, Doubt::Foreign { .. })
+        .then(|| "If the case's own command started it through ssh, as mpirun does, set `launches: true`.".into());
+    Judgement { hint, ..Judgement::of(Verdict::Error, doubt.to_string()) }
 }
 
 /// A built-in workload that exits 0 has printed its figures. One that has not did not run.

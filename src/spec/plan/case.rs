@@ -61,6 +61,8 @@ pub struct Case {
     pub axes: IndexMap<String, String>,
     pub timeout: Duration,
     pub same_host: bool,
+    /// Whether its command starts programs in sessions of their own.
+    pub launches: bool,
     pub faults: Faults,
     pub xfail: Option<ExpectedFailure>,
     pub known_faults: Vec<KnownFault>,
@@ -177,6 +179,7 @@ impl Case {
             axes: values,
             timeout: overrides.timeout.or(spec.timeout.map(|time| time.0)).unwrap_or(TIMEOUT),
             same_host,
+            launches: spec.launches,
             faults: spec.faults,
             xfail,
             known_faults: spec.known_faults.into_iter().map(|fault| fault.value).collect(),

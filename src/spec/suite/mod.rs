@@ -94,6 +94,8 @@ pub struct CaseSpec {
     pub timeout: Option<Time>,
     /// Run both sides on the server's host. The default is true for the provider or protocol shm.
     pub same_host: Option<bool>,
+    /// Its command starts programs on the hosts through ssh, as mpirun does. Their traffic is then the case's own.
+    pub launches: bool,
     /// Faults for the software device. On real hardware the case is skipped.
     pub faults: Faults,
     /// Why the case is known to fail, or false. It then counts as a skip, and passing is a failure.
