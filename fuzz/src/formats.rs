@@ -12,7 +12,7 @@ use fabcheck::judge::protocol::map::Map;
 use fabcheck::judge::{results, trace};
 use fabcheck::spec::expr::{Assertion, Type, Value};
 use fabcheck::spec::faults::Faults;
-use fabcheck::spec::hosts::Site;
+use fabcheck::spec::hosts::HostSource;
 use fabcheck::spec::matrix::Matrix;
 use fabcheck::spec::matrix::file::{Cells, MatrixFile};
 use fabcheck::spec::model;
@@ -30,7 +30,7 @@ use fabcheck::tools::report::{self, html, junit, markdown};
 use fabcheck_agent::wire::{self, Reply};
 
 use crate::command::{Remote, Ssh};
-use crate::shell;
+use crate::{forced, shell};
 
 pub struct Format {
     pub name: &'static str,
@@ -67,7 +67,7 @@ impl Format {
             Ok(entries) => entries.flatten().map(|entry| entry.path()).collect(),
             Err(_) => Vec::from_iter(place.exists().then_some(place)),
         };
-        let mut seeds: Vec<_> = places.flat_map(files).collect();
+        let mut seeds: Vec<_> = places.flat_map(files).filter(|file| file.is_file()).collect();
         seeds.sort();
         seeds
     }
@@ -99,7 +99,7 @@ fn suite(bytes: &[u8]) -> Option<()> {
 }
 
 fn hosts(bytes: &[u8]) -> Option<()> {
-    if let Site::Hosts(file) = from_file(bytes, Site::load)? {
+    if let HostSource::Hosts(file) = from_file(bytes, HostSource::load)? {
         assert!(
             file.pairs.iter().all(|pair| [&pair.server, &pair.client].iter().all(|name| file.find(name).is_some()))
         );
@@ -232,9 +232,10 @@ fn ssh_line(bytes: &[u8]) -> Option<()> {
     let line = str::from_utf8(bytes).ok()?.trim_end_matches('\n');
     let values: Vec<_> = shell::words(line)?.into_iter().map(|word| word.value).collect();
     assert_eq!(Some(values), shlex::split(line));
-    let mut remote = Remote::parse(&Ssh::in_line(line)?.line);
+    let line = Ssh::in_line(line)?.line;
+    _ = forced::override_assignments(&line, &[("A".to_owned(), String::new())].into());
+    let mut remote = Remote::parse(&line);
     remote.edit_arguments(Vec::clear);
-    remote.yield_to(&[("A".to_owned(), String::new())].into());
     _ = remote.argv("sh", Some("/lab"));
     Some(())
 }

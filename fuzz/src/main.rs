@@ -3,10 +3,12 @@
 //! Built without the fuzzer, it lists the formats and their seeds, or reads the files that it is given.
 #![cfg_attr(fuzzing, no_main, allow(dead_code))]
 
-// The extension module cannot be linked into a program, so its two parsers are compiled in.
+// The extension module cannot be linked into a program, so its parsers are compiled in.
 #[allow(dead_code)]
 #[path = "../../crates/python/src/command.rs"]
 mod command;
+#[path = "../../crates/python/src/forced.rs"]
+mod forced;
 mod formats;
 #[allow(dead_code)]
 #[path = "../../crates/python/src/shell.rs"]

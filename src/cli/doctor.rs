@@ -8,7 +8,7 @@ use super::site::this_machine;
 use crate::base::error::{Result, Status};
 use crate::hosts;
 use crate::hosts::site;
-use crate::spec::hosts::{Hosts, Site};
+use crate::spec::hosts::{HostSource, Hosts};
 use crate::tools::doctor::{self, Report};
 
 #[derive(clap::Args)]
@@ -26,14 +26,16 @@ pub struct Args {
 }
 
 impl Args {
-    fn site(&self) -> Result<Site> {
+    fn site(&self) -> Result<HostSource> {
         if !self.site.words().is_empty() {
             return self.site.load();
         }
         if !self.host.names.is_empty() {
             // A file that merely lies in this folder starts no lab for a host that the user named.
             let listed = there_is_a_hosts_file().then(|| self.site.load()).transpose()?;
-            return Ok(listed.filter(|site| matches!(site, Site::Hosts(_))).unwrap_or(Site::Hosts(Hosts::default())));
+            return Ok(listed
+                .filter(|site| matches!(site, HostSource::Hosts(_)))
+                .unwrap_or(HostSource::Hosts(Hosts::default())));
         }
         if there_is_a_hosts_file() && self.host.sysfs.is_none() {
             return self.site.load();

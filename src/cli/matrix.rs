@@ -1,6 +1,6 @@
 //! `fabcheck matrix`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use super::again;
 use super::list::ChoiceArgs;
@@ -13,9 +13,8 @@ use crate::base::quote::printable;
 use crate::engine::testbed::Pick;
 use crate::spec::de::from_node;
 use crate::spec::matrix::Matrix;
-use crate::spec::matrix::file::{Cells, MatrixFile, Pairing};
+use crate::spec::matrix::file::{Cells, Pairing};
 use crate::spec::plan::Case;
-use crate::spec::shipped;
 use crate::spec::workload::{Memory, word};
 use crate::spec::yaml::{Node, Value};
 use crate::store::shard;
@@ -108,17 +107,7 @@ impl Args {
             overrides: self.overrides.overrides(),
             ..Matrix::default()
         };
-        for path in &self.files {
-            let Some(file) = read_unless_suite(path)? else {
-                matrix.suites.push(path.clone());
-                continue;
-            };
-            if let Some(first) = matrix.path.replace(path.clone()) {
-                let cause = format!("it has no `cases`, so it is a matrix file, and so is {}", first.display());
-                return Err(InputError::new(cause).in_file(path).cure("Give one matrix file."));
-            }
-            matrix.file = file;
-        }
+        self.files.iter().try_for_each(|path| matrix.add(path))?;
         Ok(matrix)
     }
 
@@ -140,14 +129,6 @@ impl Args {
         let files = self.files.iter().map(|file| file.display().to_string());
         files.chain(axes).chain(self.site.words()).chain(self.overrides.words()).collect()
     }
-}
-
-fn read_unless_suite(path: &Path) -> Result<Option<MatrixFile>, InputError> {
-    if path.is_dir() || shipped::files_in(path).is_some() {
-        return Ok(None);
-    }
-    let dir = path.parent().unwrap_or(path);
-    shipped::load(path, |root| root.get("cases").is_none().then(|| MatrixFile::from_tree(root, dir)).transpose())
 }
 
 pub fn execute(args: Args) -> Result<Status> {

@@ -10,7 +10,7 @@ use crate::base::quote::{printable, shell_line};
 use crate::base::side::Side;
 use crate::engine::session::{Options, Plan, Progress, Start, Stored};
 use crate::engine::testbed::Pick;
-use crate::spec::hosts::Site;
+use crate::spec::hosts::HostSource;
 use crate::spec::plan::{Case, Wiring};
 use crate::spec::workload::word;
 use crate::store::folder::Folder;
@@ -76,7 +76,7 @@ impl SessionArgs {
     pub fn run(
         &self,
         cases: &[Case],
-        site: Site,
+        site: HostSource,
         pick: Pick,
         again: &dyn Fn(&Case) -> String,
     ) -> Result<(Status, Option<Folder>)> {

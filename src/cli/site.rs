@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use crate::base::error::{InputError, Result};
 use crate::hosts::slurm;
-use crate::spec::hosts::{HostSpec, Hosts, Site, Transport};
+use crate::spec::hosts::{HostSource, HostSpec, Hosts, Transport};
 use crate::spec::lab::LabOptions;
 
 const DEFAULT_FILE: &str = "hosts.yaml";
@@ -23,13 +23,13 @@ pub struct SiteArgs {
 }
 
 impl SiteArgs {
-    pub fn load(&self) -> Result<Site> {
+    pub fn load(&self) -> Result<HostSource> {
         match &self.hosts {
-            Some(file) => Ok(Site::load(file)?),
-            None if self.lab => Ok(Site::Lab(LabOptions::default())),
-            None if self.slurm => Ok(Site::Slurm(Box::default())),
-            None if Path::new(DEFAULT_FILE).exists() => Ok(Site::load(DEFAULT_FILE.as_ref())?),
-            None if slurm::is_within_job() => Ok(Site::Slurm(Box::default())),
+            Some(file) => Ok(HostSource::load(file)?),
+            None if self.lab => Ok(HostSource::Lab(LabOptions::default())),
+            None if self.slurm => Ok(HostSource::Slurm(Box::default())),
+            None if Path::new(DEFAULT_FILE).exists() => Ok(HostSource::load(DEFAULT_FILE.as_ref())?),
+            None if slurm::is_within_job() => Ok(HostSource::Slurm(Box::default())),
             None => Err(InputError::new(format!("there is no {DEFAULT_FILE} in this folder"))
                 .cure("Give --hosts FILE, --slurm for a cluster's nodes, or --lab for emulated hosts.")
                 .into()),
@@ -44,7 +44,7 @@ impl SiteArgs {
 }
 
 /// For a command that needs no hosts file.
-pub fn this_machine(name: &str) -> Site {
+pub fn this_machine(name: &str) -> HostSource {
     let here = HostSpec { name: name.into(), transport: Some(Transport::Local), ..HostSpec::default() };
-    Site::Hosts(Hosts::new([(here.name.clone(), here)].into(), Vec::new()))
+    HostSource::Hosts(Hosts::new([(here.name.clone(), here)].into(), Vec::new()))
 }

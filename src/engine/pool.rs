@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use crate::base::cancel::Cancel;
 use crate::base::error::{Error, Result};
 use crate::hosts::{self, Host, site};
-use crate::spec::hosts::{HostSpec, Hosts, Site};
+use crate::spec::hosts::{HostSource, HostSpec, Hosts};
 
 type Slot = Arc<Mutex<Option<Arc<Host>>>>;
 
@@ -21,7 +21,7 @@ pub struct Pool {
 
 impl Pool {
     /// Starts the lab or asks Slurm, if the site says so. It connects to nothing yet.
-    pub fn open(site: Site, cancel: &Cancel) -> Result<Self> {
+    pub fn open(site: HostSource, cancel: &Cancel) -> Result<Self> {
         let open = site::open(site, cancel)?;
         let lab_dir = open.lab.as_ref().map(|lab| lab.dir().to_owned());
         Ok(Self { listed: open.hosts.clone(), lab_dir, open: Mutex::new(Some((HashMap::new(), open))) })

@@ -14,7 +14,7 @@ use crate::base::error::Result;
 use crate::base::quote::shell_line;
 use crate::base::role::Roles;
 use crate::judge::verdict::Verdict;
-use crate::spec::hosts::Site;
+use crate::spec::hosts::HostSource;
 use crate::spec::plan::{Case, fingerprint};
 use crate::store::folder::{self, Folder};
 use crate::store::record::{CaseRecord, Run, ShardRecord};
@@ -132,15 +132,15 @@ impl<'a> Plan<'a> {
     }
 
     /// Connects to the hosts, and asks them what they can run. It stores nothing.
-    pub fn open(mut self, site: Site, cancel: &Cancel, on_wait: OnWait<'_>) -> Result<Session<'a>> {
+    pub fn open(mut self, site: HostSource, cancel: &Cancel, on_wait: OnWait<'_>) -> Result<Session<'a>> {
         let (all, rest) = (self.without(|_| false), self.rest());
         // Slurm's nodes cost, so it is not asked for a type only to see that its cases still stand.
         let wanted = match site {
-            Site::Slurm(_) if rest.is_empty() => &all[..1],
-            Site::Slurm(_) => &rest,
+            HostSource::Slurm(_) if rest.is_empty() => &all[..1],
+            HostSource::Slurm(_) => &rest,
             _ => &all,
         };
-        let hosts_vary = matches!(site, Site::Slurm(_)) || matches!(self.options.pick, Pick::Named(_));
+        let hosts_vary = matches!(site, HostSource::Slurm(_)) || matches!(self.options.pick, Pick::Named(_));
         let testbed = Testbed::open(site, wanted, &self.options.pick, cancel)?;
         let survey = Survey::take(&testbed, &all, cancel, on_wait)?;
         if let Some(mut earlier) = self.earlier.take() {

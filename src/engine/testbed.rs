@@ -16,7 +16,7 @@ use crate::base::side::Side;
 use crate::hosts::{self, Host};
 use crate::judge::counters::Delta;
 use crate::judge::verdict::Verdict;
-use crate::spec::hosts::{Pair, Site};
+use crate::spec::hosts::{HostSource, Pair};
 use crate::spec::plan::{self, Case, Topology};
 use crate::spec::profiles;
 use crate::store::folder::Outcome;
@@ -41,12 +41,12 @@ pub struct Testbed {
 
 impl Testbed {
     /// Connects to the hosts for `cases`, and refuses a counter that none of them has.
-    pub fn open(site: Site, cases: &[&Case], pick: &Pick, cancel: &Cancel) -> Result<Self> {
+    pub fn open(site: HostSource, cases: &[&Case], pick: &Pick, cancel: &Cancel) -> Result<Self> {
         let types: IndexSet<_> = cases.iter().filter_map(|case| case.instance_type.clone()).collect();
         let mut site = site.wanting(&Vec::from_iter(types));
         // A lab grows to hold the largest case. The added hosts are not paired, so that other cases run as without them.
         let mut pairs_of_a_type = usize::MAX;
-        if let Site::Lab(lab) = &mut site {
+        if let HostSource::Lab(lab) = &mut site {
             pairs_of_a_type = lab.pairs.into();
             lab.pairs = cases.iter().map(|case| case.hosts_needed().div_ceil(2)).fold(lab.pairs, u16::max);
         }

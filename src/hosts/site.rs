@@ -4,7 +4,7 @@ use crate::base::cancel::Cancel;
 use crate::base::error::Result;
 use crate::hosts::lab::Lab;
 use crate::hosts::slurm::{self, Allocation};
-use crate::spec::hosts::{Hosts, Site};
+use crate::spec::hosts::{HostSource, Hosts};
 
 /// The hosts, and whatever had to be started for them. Dropping it ends that.
 pub struct OpenSite {
@@ -13,14 +13,14 @@ pub struct OpenSite {
     _allocations: Vec<Allocation>,
 }
 
-pub fn open(site: Site, cancel: &Cancel) -> Result<OpenSite> {
+pub fn open(site: HostSource, cancel: &Cancel) -> Result<OpenSite> {
     match site {
-        Site::Hosts(hosts) => Ok(OpenSite { hosts, lab: None, _allocations: Vec::new() }),
-        Site::Lab(options) => {
+        HostSource::Hosts(hosts) => Ok(OpenSite { hosts, lab: None, _allocations: Vec::new() }),
+        HostSource::Lab(options) => {
             let lab = Lab::start(&options, cancel)?;
             Ok(OpenSite { hosts: lab.hosts()?, lab: Some(lab), _allocations: Vec::new() })
         }
-        Site::Slurm(site) => {
+        HostSource::Slurm(site) => {
             let (hosts, allocations) = slurm::open(&site, cancel)?;
             Ok(OpenSite { hosts, lab: None, _allocations: allocations })
         }

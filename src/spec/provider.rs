@@ -1,4 +1,4 @@
-//! Checks a provider's name. A host skips a provider that it lacks, so a slip must not get that far.
+//! Checks a provider's name. A case is skipped on a host that lacks its provider, so a typo must be refused here.
 
 use crate::base::error::InputError;
 
@@ -12,8 +12,8 @@ pub fn checked(written: &str) -> Result<String, InputError> {
     let name = written.trim().to_ascii_lowercase();
     let core = name.split(';').next().unwrap_or_default();
     let odd = name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || "_-;".contains(c));
-    let slip = !KNOWN.contains(&core) && KNOWN.iter().any(|known| strsim::damerau_levenshtein(known, core) == 1);
-    if odd || slip { Err(InputError::unknown("provider", written, KNOWN)) } else { Ok(name) }
+    let typo = !KNOWN.contains(&core) && KNOWN.iter().any(|known| strsim::damerau_levenshtein(known, core) == 1);
+    if odd || typo { Err(InputError::unknown("provider", written, KNOWN)) } else { Ok(name) }
 }
 
 #[test]
@@ -22,7 +22,7 @@ fn slips_are_refused_and_strangers_are_not() {
         ["EFA", "tcp;ofi_rxm", "homemade"].map(|name| checked(name).unwrap()),
         ["efa", "tcp;ofi_rxm", "homemade"]
     );
-    for slip in ["eaf", "efa.", "efa,tcp"] {
-        assert!(checked(slip).is_err(), "{slip}");
+    for typo in ["eaf", "efa.", "efa,tcp"] {
+        assert!(checked(typo).is_err(), "{typo}");
     }
 }

@@ -13,7 +13,7 @@ use crate::engine::testbed::{Pick, Testbed};
 use crate::judge::protocol::Protocol;
 use crate::judge::protocol::map::{self, Map};
 use crate::spec::de::Located;
-use crate::spec::hosts::Site;
+use crate::spec::hosts::HostSource;
 use crate::spec::plan::{Case, Overrides};
 use crate::spec::suite::{CaseSpec, Variant};
 use crate::spec::workload::{Completion, Kind, Memory, Workload, word};
@@ -58,7 +58,7 @@ impl Request {
     /// The map of the first pair, or the case that kept it from being made.
     pub fn measure(
         &self,
-        site: Site,
+        site: HostSource,
         cancel: &Cancel,
         on_size: &dyn Fn(u64),
         on_wait: OnWait<'_>,

@@ -58,9 +58,9 @@ impl Site {
     pub fn open(file: Option<&Path>, lab: bool, forced: Env, cancel: &Cancel) -> Result<Self> {
         let selected = match (file, lab) {
             (Some(_), true) => return Err(Error::usage("both a hosts file and the lab were asked for. Keep one")),
-            (Some(file), false) => hosts::Site::load(file)?,
-            (None, true) => hosts::Site::Lab(Default::default()),
-            (None, false) => hosts::Site::Hosts(Default::default()),
+            (Some(file), false) => hosts::HostSource::load(file)?,
+            (None, true) => hosts::HostSource::Lab(Default::default()),
+            (None, false) => hosts::HostSource::Hosts(Default::default()),
         };
         let pool = Pool::open(selected, cancel)?;
         let file = pool.lab_dir().map(|lab| lab.join("hosts.yaml")).or(file.map(Path::to_owned));

@@ -13,7 +13,7 @@ use crate::cli::again;
 use crate::cli::run::OverrideArgs;
 use crate::cli::site::{SiteArgs, this_machine};
 use crate::engine::testbed::Pick;
-use crate::spec::hosts::Site;
+use crate::spec::hosts::HostSource;
 use crate::spec::plan::{Case, Topology};
 use crate::spec::workload::{Backend, Direction, Kind, Memory, Workload};
 use crate::store::folder;
@@ -176,7 +176,7 @@ impl Common {
     }
 
     /// Runs the case, and then lets `show` print its results.
-    fn run(&self, case: Case, site: Site, show: impl Fn(&CaseRecord, &Path)) -> Result<Status> {
+    fn run(&self, case: Case, site: HostSource, show: impl Fn(&CaseRecord, &Path)) -> Result<Status> {
         let pick = if case.has_several_servers() { Pick::AllPairs } else { Pick::FirstPair };
         let (status, folder) = self.run.session.run(&[case], site, pick, &|_| again::bench())?;
         folder.iter().for_each(|folder| show::stored(folder.run(), folder.dir(), &show));

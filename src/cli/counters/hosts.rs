@@ -6,7 +6,7 @@ use crate::base::cancel::Cancel;
 use crate::base::error::{InputError, Result};
 use crate::cli::site::SiteArgs;
 use crate::spec::hostlist;
-use crate::spec::hosts::{HostSpec, Hosts, Site};
+use crate::spec::hosts::{HostSource, HostSpec, Hosts};
 use crate::tools::checker::source::Readers;
 
 #[derive(clap::Args)]
@@ -72,7 +72,7 @@ impl SourceArgs {
             return Ok(Hosts::default());
         }
         match (SiteArgs { hosts: self.hosts.clone(), ..SiteArgs::default() }.load()?, &self.hosts) {
-            (Site::Hosts(hosts), _) => Ok(hosts),
+            (HostSource::Hosts(hosts), _) => Ok(hosts),
             (_, None) => Ok(Hosts::default()),
             (_, Some(file)) => Err(InputError::new("it lists no hosts")
                 .in_file(file)

@@ -20,7 +20,7 @@ use crate::base::error::{Error, Result};
 use crate::base::payload;
 use crate::base::temp::SweptDir;
 use crate::hosts;
-use crate::spec::hosts::{Hosts, Site};
+use crate::spec::hosts::{HostSource, Hosts};
 use crate::spec::lab::LabOptions;
 
 pub const MAX_HOSTS: usize = 250;
@@ -61,8 +61,8 @@ impl Lab {
     }
 
     pub fn hosts(&self) -> Result<Hosts> {
-        match Site::load(&self.dir().join(files::HOSTS))? {
-            Site::Hosts(hosts) => Ok(hosts),
+        match HostSource::load(&self.dir().join(files::HOSTS))? {
+            HostSource::Hosts(hosts) => Ok(hosts),
             _ => Err(Error::Harness("the lab's hosts file names no host".into())),
         }
     }

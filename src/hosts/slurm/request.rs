@@ -84,13 +84,13 @@ pub fn type_of(site: &SlurmSite, node: &Node) -> Option<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::spec::hosts::Site;
+    use crate::spec::hosts::HostSource;
     use crate::spec::yaml;
 
     fn site(options: &str, wanted: &[&str]) -> SlurmSite {
-        let site = Site::from_tree(yaml::parse(&format!("slurm: {options}")).unwrap(), "/".as_ref()).unwrap();
+        let site = HostSource::from_tree(yaml::parse(&format!("slurm: {options}")).unwrap(), "/".as_ref()).unwrap();
         let wanted: Vec<_> = wanted.iter().map(|name| (*name).to_owned()).collect();
-        let Site::Slurm(site) = site.wanting(&wanted) else { panic!("{options}") };
+        let HostSource::Slurm(site) = site.wanting(&wanted) else { panic!("{options}") };
         *site
     }
 

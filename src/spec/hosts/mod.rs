@@ -18,9 +18,9 @@ use super::profiles;
 use super::yaml::{self, Entry, Node, Value};
 use crate::base::error::InputError;
 
-/// What a hosts file selects.
+/// Where a run's hosts come from, as a hosts file or a flag selects it.
 #[derive(Debug, Clone)]
-pub enum Site {
+pub enum HostSource {
     Lab(LabOptions),
     Hosts(Hosts),
     Slurm(Box<SlurmSite>),
@@ -65,7 +65,7 @@ struct PairEntry {
     client: Located<String>,
 }
 
-impl Site {
+impl HostSource {
     pub fn load(path: &Path) -> Result<Self, InputError> {
         yaml::load(path, |root| Self::from_tree(root, path.parent().unwrap_or(path)))
     }

@@ -1,14 +1,14 @@
 use super::*;
 use crate::spec::env::Env;
 
-fn site(text: &str) -> Result<Site, InputError> {
-    Site::from_tree(yaml::parse(text)?, Path::new("/site"))
+fn site(text: &str) -> Result<HostSource, InputError> {
+    HostSource::from_tree(yaml::parse(text)?, Path::new("/site"))
 }
 
 #[test]
 fn defaults_fill_in_and_hosts_pair_in_order() {
     let text = "defaults: {user: me, env: {A: 1, B: 1}}\nhosts:\n  a:\n  b: {user: you, identity: key, env: {B: 2}}\n";
-    let Site::Hosts(Hosts { hosts, pairs, .. }) = site(text).unwrap() else { panic!() };
+    let HostSource::Hosts(Hosts { hosts, pairs, .. }) = site(text).unwrap() else { panic!() };
     assert_eq!((hosts["a"].address(), hosts["a"].user.as_deref()), ("a", Some("me")));
     assert_eq!(hosts["b"].user.as_deref(), Some("you"));
     assert_eq!(hosts["b"].env, Env::from([("A".into(), "1".into()), ("B".into(), "2".into())]));
@@ -46,7 +46,7 @@ fn faults_name_their_line_and_cure() {
 #[test]
 fn a_host_list_shares_its_keys_and_a_later_entry_adds_to_them() {
     let text = "defaults: {user: me}\nhosts:\n  n[08-10]: {port: 1, fabric_address: '{name}-efa'}\n  n09: {port: 2}\n";
-    let Site::Hosts(Hosts { hosts, .. }) = site(text).unwrap() else { panic!() };
+    let HostSource::Hosts(Hosts { hosts, .. }) = site(text).unwrap() else { panic!() };
     let shown = |host: &HostSpec| {
         format!("{}@{}:{} {}", host.user.clone().unwrap(), host.address(), host.port.unwrap(), host.fabric_address())
     };
@@ -66,7 +66,7 @@ fn a_peer_is_told_an_address_that_it_can_use() {
         ("a: {transport: local, fabric_address: x}, b: ", "usual", "127.0.0.1", "x"),
         ("a: {transport: local}, b: {transport: local}, c: {address: 127.0.0.2}", "usual", "127.0.0.1", "127.0.0.1"),
     ] {
-        let Site::Hosts(site) = site(&format!("defaults: {{user: usual}}\nhosts: {{{hosts}}}")).unwrap() else {
+        let HostSource::Hosts(site) = site(&format!("defaults: {{user: usual}}\nhosts: {{{hosts}}}")).unwrap() else {
             panic!()
         };
         let host = &site.hosts[0];
@@ -86,7 +86,7 @@ fn hosts_pair_within_their_instance_type() {
         ("a: {instance_type: p5}, b: , c: {instance_type: p5.48xlarge}, d: , e: ", "a-c b-d b-e"),
         ("a: {instance_type: x}, 'b,c': ", "b-c b-a"),
     ] {
-        let Site::Hosts(Hosts { pairs, .. }) = site(&format!("hosts: {{{hosts}}}")).unwrap() else { panic!() };
+        let HostSource::Hosts(Hosts { pairs, .. }) = site(&format!("hosts: {{{hosts}}}")).unwrap() else { panic!() };
         let pairs: Vec<_> = pairs.iter().map(|pair| format!("{}-{}", pair.server, pair.client)).collect();
         assert_eq!(pairs.join(" "), expected);
     }
@@ -96,7 +96,7 @@ fn hosts_pair_within_their_instance_type() {
 fn a_lab_plays_the_wanted_types_unless_it_has_its_own() {
     let wanted = ["p5", "p5.48xlarge", "no-profile"].map(str::to_owned);
     for (text, played) in [("lab: true", "p5.48xlarge"), ("lab: {instance_types: c5n}", "c5n.18xlarge")] {
-        let Site::Lab(lab) = site(text).unwrap().wanting(&wanted) else { panic!() };
+        let HostSource::Lab(lab) = site(text).unwrap().wanting(&wanted) else { panic!() };
         assert_eq!(lab.instance_types, [played]);
     }
 }

@@ -8,7 +8,7 @@ mod suites;
 mod tests;
 
 use std::collections::HashSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use indexmap::IndexSet;
 
@@ -19,7 +19,9 @@ use crate::base::error::InputError;
 use crate::spec::de::Located;
 use crate::spec::matrix::file::{Cells, MatrixFile};
 use crate::spec::plan::{self, Case, ExpectedFailure, Overrides};
+use crate::spec::shipped;
 use crate::spec::suite::MAX_CASES;
+use crate::spec::yaml::Node;
 
 /// A matrix file, with the command line's overrides.
 #[derive(Debug, Clone, Default)]
@@ -43,6 +45,24 @@ pub struct Expansion {
 }
 
 impl Matrix {
+    /// Takes a path from the command line: a suite, a folder of suites, or the one matrix file.
+    pub fn add(&mut self, path: &Path) -> Result<(), InputError> {
+        let dir = path.parent().unwrap_or(path);
+        let unless_suite =
+            |root: Node| root.get("cases").is_none().then(|| MatrixFile::from_tree(root, dir)).transpose();
+        let is_folder = path.is_dir() || shipped::files_in(path).is_some();
+        let Some(file) = (if is_folder { None } else { shipped::load(path, unless_suite)? }) else {
+            self.suites.push(path.to_owned());
+            return Ok(());
+        };
+        if let Some(first) = self.path.replace(path.to_owned()) {
+            let cause = format!("it has no `cases`, so it is a matrix file, and so is {}", first.display());
+            return Err(InputError::new(cause).in_file(path).cure("Give one matrix file."));
+        }
+        self.file = file;
+        Ok(())
+    }
+
     pub fn expand(mut self) -> Result<Expansion, InputError> {
         let names = self.resolve()?;
         let own_axes = self.file.axes.as_ref().map(|axes| axes.value.clone()).unwrap_or_default();

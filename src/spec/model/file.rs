@@ -9,7 +9,7 @@ use crate::spec::yaml::{self, Node, Value};
 
 const PARAMETERS: &str = include_str!("parameters.yaml");
 
-/// The built-in parameters, with those of `file` laid over them.
+/// The built-in parameters, overridden by those of `file`.
 pub fn load(file: Option<&std::path::Path>) -> Result<Parameters, InputError> {
     file.map_or_else(|| from_node(yaml::parse(PARAMETERS)?), |file| yaml::load(file, parameters))
 }

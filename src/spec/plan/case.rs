@@ -53,7 +53,7 @@ pub struct Case {
     pub min_libfabric: Option<Version>,
     pub protocol: Option<Protocol>,
     pub model: Option<Model>,
-    /// Its speed matters, so it wants its hosts to itself.
+    /// Its speed is measured, so no other case may run on its hosts meanwhile.
     pub timed: bool,
     /// What assertions can name besides measurements.
     pub constants: BTreeMap<String, Value>,
@@ -79,7 +79,7 @@ pub enum Topology {
     EveryPair,
 }
 
-/// What the command line lays over every case.
+/// Settings from the command line, which override every case's.
 #[derive(Debug, Clone, Default)]
 pub struct Overrides {
     pub env: Env,

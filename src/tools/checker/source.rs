@@ -16,7 +16,7 @@ use crate::engine::pool::Pool;
 use crate::hosts;
 use crate::judge::counters::doubt::{self, Doubt};
 use crate::judge::counters::{self, Snapshot};
-use crate::spec::hosts::{HostSpec, Hosts, Site};
+use crate::spec::hosts::{HostSource, HostSpec, Hosts};
 
 /// The hosts that a command reads. One that fails gives samples with a `problem`.
 pub struct Readers {
@@ -99,7 +99,7 @@ impl Readers {
     }
 
     pub fn connect(specs: &[HostSpec], cancel: &Cancel) -> Result<Self> {
-        let pool = Pool::open(Site::Hosts(Hosts::default()), cancel)?;
+        let pool = Pool::open(HostSource::Hosts(Hosts::default()), cancel)?;
         let readers = hosts::fan_out(specs, |spec| {
             let host = pool.get(spec, cancel);
             let facts = host.as_ref().map(|host| host.facts.clone()).unwrap_or_default();

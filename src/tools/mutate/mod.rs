@@ -12,7 +12,7 @@ use crate::engine::machine::OnWait;
 use crate::engine::schedule::{self, Event};
 use crate::engine::survey::Survey;
 use crate::engine::testbed::{Pick, Testbed};
-use crate::spec::hosts::Site;
+use crate::spec::hosts::HostSource;
 use crate::spec::plan::Case;
 use crate::store::record::{CaseRecord, Tally, Verdict};
 
@@ -51,7 +51,7 @@ impl Kills {
 /// With `every_mutation`, a check that one mutation has killed is tried under the others too.
 pub fn run(
     cases: &[Case],
-    site: Site,
+    site: HostSource,
     every_mutation: bool,
     cancel: &Cancel,
     on_wait: OnWait<'_>,

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
-use fabcheck::spec::hosts::{HostSpec, Site};
+use fabcheck::spec::hosts::{HostSource, HostSpec};
 use serde_json::{Value, json};
 
 use crate::common::{Said, Sandbox, wait_until};
@@ -27,7 +27,9 @@ impl Lab {
 
     /// The lab that is up in `sandbox`.
     pub fn of(sandbox: Sandbox) -> Self {
-        let Ok(Site::Hosts(hosts)) = Site::load(&sandbox.path("lab/hosts.yaml")) else { panic!("no lab is up") };
+        let Ok(HostSource::Hosts(hosts)) = HostSource::load(&sandbox.path("lab/hosts.yaml")) else {
+            panic!("no lab is up")
+        };
         sandbox.write("suite.yaml", "cases: [{name: trivial, client_command: ['true']}]");
         let idle = sandbox.processes().into_iter().map(|(pid, _)| pid).collect();
         Self { ssh_agent: None, a: hosts.hosts["a"].clone(), b: hosts.hosts["b"].clone(), idle, sandbox }
