@@ -1,5 +1,7 @@
 """A skip is seen, can be forbidden, and is only for what a host is not meant to have."""
 
+import re
+import shutil
 from xml.etree import ElementTree
 
 import pytest
@@ -59,3 +61,22 @@ def test_a_real_host_without_fabtests_fails(pytester):
     ran = pytester.runpytest_subprocess("--fabcheck", "--provider=tcp")
     ran.assert_outcomes(failed=2)
     ran.stdout.fnmatch_lines(["*here has no fi_rdm_tagged_bw", "*--binpath*", "*here has no fi_absent"])
+
+
+def test_an_efa_device_without_counters_is_no_reason_to_skip(pytester, hosts_file, monkeypatch):
+    """The run also tells of an FI_ variable that the host's programs inherit."""
+    sysfs = re.search(r"sysfs: ([^,}]*)", hosts_file.read_text())[1]
+    shutil.copytree(sysfs, "sys", symlinks=True, ignore=shutil.ignore_patterns("hw_counters"))
+    pytester.makefile(".yaml", hosts=f"hosts: {{here: {{transport: local, sysfs: {pytester.path}/sys}}}}")
+    pytester.makepyfile("""
+        import pytest
+        from efa.efa_common import efa_retrieve_hw_counter_value
+
+        def test_sends():
+            if efa_retrieve_hw_counter_value("here", "send_bytes") is None:
+                pytest.skip("No HW counter support")
+    """)
+    monkeypatch.setenv("FI_LOG_LEVEL", "warn")
+    ran = pytester.runpytest_subprocess("--fabcheck", "-q")
+    ran.assert_outcomes(failed=1)
+    ran.stdout.fnmatch_lines(["here has no counter send_bytes. Its EFA*", "*login on here sets FI_LOG_LEVEL=warn"])

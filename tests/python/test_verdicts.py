@@ -158,11 +158,16 @@ def test_forced_variables_win_however_a_command_is_run(pytester, on_lab):
             line = f"ssh {options} a 'true && A=own printenv A | cat'"
             assert subprocess.check_output(line, shell=True) == b"forced value\\n"
 
+        def test_wins_in_a_list_of_words(fabcheck_pair):
+            argv = ["sh", "-c", "A=own printenv A | grep -x 'forced value'"]
+            assert fabcheck_pair.server.run(argv).status == 0
+            fabcheck_pair.run(client_command=argv)
+
         def test_unclear():
             subprocess.run("ssh a 'env -i A=own true'", shell=True)
     """)
     ran = on_lab("--fabcheck-env=A=forced value")
-    ran.assert_outcomes(passed=2, failed=1)
+    ran.assert_outcomes(passed=3, failed=1)
     ran.stdout.fnmatch_lines(["*sets A, which this command may undo*", "fabcheck: the real ssh ran some commands*"])
 
 

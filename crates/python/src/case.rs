@@ -15,6 +15,7 @@ use fabcheck::spec::suite;
 use fabcheck::spec::yaml::{self, Entry, Node};
 use fabcheck::store::folder::Outcome;
 
+use crate::forced::override_in_argv;
 use crate::journal::{Finding, Journal};
 use crate::locked;
 use crate::site::{Site, say_waiting};
@@ -43,14 +44,19 @@ fn node(value: serde_json::Value) -> Node {
     Node { line: 0, value }
 }
 
-fn plan(json: &str, site: &Site) -> Result<Case, InputError> {
-    let keys: serde_json::Value =
+fn plan(json: &str, site: &Site) -> Result<Case> {
+    let mut keys: serde_json::Value =
         serde_json::from_str(json).map_err(|e| InputError::new(format!("the case cannot be read: {e}")))?;
     if let Some((key, way)) = PYTESTS_KEYS.iter().find(|(key, _)| keys.get(key).is_some()) {
-        return Err(InputError::new(format!("`{key}` is for suite files")).cure(format!("Use {way}.")));
+        return Err(InputError::new(format!("`{key}` is for suite files")).cure(format!("Use {way}.")).into());
+    }
+    for key in ["command", "server_command", "client_command"] {
+        if let Some(Ok(argv)) = keys.get(key).cloned().map(serde_json::from_value) {
+            keys[key] = override_in_argv(argv, &site.forced)?.into();
+        }
     }
     let variant = suite::from_tree(node(serde_json::json!({ "cases": [keys] })))?.remove(0);
-    Case::new(variant, Path::new(""), &Overrides { env: site.forced.clone(), ..Overrides::default() })
+    Ok(Case::new(variant, Path::new(""), &Overrides { env: site.forced.clone(), ..Overrides::default() })?)
 }
 
 pub fn run(site: &Site, json: &str, names: Sides<&str>, cancel: &Cancel) -> Result<Outcome> {
@@ -80,7 +86,7 @@ fn write_up(Outcome { record, logs, .. }: &Outcome, journal: &mut Journal) {
             journal.note_libfabric(host, version, library);
         }
     }
-    journal.notes.extend(record.notes.iter().map(|note| ("ignored", note.clone())));
+    journal.notes.extend(record.notes.iter().map(|note| ("variables", note.clone())));
     if record.is_damage() {
         journal.find(Finding::Damage, record.reason.as_deref().unwrap_or_default());
     }

@@ -34,6 +34,19 @@ pub fn override_assignments(line: &str, forced: &Env) -> Result<String> {
     Ok(line)
 }
 
+/// The same for a list of words, such as `["sh", "-c", LINE]` or `["env", "NAME=1", PROGRAM]`.
+pub fn override_in_argv(argv: Vec<String>, forced: &Env) -> Result<Vec<String>> {
+    let is_named = |word: &String| forced.keys().any(|name| word.contains(name));
+    let mut changed = argv.clone();
+    for (at, word) in argv.iter().enumerate().filter(|(_, word)| is_named(word)) {
+        let before = argv[..at].iter().rfind(|word| !word.contains('=')).map(String::as_str);
+        if matches!(before, Some("-c" | "-lc" | "env" | "/usr/bin/env")) {
+            changed[at] = override_assignments(word, forced)?;
+        }
+    }
+    Ok(changed)
+}
+
 #[cfg(test)]
 mod tests {
     use std::process::Command;
@@ -60,6 +73,16 @@ mod tests {
             let output = Command::new("sh").args(["-c", &changed]).envs(forced()).output().unwrap();
             assert_eq!(output.stdout, b"forced\n", "{changed}");
         }
+    }
+
+    #[test]
+    fn of_a_list_of_words_only_scripts_and_assignments_change() {
+        let changed = |line: &str| override_in_argv(line.split(',').map(str::to_owned).collect(), &forced()).unwrap();
+        assert_eq!(
+            changed("env,B=2,A=1,sh,-c,A=1 x | y").join(","),
+            "env,B=2,OVERRIDDEN_A=1,sh,-c,OVERRIDDEN_A=1 x | y"
+        );
+        assert_eq!(changed("grep,A=1"), ["grep", "A=1"]);
     }
 
     #[test]

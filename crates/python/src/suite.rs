@@ -7,7 +7,7 @@ use fabcheck::base::cancel::Cancel;
 use fabcheck::base::error::Result;
 use fabcheck::engine::prepare::{self, Needs, Prepared};
 use fabcheck::hosts::Host;
-use fabcheck::judge::verdict::Verdict;
+use fabcheck::judge::verdict::Judgement;
 use fabcheck::spec::counters as known;
 use fabcheck::spec::suite::Capability;
 
@@ -30,8 +30,8 @@ impl Suite {
         prepare::prepare(host, &Needs { requires: requires.iter().copied().collect(), ..self.needs(host) }, cancel)
     }
 
-    /// Why this counter cannot move on the host, if it is not meant to. A misspelt name is no such reason.
-    pub fn lack_behind(&self, host: &Host, counter: &str, cancel: &Cancel) -> Result<Option<String>> {
+    /// The verdict on a host on which this counter cannot move. A misspelt name is not the host's lack.
+    pub fn lack_behind(&self, host: &Host, counter: &str, cancel: &Cancel) -> Result<Option<Judgement>> {
         let counted = [("rdma_read_", Capability::RdmaRead), ("rdma_write_", Capability::RdmaWrite)];
         let needs = Needs {
             requires: counted.iter().filter(|(prefix, _)| counter.starts_with(prefix)).map(|(_, own)| *own).collect(),
@@ -39,7 +39,6 @@ impl Suite {
             ..self.needs(host)
         };
         let prepared = known::find(counter).map(|_| prepare::prepare(host, &needs, cancel)).transpose()?;
-        let lack = prepared.and_then(|prepared| prepared.lack).filter(|lack| lack.verdict == Verdict::Skip);
-        Ok(lack.and_then(|lack| lack.reason))
+        Ok(prepared.and_then(|prepared| prepared.lack))
     }
 }

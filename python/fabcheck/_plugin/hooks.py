@@ -6,6 +6,7 @@ suite's ssh calls to the engine, and `verdicts` changes a report where the journ
 
 from __future__ import annotations
 
+import time
 from collections.abc import Generator
 from contextlib import ExitStack
 from functools import cached_property
@@ -71,8 +72,8 @@ class Plugin:
             pytest.exit(f"fabcheck: {error}", returncode=pytest.ExitCode.INTERNAL_ERROR)
 
     def _connect(self, pair: list[Host]) -> None:
-        ignored = hosts.check_options(pair, self._option, self._suites_provider)
-        self._notes_on_every_test = [(note, "ignored") for note in ignored]
+        notes = hosts.check_options(pair, self._option, self._suites_provider)
+        self._notes_on_every_test = [(note, "variables") for note in notes]
         self._notes_on_every_test += [(_EMULATED, None)] * any(host.emulated for host in pair)
         self._hosts = pair
 
@@ -146,15 +147,14 @@ class Plugin:
         if item is not self._item:
             yield
             return
-        site = self.site._native
+        site, began = self.site._native, time.monotonic()
         if self._router:
             self._router.judge(test_has_ended=call.when == "teardown")
         for topic, text in site.take_notes():
             self.note(text, topic)
         report: pytest.TestReport = (yield).get_result()
-        if call.when == "call" and site.judge_reads() and report.passed:
-            lack = None if self._option.fabcheck_strict else site.lack_behind_reads()
-            verdicts.refuse_unchecked(report, lack, self._tracer_displaced)
+        if call.when == "call":
+            verdicts.judge_reads(report, site, self._option.fabcheck_strict, self._tracer_displaced)
         if hasattr(report, "wasxfail") and call.excinfo and call.excinfo.errisinstance(HarnessError):
             verdicts.fail(report, f"fabcheck could not tell: {call.excinfo.value}")
         verdicts.overrule(item, report, site)
@@ -166,3 +166,4 @@ class Plugin:
         if call.when == "teardown":
             site.leave()
             self._item, self.site._defaults = None, {}
+        report.duration += time.monotonic() - began

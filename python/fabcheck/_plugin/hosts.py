@@ -70,7 +70,7 @@ def variables(host: Host, *assignments: str | None) -> dict[str, str]:
 
 
 def check_options(pair: list[Host], option: Any, provider: str | None) -> list[str]:
-    """Refuses a variable that libfabric would misread, and returns a note on each that it will ignore."""
+    """Refuses a variable that libfabric would misread, and returns notes on ignored ones and those of the login."""
     site = pair[0]._site._native
     server, client = (identity for _, _, identity in site.facts([host.name for host in pair]))
     if provider == "efa" and server == client and pair[0] != pair[1]:

@@ -50,13 +50,19 @@ def overrule(item: pytest.Item, report: pytest.TestReport, site: _native.Site) -
         fail(report, "\n".join(dict.fromkeys(damage + reasons)))
 
 
-def refuse_unchecked(report: pytest.TestReport, lack: str | None, displaced: bool) -> None:
-    """For a test that passed without checking its counters. `lack` says why the device could not have moved them."""
-    if lack:
-        _skip(report, f"{_UNCHECKED}: {lack}")
-    elif displaced:
+def judge_reads(report: pytest.TestReport, site: _native.Site, strict: bool, tracer_displaced: bool) -> None:
+    """A test must check the counters that it reads, and may skip only for those that its host is not meant to have."""
+    unchecked = site.judge_reads() and report.passed
+    if not unchecked and skip_reason(report) is None:
+        return
+    is_skip, lack = site.lack_behind_reads() or (False, None)
+    if lack and not is_skip:
+        fail(report, lack)
+    elif unchecked and lack:
+        (fail if strict else _skip)(report, f"{_UNCHECKED}: {lack}")
+    elif unchecked and tracer_displaced:
         fail(report, f"{_UNCHECKED} that could be seen, since a debugger or another tracer took over")
-    else:
+    elif unchecked:
         fail(report, f"{_UNCHECKED}, so it has shown nothing. Did it return early?")
 
 

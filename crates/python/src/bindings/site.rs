@@ -8,12 +8,13 @@ use std::time::Duration;
 use fabcheck::base::error::{Error, InputError, Result};
 use fabcheck::base::process::Ending;
 use fabcheck::base::quote::{printable, shell_line};
+use fabcheck::base::secrets::masked;
 use fabcheck::base::side::Sides;
 use fabcheck::engine::lease::{Access, Lease};
 use fabcheck::engine::prepare::Needs;
 use fabcheck::hosts::{KEEP_BYTES, Spawn};
 use fabcheck::judge::variables::IF_MEANT;
-use fabcheck::judge::verdict::Verdict;
+use fabcheck::judge::verdict::{Judgement, Verdict};
 use fabcheck::spec::env::{self, Env};
 use pyo3::prelude::*;
 use serde::de::DeserializeOwned;
@@ -21,6 +22,7 @@ use serde_json::json;
 
 use super::counters::PySnapshot;
 use super::waiting::{raise, wait};
+use crate::forced::override_in_argv;
 use crate::site::{Site, say_waiting};
 use crate::{case, locked};
 
@@ -31,6 +33,10 @@ fn checked(variables: Env) -> Result<Env> {
 /// The variant of an enum that has this name.
 fn variant<T: DeserializeOwned>(name: &str) -> PyResult<T> {
     serde_json::from_value(name.into()).map_err(|e| raise(Error::usage(e.to_string())))
+}
+
+fn skip_and_reason(lack: Judgement) -> (bool, String) {
+    (lack.verdict == Verdict::Skip, lack.reason.unwrap_or_default())
 }
 
 #[pyclass(frozen, name = "Site", module = "fabcheck._native")]
@@ -88,6 +94,7 @@ impl PySite {
             let host = self.0.host(name, cancel)?;
             let env = host.env(&self.0.variables(&host, checked(env)?), None);
             self.0.hold(&[name], Access::Shared, cancel)?;
+            let argv = override_in_argv(argv, &self.0.forced)?;
             let line = shell_line(&argv);
             let ran = host.run(
                 Spawn { argv, env, keep_bytes: Some(KEEP_BYTES), ..Spawn::default() },
@@ -157,7 +164,11 @@ impl PySite {
                     let cure = e.cure.map(|cure| cure.replace(IF_MEANT, "")).filter(|cure| !cure.is_empty());
                     Err(InputError { cure, ..e }.into())
                 }
-                prepared => Ok(prepared?.notes),
+                prepared => {
+                    let login = masked(&host.facts.env).into_iter().filter(|(name, _)| name.starts_with("FI_"));
+                    let login = login.map(|(variable, value)| format!("the login on {name} sets {variable}={value}"));
+                    Ok(login.chain(prepared?.notes).collect())
+                }
             }
         })
     }
@@ -168,7 +179,7 @@ impl PySite {
             self.0.hold(&[name], Access::Shared, cancel)?;
             self.0.suite.prepare(&*self.0.host(name, cancel)?, &requires, cancel)
         })?;
-        Ok(prepared.lack.map(|lack| (lack.verdict == Verdict::Skip, lack.reason.unwrap_or_default())))
+        Ok(prepared.lack.map(skip_and_reason))
     }
 
     fn forget_reads(&self) {
@@ -184,13 +195,13 @@ impl PySite {
         locked(&self.0.journal).reads.unchecked
     }
 
-    fn lack_behind_reads(&self, py: Python<'_>) -> PyResult<Option<String>> {
+    fn lack_behind_reads(&self, py: Python<'_>) -> PyResult<Option<(bool, String)>> {
         let named = locked(&self.0.journal).reads.named.clone();
         wait(py, |cancel| {
             let lack = |(host, counter): &(String, String)| {
                 self.0.suite.lack_behind(&*self.0.host(host, cancel).ok()?, counter, cancel).ok()?
             };
-            Ok(named.iter().find_map(lack))
+            Ok(named.iter().filter_map(lack).map(skip_and_reason).min())
         })
     }
 
