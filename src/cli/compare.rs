@@ -1,13 +1,10 @@
 //! `fabcheck compare`.
 
-use std::collections::HashSet;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use crate::base::error::{Error, InputError, Result, Status};
+use crate::base::error::{Error, Result, Status};
 use crate::base::print::say;
-use crate::store::folder;
-use crate::store::record::Run;
-use crate::tools::compare::Comparison;
+use crate::tools::compare::{Comparison, load};
 use crate::tools::report::files::refuse_to_replace;
 use crate::tools::report::save;
 
@@ -43,17 +40,4 @@ pub fn execute(args: Args) -> Result<Status> {
         say(comparison.terminal());
     }
     Ok(comparison.status())
-}
-
-/// Cases are matched by name, so a second of one name could hide the first.
-fn load(path: &Path) -> Result<Run> {
-    let run = folder::load(path)?;
-    let mut names = HashSet::new();
-    match run.cases.iter().find(|case| !names.insert(&case.name)) {
-        Some(twin) => {
-            let error = InputError::new(format!("it holds two cases named `{}`", twin.name)).in_file(path);
-            Err(error.cure("Join runs with `fabcheck merge`, not by hand.").into())
-        }
-        None => Ok(run),
-    }
 }

@@ -6,10 +6,9 @@ use super::counters::print;
 use super::site::SiteArgs;
 use super::site::this_machine;
 use crate::base::error::{Result, Status};
-use crate::hosts;
-use crate::hosts::site;
+use crate::engine::pool::Pool;
 use crate::spec::hosts::{HostSource, Hosts};
-use crate::tools::doctor::{self, Report};
+use crate::tools::doctor;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -46,15 +45,9 @@ impl Args {
 
 pub fn execute(args: Args) -> Result<Status> {
     let cancel = cancel_on_signals()?;
-    let site = site::open(args.site()?, &cancel)?;
-    let specs = args.host.specs(&site.hosts)?;
-    let checkups = hosts::fan_out(&specs, |spec| doctor::examine(spec, &args.providers, &cancel));
-    cancel.check()?;
-    let pairs = match args.host.names.is_empty() {
-        true => site.hosts.pairs.clone(),
-        false => Hosts::new(specs.into_iter().map(|spec| (spec.name.clone(), spec)).collect(), Vec::new()).pairs,
-    };
-    let report = Report::new(checkups, &pairs);
+    let pool = Pool::open(args.site()?, &cancel)?;
+    let specs = args.host.specs(&pool.listed)?;
+    let report = doctor::run(&pool, specs, !args.host.names.is_empty(), &args.providers, &cancel)?;
     print(&if args.json { format!("{:#}\n", serde_json::json!(report)) } else { report.text() })?;
     Ok(report.status())
 }

@@ -3,19 +3,17 @@
 use std::path::PathBuf;
 
 use indicatif::ProgressBar;
-use serde::de::DeserializeOwned;
 
 use super::cancel_on_signals;
 use super::run::OverrideArgs;
 use super::site::SiteArgs;
-use crate::base::error::{Error, InputError, Result, Status};
+use crate::base::error::{Error, Result, Status};
 use crate::base::print::{note, say};
 use crate::base::quote::printable;
 use crate::base::units::Bytes;
 use crate::judge::protocol::map::Map;
-use crate::spec::de::from_node;
+use crate::spec::de::from_word;
 use crate::spec::workload::{Completion, Kind, Memory};
-use crate::spec::yaml::{Node, Value};
 use crate::store::record::{CaseRecord, Verdict};
 use crate::tools::map::Request;
 
@@ -29,13 +27,13 @@ pub struct Args {
     #[command(flatten)]
     overrides: OverrideArgs,
     /// tagged-bw, msg-bw, write-bw or writedata-bw
-    #[arg(long, default_value = "tagged-bw", value_parser = parse::<Kind>)]
+    #[arg(long, default_value = "tagged-bw", value_parser = from_word::<Kind>)]
     kind: Kind,
     /// host, cuda or neuron
-    #[arg(long, default_value = "host", value_parser = parse::<Memory>)]
+    #[arg(long, default_value = "host", value_parser = from_word::<Memory>)]
     memory: Memory,
     /// inject, transmit or delivery
-    #[arg(long, default_value = "transmit", value_parser = parse::<Completion>)]
+    #[arg(long, default_value = "transmit", value_parser = from_word::<Completion>)]
     completion: Completion,
     /// The smallest message
     #[arg(long, value_name = "SIZE", default_value = "1")]
@@ -55,11 +53,6 @@ pub struct Args {
 enum Action {
     /// Show the sizes at which two stored maps differ. The status is 1 if there are any
     Compare { old: PathBuf, new: PathBuf },
-}
-
-/// A flag takes the same words as the suite's key.
-fn parse<T: DeserializeOwned>(text: &str) -> Result<T, InputError> {
-    from_node(Node { line: 0, value: Value::Text(text.to_owned()) })
 }
 
 pub fn execute(args: Args) -> Result<Status> {

@@ -11,12 +11,11 @@ use crate::base::error::{InputError, Result, Status};
 use crate::base::print::{note, say};
 use crate::base::quote::printable;
 use crate::engine::testbed::Pick;
-use crate::spec::de::from_node;
+use crate::spec::de::from_word;
 use crate::spec::matrix::Matrix;
 use crate::spec::matrix::file::{Cells, Pairing};
 use crate::spec::plan::Case;
 use crate::spec::workload::{Memory, word};
-use crate::spec::yaml::{Node, Value};
 use crate::store::shard;
 
 #[derive(clap::Args)]
@@ -64,10 +63,10 @@ struct AxisArgs {
     #[arg(long, value_name = "BUILDS", value_delimiter = ',')]
     client_libfabric: Vec<String>,
     /// Only pairs whose builds are the `same`, or `mixed`
-    #[arg(long, value_name = "WHICH", value_parser = one_of::<Pairing>)]
+    #[arg(long, value_name = "WHICH", value_parser = from_word::<Pairing>)]
     pairing: Option<Pairing>,
     /// Of host, cuda and neuron
-    #[arg(long, value_name = "KINDS", value_delimiter = ',', value_parser = one_of::<Memory>)]
+    #[arg(long, value_name = "KINDS", value_delimiter = ',', value_parser = from_word::<Memory>)]
     memory: Vec<Memory>,
     /// One value of the `env` axis: a name from the file, `default`, or 'NAME=VALUE ...'
     #[arg(long, value_name = "ENV")]
@@ -81,10 +80,6 @@ fn cells(text: &str) -> Result<(String, Cells), String> {
 
 fn filled(text: &str) -> Result<String, &'static str> {
     Some(text.trim().to_owned()).filter(|text| !text.is_empty()).ok_or("it is empty")
-}
-
-fn one_of<T: serde::de::DeserializeOwned>(text: &str) -> Result<T, InputError> {
-    from_node(Node { line: 1, value: Value::Text(text.to_owned()) })
 }
 
 impl Args {

@@ -15,6 +15,11 @@ pub fn from_node<T: DeserializeOwned>(node: Node) -> Result<T, InputError> {
     T::deserialize(node).map_err(|e| e.at(line))
 }
 
+/// For a flag that takes the same words as a file's key.
+pub fn from_word<T: DeserializeOwned>(text: &str) -> Result<T, InputError> {
+    from_node(Node { line: 0, value: Value::Text(text.to_owned()) })
+}
+
 pub fn truth(text: &str) -> Option<bool> {
     match text.to_ascii_lowercase().as_str() {
         "true" | "yes" | "on" | "1" => Some(true),

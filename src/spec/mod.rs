@@ -19,6 +19,7 @@ pub mod profiles;
 pub mod protocol;
 mod provider;
 pub mod scenario;
+pub mod schema;
 pub mod shipped;
 pub mod suite;
 pub mod template;

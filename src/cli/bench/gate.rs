@@ -10,12 +10,10 @@ use crate::base::quote::printable;
 use crate::cli::report::ReportArgs;
 use crate::cli::run::{SuiteArgs, absolute_prefix};
 use crate::cli::{again, cancel_on_signals, session};
-use crate::engine::session::{Options, Plan, Progress};
-use crate::engine::testbed::Pick;
+use crate::engine::session::Progress;
 use crate::spec::env;
 use crate::spec::plan::{Case, Overrides};
-use crate::tools::bench::baseline::Baseline;
-use crate::tools::bench::gate::{self, Base, Gate, Gated, SizeComparison};
+use crate::tools::bench::gate::{self, GateResult, Request, SizeComparison};
 use crate::tools::bench::ratio::{Answer, MIN_ROUNDS, Ratio, Rule};
 use crate::tools::report::files::refuse_to_replace;
 use crate::tools::report::terminal::Terminal;
@@ -90,31 +88,27 @@ pub fn execute(args: Args) -> Result<Status> {
     if cases.is_empty() {
         return Ok(Status::NothingRan);
     }
-    let base_cases = args.cases(&args.base_libfabric, &args.base_env)?;
-    let written = args.suites.cases_under(&Overrides::default())?;
-    let stored =
-        args.baseline.as_deref().map(|file| Baseline::load(file).map(|baseline| (file, baseline))).transpose()?;
-    if let Some((file, baseline)) = &stored {
-        baseline.check_cases(&written, &args.suites.names_before_choice()?).map_err(|e| e.in_file(file))?;
-    }
-    args.save.as_deref().map(Baseline::check_target).transpose()?;
-
-    let cancel = cancel_on_signals()?;
-    let plan = Plan::new(&cases, Options { dir: args.out.clone(), pick: Pick::FirstPair, ..Options::default() })?;
-    let session = plan.open(args.suites.site.load()?, &cancel, &session::say_waiting)?;
-    let hosts = &session.testbed.hosts;
-    stored.iter().try_for_each(|(file, baseline)| baseline.check_hosts(hosts).map_err(|e| e.in_file(file)))?;
-
-    let (base, what) = match &stored {
-        Some((_, baseline)) => (Base::Stored(baseline), format!("Comparing with {baseline}")),
-        None if args.save.is_some() => (Base::Nothing, "Measuring a baseline".into()),
-        None if (&args.base_libfabric, &args.base_env) == (&args.new_libfabric, &args.new_env) => {
-            (Base::Build(&base_cases), "Comparing a build with itself".into())
-        }
-        None => (Base::Build(&base_cases), "Comparing two builds".into()),
-    };
-    let rule = Rule { tolerance: args.tolerance, confidence: args.confidence, most_rounds: args.rounds.into() };
     let seed = args.seed.unwrap_or_else(|| fastrand::u32(..).into());
+    let request = Request {
+        cases: &cases,
+        base_cases: &args.cases(&args.base_libfabric, &args.base_env)?,
+        written: &args.suites.cases_under(&Overrides::default())?,
+        in_suites: &args.suites.names_before_choice()?,
+        baseline: args.baseline.as_deref(),
+        save: args.save.as_deref(),
+        out: args.out.as_deref(),
+        rule: Rule { tolerance: args.tolerance, confidence: args.confidence, most_rounds: args.rounds.into() },
+        seed,
+    };
+    let cancel = cancel_on_signals()?;
+    let gate = request.open(args.suites.site.load()?, &cancel, &session::say_waiting)?;
+    let is_one_build = (&args.base_libfabric, &args.base_env) == (&args.new_libfabric, &args.new_env);
+    let what = match &gate.baseline {
+        Some(baseline) => format!("Comparing with {baseline}"),
+        None if args.save.is_some() => "Measuring a baseline".into(),
+        None if is_one_build => "Comparing a build with itself".into(),
+        None => "Comparing two builds".into(),
+    };
     note(printable(&format!("{what}, in at most {} rounds (--seed {seed})", args.rounds)));
     let terminal = Terminal::new(cases.len(), false);
     let mut noted: Option<Instant> = None;
@@ -124,11 +118,10 @@ pub fn execute(args: Args) -> Result<Status> {
             noted = Some(Instant::now());
         }
     };
-    let gate = Gate { cases: &cases, written: &written, base, rule, seed };
     let mut tell = |progress: Progress<'_>| terminal.tell(progress);
-    let Gated { stored: stored_run, comparisons, baseline } =
-        gate.run(session, &again::bench(), &cancel, &session::say_waiting, &mut progress, &mut tell)?;
-    let status = session::conclude(stored_run, &terminal, &args.reports).map(|folder| folder.run().tally().status());
+    let GateResult { stored, comparisons, baseline } =
+        gate.run(&again::bench(), &cancel, &session::say_waiting, &mut progress, &mut tell)?;
+    let status = session::conclude(stored, &terminal, &args.reports).map(|folder| folder.run().tally().status());
     if !comparisons.is_empty() {
         say("");
         let confidence = (args.confidence * 1e4).round() / 100.0;
@@ -149,13 +142,13 @@ pub fn execute(args: Args) -> Result<Status> {
     Ok(status)
 }
 
-fn table_line((case, comparison): &(&Case, SizeComparison)) -> String {
+fn table_line((name, comparison): &(String, SizeComparison)) -> String {
     let SizeComparison { bytes, base_us, new_us, rounds, ratio: Ratio { estimate, low, high }, answer } = comparison;
     let answer = match answer {
         Answer::NoRegression => "no regression",
         Answer::TooNoisy => "too noisy to tell",
         Answer::Regression => "regression",
     };
-    let name = case.name.replace(['\t', '\n'], " ");
+    let name = name.replace(['\t', '\n'], " ");
     format!("{name}\t{bytes}\t{base_us:.3}\t{new_us:.3}\t{estimate:.3}\t{low:.3} to {high:.3}\t{rounds}\t{answer}")
 }

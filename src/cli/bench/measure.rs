@@ -66,7 +66,7 @@ struct SweepArgs {
 #[command(args_conflicts_with_subcommands = true)]
 pub struct Pingpong {
     #[command(subcommand)]
-    alone: Option<Alone>,
+    standalone: Option<Standalone>,
     #[arg(long, value_enum, default_value_t = Backend::Rdma)]
     backend: Backend,
     /// Bytes in a request [default: 64]
@@ -85,7 +85,7 @@ pub struct Pingpong {
 }
 
 #[derive(clap::Subcommand)]
-enum Alone {
+enum Standalone {
     /// Serve clients on this machine
     #[command(disable_help_flag = true)]
     Server(Words),
@@ -186,9 +186,9 @@ impl Common {
 
 impl Pingpong {
     pub fn execute(self) -> Result<Status> {
-        match &self.alone {
-            Some(Alone::Server(words)) => return Err(measure::exec_pingpong("server", &words.options)),
-            Some(Alone::Client(words)) => return Err(measure::exec_pingpong("client", &words.options)),
+        match &self.standalone {
+            Some(Standalone::Server(words)) => return Err(measure::exec_pingpong("server", &words.options)),
+            Some(Standalone::Client(words)) => return Err(measure::exec_pingpong("client", &words.options)),
             None => {}
         }
         let Self { backend, req, resp, segs, fabric, common, .. } = self;
@@ -213,7 +213,7 @@ impl MultiLat {
 
 impl Bandwidth {
     pub fn execute(self) -> Result<Status> {
-        let Self { operation, window, sweep: SweepArgs { mut sizes, verify }, fabric, common } = self;
+        let Self { operation, window, sweep: SweepArgs { sizes, verify }, fabric, common } = self;
         common.retire_earlier()?;
         let kind = match operation {
             Operation::Tagged => Kind::TaggedBw,
@@ -222,11 +222,8 @@ impl Bandwidth {
             Operation::Writedata => Kind::WritedataBw,
             Operation::Read => Kind::ReadBw,
         };
-        if sizes.is_empty() {
-            sizes.extend((0..=22).map(|power| Bytes(1 << power)));
-        }
-        let iterations = fabric.iterations.or(Some(1000));
-        let workload = Workload { window, sizes, iterations, verify: Some(verify), ..fabric.workload(kind) };
+        let workload = Workload { window, sizes, verify: Some(verify), ..fabric.workload(kind) };
+        let workload = measure::with_sweep_defaults(workload);
         let show = |case: &CaseRecord, _: &Path| show::osu(case, "Bandwidth", "Bandwidth [MB/s]", "mb_per_sec");
         common.run(common.case(Some(&fabric.provider), workload)?, common.site.load()?, show)
     }

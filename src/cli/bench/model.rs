@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 
 use super::show;
-use crate::base::error::{InputError, Result, Status};
+use crate::base::error::{Result, Status};
 use crate::base::print::{note, say};
 use crate::base::quote::printable;
 use crate::base::units::Bytes;
 use crate::cli::again;
-use crate::spec::model::fit::{self, Fit};
+use crate::spec::model::fit::Fit;
 use crate::spec::model::{Parameters, Path, file};
 use crate::store::record::{CaseRecord, Verdict};
 use crate::tools::bench::claims;
@@ -17,9 +17,6 @@ use crate::tools::bench::sweep::{self, Sweep};
 use crate::tools::report;
 use crate::tools::report::files::{refuse_to_replace, retire_run};
 use crate::tools::report::terminal::Terminal;
-
-/// Residuals beyond this are more than a quiet machine's noise.
-const LOOSE_FIT: f64 = 0.15;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -65,8 +62,7 @@ pub fn execute(args: Args) -> Result<Status> {
             let mut sweep = sweep::load(file, args.case.as_deref())?;
             sweep.notes.iter().for_each(|text| note(printable(text)));
             let sizes = args.from.map_or(0, u64::from)..=args.to.map_or(u64::MAX, u64::from);
-            sweep.points.retain(|point| sizes.contains(&point.bytes));
-            let fit = fit::fit(&sweep.points).map_err(|cause| InputError::new(cause).in_file(file))?;
+            let fit = model::fit_within(&mut sweep, sizes).map_err(|e| e.in_file(file))?;
             show_fit(&sweep, &fit);
             let against = args.against.map(|path| (&parameters, path));
             (model::fit_record(&sweep, &fit), model::fit_plot(&sweep, &fit, against))
@@ -132,7 +128,7 @@ fn show_fit(sweep: &Sweep, fit: &Fit) {
     if line.fixed_us <= margin.fixed_us {
         say("The fixed cost cannot be told from zero. Measure smaller sizes.");
     }
-    if scatter > LOOSE_FIT {
+    if scatter > model::LOOSE_FIT {
         say("One line describes this sweep badly. If the protocol switches, fit each range with --from and --to.");
     }
     if line.fixed_us >= 0.0 && line.ns_per_byte >= 0.0 {

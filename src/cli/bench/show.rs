@@ -10,13 +10,14 @@ use crate::base::quote::printable;
 use crate::base::side::Side;
 use crate::judge::results;
 use crate::store::record::{CaseRecord, Run};
+use crate::tools::bench::EMULATED_MARK;
 use crate::tools::bench::measure::{self, SlowestPair, figure};
 
 pub fn stored(run: &Run, dir: &Path, show: impl Fn(&CaseRecord, &Path)) {
     for case in run.cases.iter().filter(|case| !case.results.is_empty()) {
         say("");
         if case.emulated {
-            say("# The hosts have an emulated device. These figures say nothing about EFA or a GPU.");
+            say(format_args!("# The hosts have an {EMULATED_MARK}. These figures say nothing about EFA or a GPU."));
         }
         if case.results.iter().all(|row| figure(row, "verified_bytes") == 0.0) {
             say("# No byte was compared, so this shows speed alone. --verify checks the data.");

@@ -38,7 +38,7 @@ enum Command {
 }
 
 #[derive(clap::Args)]
-struct LookArgs {
+struct FormatArgs {
     /// How to write the counters
     #[arg(long, value_enum, default_value_t = Format::Table)]
     format: Format,
@@ -58,7 +58,7 @@ struct ShowArgs {
     #[command(flatten)]
     source: SourceArgs,
     #[command(flatten)]
-    options: LookArgs,
+    options: FormatArgs,
 }
 
 #[derive(clap::Args)]
@@ -95,7 +95,7 @@ struct WatchArgs {
     shown: ShowArgs,
 }
 
-impl LookArgs {
+impl FormatArgs {
     fn options(&self) -> RenderOptions {
         RenderOptions {
             format: if self.json { Format::Json } else { self.format },

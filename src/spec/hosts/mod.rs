@@ -1,4 +1,4 @@
-//! The hosts file: what there is to run on.
+//! The hosts file: what there is to run on. Start at [`HostSource::load`].
 
 mod slurm;
 mod spec;

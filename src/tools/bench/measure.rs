@@ -12,7 +12,7 @@ use rustix::fs::{MemfdFlags, memfd_create};
 
 use crate::base::error::{Error, Result};
 use crate::base::payload;
-use crate::base::units::Time;
+use crate::base::units::{Bytes, Time};
 use crate::judge::results::Row;
 use crate::spec::de::Located;
 use crate::spec::plan::{Case, Overrides};
@@ -33,6 +33,14 @@ pub fn case(provider: Option<&str>, workload: Workload, assertions: &[String], o
     };
     let case = Case::new(Variant { spec, ..Variant::default() }, "bench".as_ref(), overrides);
     Ok(Case { timed: true, ..case? })
+}
+
+/// Fills in the sizes and iterations of a bandwidth sweep, where none are given.
+pub fn with_sweep_defaults(mut workload: Workload) -> Workload {
+    if workload.sizes.is_empty() {
+        workload.sizes.extend((0..=22).map(|power| Bytes(1 << power)));
+    }
+    Workload { iterations: workload.iterations.or(Some(1000)), ..workload }
 }
 
 /// Replaces this process with the workload, so that signals and exit statuses are its own. It runs

@@ -11,6 +11,9 @@ pub mod sweep;
 
 use crate::judge::results::Row;
 
+/// Printed above a table from the lab, and looked for when saved output is read as a sweep.
+pub const EMULATED_MARK: &str = "emulated device";
+
 /// A row of results. A figure that is not finite is left out, as JSON cannot hold it.
 pub fn row<'a>(bytes: u64, figures: impl IntoIterator<Item = (&'a str, f64)>) -> Row {
     let figures =

@@ -1,8 +1,10 @@
 //! The cost model, or a fit to a sweep, as a stored case and as a plot.
 
+use std::ops::RangeInclusive;
+
 use super::sweep::Sweep;
 use super::{claims, row};
-use crate::base::error::Result;
+use crate::base::error::{InputError, Result};
 use crate::spec::model::fit::{self, Fit};
 use crate::spec::model::{Parameters, Path};
 use crate::store::folder::{Folder, Outcome};
@@ -10,6 +12,8 @@ use crate::store::record::{CaseRecord, Run, Verdict};
 use crate::tools::report::plot::{Panel, Plot, Scale, Series};
 
 pub const SIZES: [u64; 6] = [8, 64, 1 << 10, 64 << 10, 1 << 20, 16 << 20];
+/// Residuals beyond this are more than a quiet machine's noise.
+pub const LOOSE_FIT: f64 = 0.15;
 
 /// The model's figures as results, and its claims as assertions.
 pub fn record(parameters: &Parameters) -> CaseRecord {
@@ -23,6 +27,12 @@ pub fn record(parameters: &Parameters) -> CaseRecord {
         assertions,
         ..CaseRecord::default()
     }
+}
+
+/// Drops the sweep's points outside `sizes`, and fits the rest.
+pub fn fit_within(sweep: &mut Sweep, sizes: RangeInclusive<u64>) -> Result<Fit, InputError> {
+    sweep.points.retain(|point| sizes.contains(&point.bytes));
+    fit::fit(&sweep.points).map_err(InputError::new)
 }
 
 pub fn fit_record(sweep: &Sweep, fit: &Fit) -> CaseRecord {

@@ -1,16 +1,18 @@
-//! What changed between two runs. It is pure, and matches cases by name.
+//! What changed between two runs. Start at [`Comparison::between`], which matches cases by name.
 
 mod measures;
 mod setting;
 pub mod show;
 
 use std::collections::{HashMap, HashSet};
+use std::path::Path;
 
 use serde::Serialize;
 
 use self::measures::{CounterChange, ProtocolChange, ResultChange};
 use self::setting::SettingChange;
-use crate::base::error::Status;
+use crate::base::error::{InputError, Result, Status};
+use crate::store::folder;
 use crate::store::record::{CaseRecord, Run};
 use crate::tools::report::state::State;
 
@@ -73,6 +75,19 @@ struct VerdictChange {
     new: Option<State>,
     /// The reason in the new run.
     reason: Option<String>,
+}
+
+/// Refuses a run with two cases of one name, since the second would hide the first.
+pub fn load(path: &Path) -> Result<Run> {
+    let run = folder::load(path)?;
+    let mut names = HashSet::new();
+    match run.cases.iter().find(|case| !names.insert(&case.name)) {
+        Some(twin) => {
+            let error = InputError::new(format!("it holds two cases named `{}`", twin.name)).in_file(path);
+            Err(error.cure("Join runs with `fabcheck merge`, not by hand.").into())
+        }
+        None => Ok(run),
+    }
 }
 
 impl Comparison {

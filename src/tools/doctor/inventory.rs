@@ -11,7 +11,6 @@ use crate::base::process::Ending;
 use crate::hosts::{Host, KEEP_BYTES, Libfabric, Presence, Probe, Spawn};
 use crate::judge::counters::{self, Delta, Snapshot};
 use crate::spec::env::Env;
-use crate::spec::hosts::HostSpec;
 
 const SCRIPT: &str = include_str!("inventory.sh");
 const LIMIT: Duration = Duration::from_secs(60);
@@ -77,8 +76,8 @@ pub struct Port {
 }
 
 impl Inventory {
-    pub fn take(spec: &HostSpec, wanted: &[String], cancel: &Cancel) -> Result<Self> {
-        let host = Host::connect(spec, cancel)?;
+    pub fn take(host: &Host, wanted: &[String], cancel: &Cancel) -> Result<Self> {
+        let spec = &host.spec;
         let env = host.env(&Env::new(), None);
         // A libfabric that crashes the probe is a finding, and the host's other facts are still reported.
         let probe = host

@@ -1,4 +1,4 @@
-//! `fabcheck doctor`: whether hosts are fit to run. Start at [`inventory`], which asks a host.
+//! `fabcheck doctor`: whether hosts are fit to run. Start at [`run`]. [`inventory`] asks a host,
 //! [`findings`] judges the answers, and [`report`] compares pairs and prints.
 
 mod findings;
@@ -11,8 +11,10 @@ use self::findings::Finding;
 use self::inventory::Inventory;
 pub use self::report::Report;
 use crate::base::cancel::Cancel;
-use crate::base::error::Error;
-use crate::spec::hosts::HostSpec;
+use crate::base::error::{Error, Result};
+use crate::engine::pool::Pool;
+use crate::hosts;
+use crate::spec::hosts::{HostSpec, Hosts};
 
 #[derive(Serialize)]
 pub struct Checkup {
@@ -24,9 +26,16 @@ pub struct Checkup {
     findings: Vec<Finding>,
 }
 
-/// Lacking one of `providers` is a fault.
-pub fn examine(spec: &HostSpec, providers: &[String], cancel: &Cancel) -> Checkup {
-    let inventory = Inventory::take(spec, providers, cancel);
+/// Lacking one of `providers` is a fault. `named` hosts are paired in order, and not as the pool lists them.
+pub fn run(pool: &Pool, specs: Vec<HostSpec>, named: bool, providers: &[String], cancel: &Cancel) -> Result<Report> {
+    let checkups = hosts::fan_out(&specs, |spec| examine(pool, spec, providers, cancel));
+    cancel.check()?;
+    let in_order = Hosts::new(specs.into_iter().map(|spec| (spec.name.clone(), spec)).collect(), Vec::new());
+    Ok(Report::new(checkups, if named { &in_order.pairs } else { &pool.listed.pairs }))
+}
+
+fn examine(pool: &Pool, spec: &HostSpec, providers: &[String], cancel: &Cancel) -> Checkup {
+    let inventory = pool.get(spec, cancel).and_then(|host| Inventory::take(&host, providers, cancel));
     let problem = inventory.as_ref().err().map(|e| match e {
         Error::Host { cause, .. } => cause.clone(),
         e => e.to_string(),

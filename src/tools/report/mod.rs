@@ -1,4 +1,5 @@
-//! Shows runs: on a terminal, and as files for other tools.
+//! Shows runs: on a terminal, and as files for other tools. Start at [`terminal::Terminal`] for a
+//! live run, and at [`files::ReportFiles`] for JUnit, HTML and Markdown.
 
 pub mod files;
 pub mod html;

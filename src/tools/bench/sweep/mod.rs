@@ -38,7 +38,7 @@ pub fn load(path: &Path, case: Option<&str>) -> Result<Sweep, InputError> {
             let text = text::read(path, text::MAX_BYTES)?;
             let title = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
             // `fabcheck bench` marks the tables that it prints on the lab.
-            Sweep { title, emulated: text.contains("emulated device"), ..from_text(&text)? }
+            Sweep { title, emulated: text.contains(super::EMULATED_MARK), ..from_text(&text)? }
         };
         if sweep.points.len() > MAX_POINTS {
             return Err(InputError::new(format!("it is over the limit of {MAX_POINTS} measurements")));
