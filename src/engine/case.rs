@@ -26,7 +26,8 @@ pub fn unrun(case: &Case, verdict: Verdict, reason: String) -> Outcome {
         verdict,
         reason: Some(reason),
         suite: case.suite.display().to_string(),
-        tags: case.tags.clone(),
+        topic: case.program.scenarios().and(case.suite.file_stem()).map(|stem| stem.to_string_lossy().into_owned()),
+tags: case.tags.clone(),
         axes: case.axes.clone(),
         provider: case.provider.clone(),
         ..CaseRecord::default()

@@ -11,8 +11,8 @@ use crate::store::record::{CaseRecord, Run, Tally};
 pub const EMULATED: &str = "Emulated device. This run used fabcheck's software EFA device. \
 It shows which protocol libfabric chose, but no speed in it is that of EFA hardware.";
 
-/// What the grid's rows are made of. Its columns are libfabric versions.
-const ROW_HEADINGS: [&str; 4] = ["Instance type", "Provider", "Memory", "Environment"];
+/// What the grid's rows are made of. Its columns are libfabric versions, and for scenarios, providers too.
+const ROW_HEADINGS: [&str; 5] = ["Instance type", "Provider", "Topic", "Memory", "Environment"];
 const MOST_ROWS: usize = 100;
 const MOST_COLUMNS: usize = 25;
 
@@ -53,7 +53,9 @@ pub struct Place {
     pub instance_type: String,
     pub provider: String,
     pub libfabric: String,
-    memory: String,
+/// The name of its suite, if it is a case of scenarios.
+topic: Option<String>,
+memory: String,
     env: String,
 }
 
@@ -64,16 +66,21 @@ impl Place {
         let version = |side: Side| axis(&format!("{side}_libfabric")).or_else(|| case.version(side).cloned());
         Self {
             instance_type: axis("instance_type").unwrap_or_else(|| pair(Sides::from_fn(host_type))),
-            provider: axis("provider").or_else(|| case.provider.clone()).unwrap_or_default(),
+            provider: axis("target").or_else(|| axis("provider")).or_else(|| case.provider.clone()).unwrap_or_default(),
+topic: case.topic.clone(),
             libfabric: pair(Sides::from_fn(version)),
             memory: axis("memory").unwrap_or_default(),
             env: axis("env").unwrap_or_default(),
         }
     }
 
-    fn row(&self) -> [String; 4] {
-        [&self.instance_type, &self.provider, &self.memory, &self.env].map(String::clone)
-    }
+    fn row(&self) -> [String; 5] {
+let (provider, topic) = self.topic.as_deref().map_or((self.provider.as_str(), ""), |topic| ("", topic));
+[&self.instance_type, provider, topic, &self.memory, &self.env].map(str::to_owned) }
+
+fn column(&self) -> String {
+if self.topic.is_some() { format!("{} {}", self.libfabric, self.provider).trim().to_owned() } else { self.libfabric.clone() }
+}
 }
 
 fn pair(Sides { server, client }: Sides<Option<String>>) -> String {
@@ -97,12 +104,13 @@ impl Grid {
     pub fn of(run: &Run) -> Self {
         let places: Vec<_> = run.cases.iter().map(|case| Place::of(case, run)).collect();
         let row_of: Vec<_> = places.iter().map(Place::row).collect();
-        let wrong: Vec<_> = run.cases.iter().map(super::went_wrong).collect();
+        let column_of: Vec<_> = places.iter().map(Place::column).collect();
+let wrong: Vec<_> = run.cases.iter().map(super::went_wrong).collect();
         let rows = choose(row_of.iter(), &wrong, MOST_ROWS);
-        let columns = choose(places.iter().map(|place| &place.libfabric), &wrong, MOST_COLUMNS);
+        let columns = choose(column_of.iter(), &wrong, MOST_COLUMNS);
         let cell =
-            |(row, place): (_, &Place)| Some((rows.get_index_of(&row)?, columns.get_index_of(&place.libfabric)?));
-        let cell_of_case: Vec<_> = row_of.iter().zip(&places).map(cell).collect();
+            |(row, column)| Some((rows.get_index_of(&row)?, columns.get_index_of(&column)?));
+        let cell_of_case: Vec<_> = row_of.iter().zip(&column_of).map(cell).collect();
         let mut cells = BTreeMap::<_, Tally>::new();
         for (case, cell) in run.cases.iter().zip(&cell_of_case) {
             cell.iter().for_each(|cell| cells.entry(*cell).or_default().add(case));

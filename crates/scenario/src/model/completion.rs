@@ -4,7 +4,7 @@ use super::{Fate, Model, Op, Rule, State};
 use crate::abi;
 use crate::wire::{Entry, ErrorEntry, Event, Id};
 
-/// The flags that fi_cq(3) gives a meaning. Any other may only repeat a flag of the call.
+/// The flags that fi_cq(3) gives a meaning. Any other may only repeat a flag of the operation.
 const MEANINGFUL: u64 = abi::SEND
     | abi::RECV
     | abi::RMA
@@ -177,7 +177,7 @@ impl Model {
     pub(super) fn check_flags(&mut self, index: usize, completion: &Completion, wanted: u64, optional: u64) {
         let Some(flags) = completion.entry.flags else { return };
         // A tagged message is also "a message-based operation".
-        let optional = optional | if wanted & abi::TAGGED != 0 { abi::MSG } else { 0 };
+        let optional = optional | abi::COMPLETION | if wanted & abi::TAGGED != 0 { abi::MSG } else { 0 };
         let (missing, extra) = (wanted & !flags, flags & !(wanted | optional | self.ops[index].flags & !MEANINGFUL));
         let show = |what, bits| (bits != 0).then(|| format!("{what} {}", abi::bits(bits, &[abi::FLAGS])));
         for fault in [show("lacks", missing), show("has", extra)].into_iter().flatten() {

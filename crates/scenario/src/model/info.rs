@@ -82,7 +82,7 @@ impl Model {
 
     fn check_consistency(&mut self, info: &Info) {
         for path in ["tx_attr.caps", "rx_attr.caps"] {
-            let more = info.number(path) & !info.number("caps");
+            let more = info.number(path) & PRIMARY & !info.number("caps");
             if more != 0 {
                 self.find(Rule::Consistent, format!("{path} has {}, which caps lacks", abi::bits(more, CAPS)));
             }

@@ -3,7 +3,7 @@
 use super::completion::Completion;
 use super::{Fate, Model, Op, Rule, State, slice};
 use crate::abi;
-use crate::wire::{Event, Span, UNWRITTEN, Verb};
+use crate::wire::{Entry, Event, Span, UNWRITTEN, Verb};
 
 /// The bytes that tell messages apart whose completions look alike.
 const HEAD: u64 = 16;
@@ -114,9 +114,11 @@ impl Model {
                 self.blame(index, Rule::Succeeds, completion.describe());
             } else if len > room && completion.err() == Some(abi::ETRUNC) {
                 self.check_field(index, Rule::Truncation, "olen", Some(error.olen), len - room);
-                self.check_field(index, Rule::Truncation, "len", entry.len, room + prefix);
-                self.check_message(index, message, completion);
-                if entry.len == Some(room + prefix) {
+                // fi_cq_readerr: a field that the provider does not know is 0.
+let known = |field: Option<u64>| field.filter(|&value| value != 0);
+self.check_field(index, Rule::Truncation, "len", known(entry.len), room + prefix);
+self.check_message(index, message, &Completion { entry: &Entry { data: known(entry.data), ..*entry }, ..*completion });
+if entry.len >= Some(room + prefix) {
                     self.memory.write(&rest, &self.ops[message].payload);
                     self.vouched.extend(rest);
                 }
