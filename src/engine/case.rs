@@ -27,7 +27,7 @@ pub fn unrun(case: &Case, verdict: Verdict, reason: String) -> Outcome {
         reason: Some(reason),
         suite: case.suite.display().to_string(),
         topic: case.program.scenarios().and(case.suite.file_stem()).map(|stem| stem.to_string_lossy().into_owned()),
-tags: case.tags.clone(),
+        tags: case.tags.clone(),
         axes: case.axes.clone(),
         provider: case.provider.clone(),
         ..CaseRecord::default()

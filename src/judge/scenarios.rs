@@ -14,8 +14,9 @@ use crate::base::units::Version;
 use crate::spec::scenario::Scenarios;
 use crate::spec::scenario::known::Fault;
 
-/// The most findings that are shown of one scenario.
-const SHOWN: usize = 3;
+/// The most findings of one scenario that are shown, and that are logged.
+const SHOWN: usize = 2;
+const LOGGED: usize = 50;
 
 /// A case's scenarios, on these releases of libfabric.
 pub struct Trial<'a> {
@@ -113,8 +114,12 @@ impl Trial<'_> {
             let skipped = outcome.skipped.as_ref().map(|why| format!(", skipped: {why}")).unwrap_or_default();
             writeln!(log, "[{}] {:.1} ms{skipped}", scenario.label, outcome.time.as_secs_f64() * 1e3).ok();
             for (word, findings) in [("known", &outcome.known), ("FAILED", &outcome.failures)] {
-                for Finding { rule, step, came } in findings.iter().take(SHOWN) {
-                    writeln!(log, "  {word}: {}: `{step}`: {came}", rule.name()).ok();
+                for finding @ Finding { rule, step, came } in findings.iter().take(LOGGED) {
+                    let fault = self
+                        .known(scenario, finding)
+                        .map(|fault| format!(" <- {}", fault.describe()))
+                        .unwrap_or_default();
+                    writeln!(log, "  {word}: {}: `{step}`: {came}{fault}", rule.name()).ok();
                 }
             }
         }

@@ -113,10 +113,10 @@ pub struct CaseRecord {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
     pub suite: String,
-/// For a case of scenarios, the name of its suite's file.
-#[serde(skip_serializing_if = "Option::is_none")]
-pub topic: Option<String>,
-pub tags: Vec<String>,
+    /// For a case of scenarios, the name of its suite's file.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub topic: Option<String>,
+    pub tags: Vec<String>,
     /// The case's place in its matrix.
     pub axes: IndexMap<String, String>,
     pub provider: Option<String>,

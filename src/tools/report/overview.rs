@@ -53,9 +53,9 @@ pub struct Place {
     pub instance_type: String,
     pub provider: String,
     pub libfabric: String,
-/// The name of its suite, if it is a case of scenarios.
-topic: Option<String>,
-memory: String,
+    /// The name of its suite, if it is a case of scenarios.
+    topic: Option<String>,
+    memory: String,
     env: String,
 }
 
@@ -67,7 +67,7 @@ impl Place {
         Self {
             instance_type: axis("instance_type").unwrap_or_else(|| pair(Sides::from_fn(host_type))),
             provider: axis("target").or_else(|| axis("provider")).or_else(|| case.provider.clone()).unwrap_or_default(),
-topic: case.topic.clone(),
+            topic: case.topic.clone(),
             libfabric: pair(Sides::from_fn(version)),
             memory: axis("memory").unwrap_or_default(),
             env: axis("env").unwrap_or_default(),
@@ -75,12 +75,17 @@ topic: case.topic.clone(),
     }
 
     fn row(&self) -> [String; 5] {
-let (provider, topic) = self.topic.as_deref().map_or((self.provider.as_str(), ""), |topic| ("", topic));
-[&self.instance_type, provider, topic, &self.memory, &self.env].map(str::to_owned) }
+        let (provider, topic) = self.topic.as_deref().map_or((self.provider.as_str(), ""), |topic| ("", topic));
+        [&self.instance_type, provider, topic, &self.memory, &self.env].map(str::to_owned)
+    }
 
-fn column(&self) -> String {
-if self.topic.is_some() { format!("{} {}", self.libfabric, self.provider).trim().to_owned() } else { self.libfabric.clone() }
-}
+    fn column(&self) -> String {
+        if self.topic.is_some() {
+            format!("{} {}", self.libfabric, self.provider).trim().to_owned()
+        } else {
+            self.libfabric.clone()
+        }
+    }
 }
 
 fn pair(Sides { server, client }: Sides<Option<String>>) -> String {
@@ -105,11 +110,10 @@ impl Grid {
         let places: Vec<_> = run.cases.iter().map(|case| Place::of(case, run)).collect();
         let row_of: Vec<_> = places.iter().map(Place::row).collect();
         let column_of: Vec<_> = places.iter().map(Place::column).collect();
-let wrong: Vec<_> = run.cases.iter().map(super::went_wrong).collect();
+        let wrong: Vec<_> = run.cases.iter().map(super::went_wrong).collect();
         let rows = choose(row_of.iter(), &wrong, MOST_ROWS);
         let columns = choose(column_of.iter(), &wrong, MOST_COLUMNS);
-        let cell =
-            |(row, column)| Some((rows.get_index_of(&row)?, columns.get_index_of(&column)?));
+        let cell = |(row, column)| Some((rows.get_index_of(&row)?, columns.get_index_of(&column)?));
         let cell_of_case: Vec<_> = row_of.iter().zip(&column_of).map(cell).collect();
         let mut cells = BTreeMap::<_, Tally>::new();
         for (case, cell) in run.cases.iter().zip(&cell_of_case) {

@@ -36,14 +36,14 @@ impl Model {
     }
 
     /// A new endpoint may have the very address of a closed one, which must not be inserted twice. Says whether
-/// `peer` has so taken over an entry.
-pub fn takes_over(&mut self, av: Id, peer: Ep) -> bool {
-let same = |entry: &&mut AvEntry| self.endpoints[entry.peer].address == self.endpoints[peer].address;
-let taken = self.avs.entry(av).or_default().entries.iter_mut().find(same);
-taken.map(|entry| entry.peer = peer).is_some()
-}
+    /// `peer` has so taken over an entry.
+    pub fn takes_over(&mut self, av: Id, peer: Ep) -> bool {
+        let same = |entry: &&mut AvEntry| self.endpoints[entry.peer].address == self.endpoints[peer].address;
+        let taken = self.avs.entry(av).or_default().entries.iter_mut().find(same);
+        taken.map(|entry| entry.peer = peer).is_some()
+    }
 
-/// Judges one `fi_av_insert`. `addresses` is empty if the call had no array, and `errors` without `FI_SYNC_ERR`.
+    /// Judges one `fi_av_insert`. `addresses` is empty if the call had no array, and `errors` without `FI_SYNC_ERR`.
     pub fn inserted(&mut self, av: Id, peers: &[Ep], user_ids: &[u64], rc: i64, addresses: &[u64], errors: &[i32]) {
         if rc != peers.len() as i64 {
             return self

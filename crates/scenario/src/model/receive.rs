@@ -115,10 +115,14 @@ impl Model {
             } else if len > room && completion.err() == Some(abi::ETRUNC) {
                 self.check_field(index, Rule::Truncation, "olen", Some(error.olen), len - room);
                 // fi_cq_readerr: a field that the provider does not know is 0.
-let known = |field: Option<u64>| field.filter(|&value| value != 0);
-self.check_field(index, Rule::Truncation, "len", known(entry.len), room + prefix);
-self.check_message(index, message, &Completion { entry: &Entry { data: known(entry.data), ..*entry }, ..*completion });
-if entry.len >= Some(room + prefix) {
+                let known = |field: Option<u64>| field.filter(|&value| value != 0);
+                self.check_field(index, Rule::Truncation, "len", known(entry.len), room + prefix);
+                self.check_message(
+                    index,
+                    message,
+                    &Completion { entry: &Entry { data: known(entry.data), ..*entry }, ..*completion },
+                );
+                if entry.len >= Some(room + prefix) {
                     self.memory.write(&rest, &self.ops[message].payload);
                     self.vouched.extend(rest);
                 }

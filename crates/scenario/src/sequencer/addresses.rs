@@ -26,8 +26,12 @@ impl World<'_> {
 
     fn insert(&mut self, at: Ep, peers: &[Ep], addresses: Option<Vec<u64>>, flags: u64) -> Result<()> {
         let (av, rank) = (self.model.endpoints[at].av, self.rank_of(at));
-        if let [peer] = *peers && self.model.takes_over(av, peer) { return Ok(()); }
-let names = peers.iter().map(|&peer| self.model.endpoints[peer].address.clone()).collect();
+        if let [peer] = *peers
+            && self.model.takes_over(av, peer)
+        {
+            return Ok(());
+        }
+        let names = peers.iter().map(|&peer| self.model.endpoints[peer].address.clone()).collect();
         let user_ids = addresses.clone().filter(|_| flags & abi::AV_USER_ID != 0).unwrap_or_default();
         // For FI_ADDR_STR fi_av(3) asks for an array of pointers, but shm has always taken the strings end to end.
         let pointers = false;

@@ -80,6 +80,7 @@ impl World<'_> {
             }
         }
         self.ranks[rank].doing = doing.join(" or ");
+        self.ranks[rank].asked = Some(Instant::now());
         self.link.send(rank, line).map_err(lost)
     }
 
@@ -121,18 +122,26 @@ impl World<'_> {
     }
 
     fn answer(&mut self, rank: usize) -> Result<Vec<Reply>> {
-        let since = Instant::now();
         loop {
             if let Some(replies) = self.ranks[rank].answer.take() {
                 return Ok(replies);
             }
             self.listen(TICK)?;
-            let came = format!("rank {} has not returned from {}", Name::first_of(rank), self.ranks[rank].doing);
-            let finding = Finding { rule: Rule::Hang, step: self.model.step.clone(), came };
-            if self.ranks[rank].answer.is_none() && self.has_lasted(&finding, since) {
-                self.model.findings.push(finding);
-                return Err(Stop::Found);
+            if self.ranks[rank].answer.is_none() {
+                self.check_alive(rank)?;
             }
+        }
+    }
+
+    /// Fails if the rank has owed its answer for too long.
+    pub fn check_alive(&mut self, rank: usize) -> Result<()> {
+        let Rank { doing, asked, .. } = &self.ranks[rank];
+        let came = format!("rank {} has not returned from {doing}", Name::first_of(rank));
+        let finding = Finding { rule: Rule::Hang, step: self.model.step.clone(), came };
+        if asked.is_some_and(|since| self.has_lasted(&finding, since)) {
+            self.fail(Rule::Hang, finding.came)
+        } else {
+            Ok(())
         }
     }
 

@@ -11,6 +11,8 @@ use crate::wire::{Call, Id, Info, InfoAt, Memory, Read, Reply};
 /// The codes by which a provider declines what `fi_info` has no field for, such as a kind of wait object.
 pub(super) const UNSUPPORTED: [u64; 5] = [abi::ENOSYS, abi::EOPNOTSUPP, abi::ENOPROTOOPT, abi::EINVAL, abi::EBADFLAGS];
 const COUNTED: [u64; 6] = [abi::SEND, abi::RECV, abi::READ, abi::WRITE, abi::REMOTE_READ, abi::REMOTE_WRITE];
+/// What the queues are asked to hold by default. efa takes three times as long to open an endpoint of its own sizes.
+const QUEUE_SIZE: u64 = 256;
 /// Larger than any provider's address.
 pub(super) const NAME_BYTES: u64 = 512;
 
@@ -100,7 +102,15 @@ impl World<'_> {
         if self.scenario.is_threaded() {
             hints.numbers.insert("domain_attr.threading".to_owned(), abi::THREAD_SAFE);
         }
-        let (_, mut list, mut infos) = self.get_info(rank, step, &hints, None)?;
+        let sizes = ["tx_attr.size", "rx_attr.size"].into_iter().filter(|path| step.get(path).is_none());
+        let mut modest = hints.clone();
+        modest.numbers.extend(sizes.map(|path| (path.to_owned(), QUEUE_SIZE)));
+        let (_, mut list, mut infos) = self.get_info(rank, step, &modest, None)?;
+        if infos.is_empty() {
+            (_, list, infos) = self.get_info(rank, step, &hints, None)?;
+        } else {
+            hints = modest;
+        }
         let by_ip = |info: &Info| (abi::SOCKADDR..=abi::SOCKADDR_IN6).contains(&info.number("addr_format"));
         if let Some(address) = self.config.addresses[rank].clone().filter(|_| infos.first().is_some_and(by_ip)) {
             (_, list, infos) = self.get_info(rank, step, &hints, Some(address))?;

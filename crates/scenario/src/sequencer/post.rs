@@ -181,9 +181,9 @@ impl World<'_> {
             let area = self.area(label, rank)?;
             let Some(region) = area.region else { return self.invalid(format!("`{label}` is not registered")) };
             if area.parts.len() > 1 && endpoint.info.has("domain_attr.mr_mode", abi::MR_VIRT_ADDR) {
-return skip("the manual does not say which virtual addresses a region of several segments has");
-}
-allowed &= area.access & needs == needs && self.model.objects.contains_key(&region);
+                return skip("the manual does not say which virtual addresses a region of several segments has");
+            }
+            allowed &= area.access & needs == needs && self.model.objects.contains_key(&region);
             let starts = lens.iter().scan(shape.at, |at, len| Some(std::mem::replace(at, at.wrapping_add(*len))));
             places.extend(starts.map(|at| (region, area.parts.clone(), at)));
         } else if !self.model.objects.contains_key(&endpoint.domain) {

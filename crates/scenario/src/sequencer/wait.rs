@@ -9,7 +9,9 @@ use crate::model::{Finding, Model, Op, Rule, Stage};
 use crate::wire::{Call, Count, Event, Reply};
 
 /// A rank that polls answers at least this often.
-const POLL_MS: u32 = 200;
+const POLL_MS: u32 = 60;
+/// After this many polls without news on every rank, a stall that is known is taken for one.
+const IDLE_POLLS: u32 = 4;
 
 impl World<'_> {
     /// Reads the queues and counters of the rank's enabled endpoints.
@@ -41,6 +43,7 @@ impl World<'_> {
                         .iter()
                         .any(|count| self.model.counters[&count.counter].read != [count.value, count.errors]);
                 self.model.counted(&counters);
+                self.ranks[rank].idle_polls += 1;
                 self.observe(rank, &events)?;
             }
             self.review()?;
@@ -75,27 +78,28 @@ impl World<'_> {
 
     /// Has `ranks` make progress until `lacking` names nothing. If that stalls, gives what it names.
     fn drive(&mut self, ranks: &[usize], lacking: impl Fn(&Self) -> Option<Finding>) -> Result<Option<Finding>> {
-        let mut since = Instant::now();
+        let mut since = None;
         loop {
-            if self.take_in()? {
-                since = Instant::now();
+            if self.take_in()? || since.is_none() {
+                since = Some(Instant::now());
+                self.ranks.iter_mut().for_each(|rank| rank.idle_polls = 0);
             }
-            let lack = lacking(self);
-            if lack.as_ref().is_none_or(|finding| self.has_lasted(finding, since)) {
-                return Ok(lack);
+            let Some(lack) = lacking(self) else { return Ok(None) };
+            // A rank on a busy host may only be slow. One that has polled in vain has had its chance.
+            let idle = ranks.iter().all(|&rank| self.ranks[rank].idle_polls >= IDLE_POLLS);
+            let lasted = since.is_some_and(|since| self.has_lasted(&lack, since));
+            if idle && (self.known)(self.scenario, &lack) || lasted && (idle || self.blocked().next().is_some()) {
+                return Ok(Some(lack));
             }
-            self.begin_polls(ranks, POLL_MS)?;
+            for &rank in ranks {
+                match self.ranks[rank].background {
+                    None => self.begin(rank, Background::Poll, self.poll(rank, POLL_MS))?,
+                    Some(Background::Poll) => self.check_alive(rank)?,
+                    Some(Background::Blocked(_)) => {}
+                }
+            }
             self.listen(TICK)?;
         }
-    }
-
-    fn begin_polls(&mut self, ranks: &[usize], ms: u32) -> Result<()> {
-        for &rank in ranks {
-            if self.ranks[rank].background.is_none() {
-                self.begin(rank, Background::Poll, self.poll(rank, ms))?;
-            }
-        }
-        Ok(())
     }
 
     /// Ends every poll, so that no rank makes progress until it is told to.
@@ -115,10 +119,6 @@ impl World<'_> {
     }
 
     fn stalled(&mut self, finding: Finding) -> Result<()> {
-        // A rank that is stuck in a call explains the stall.
-        if finding.rule != Rule::Hang {
-            self.rest()?;
-        }
         self.model.findings.push(finding);
         Err(Stop::Found)
     }

@@ -9,8 +9,8 @@ use crate::language::{Action, Name, RANKS, Scenario, Step, expr};
 use crate::model::{Blocked, Ep, Finding, Model, Rule, Stage};
 use crate::wire::{Call, Id, Reply, Span};
 
-/// How long a stall lasts before it is taken for a known one.
-pub(super) const BRIEF: Duration = Duration::from_millis(300);
+/// How long a call stays away, or a byte wrong, before that is taken for a known fault.
+pub(super) const BRIEF: Duration = Duration::from_secs(1);
 
 /// Where scenarios run.
 #[derive(Debug, Clone)]
@@ -68,6 +68,10 @@ pub(super) struct Rank {
     pub queued: Vec<Call>,
     /// What it was last asked, for a crash.
     pub doing: String,
+    /// When that was.
+    pub asked: Option<Instant>,
+    /// How many polls in a row have found nothing.
+    pub idle_polls: u32,
     pub mapped: Vec<Id>,
     /// `fi_version()`.
     pub library: u32,
