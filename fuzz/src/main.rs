@@ -7,6 +7,7 @@
 #[allow(dead_code)]
 #[path = "../../crates/python/src/command.rs"]
 mod command;
+#[allow(dead_code)]
 #[path = "../../crates/python/src/forced.rs"]
 mod forced;
 mod formats;
