@@ -7,7 +7,7 @@ use crate::base::cancel::Interrupted;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Status {
-    Held = 0,
+    Success = 0,
     Failed = 1,
     BadInput = 2,
     CouldNotTell = 3,

@@ -50,5 +50,5 @@ pub fn execute(Args { action, dir }: Args) -> Result<Status> {
         Action::Down if standing::down(&dir)? => say("The lab is down."),
         Action::Down => say(format_args!("No lab is up in {}.", dir.display())),
     }
-    Ok(Status::Held)
+    Ok(Status::Success)
 }

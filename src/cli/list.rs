@@ -71,5 +71,5 @@ pub fn execute(args: Args) -> Result<Status> {
     } else {
         cases.iter().for_each(|case| say(printable(&case.name)));
     }
-    Ok(if cases.is_empty() { Status::NothingRan } else { Status::Held })
+    Ok(if cases.is_empty() { Status::NothingRan } else { Status::Success })
 }

@@ -87,7 +87,7 @@ pub fn execute(args: Args) -> Result<Status> {
         map.spans.iter().for_each(|span| say(format_args!("{:>10} {:>10}  {}", span.from, span.to, span.protocol)));
     }
     args.out.iter().try_for_each(|file| std::fs::write(file, format!("{json}\n")).map_err(Error::writing(file)))?;
-    Ok(Status::Held)
+    Ok(Status::Success)
 }
 
 fn measure(args: &Args) -> Result<Result<Map, Box<CaseRecord>>> {
@@ -126,5 +126,5 @@ fn compare(old: &Map, new: &Map, json: bool) -> Result<Status> {
         let verdict = if differences.is_empty() { "They agree" } else { "They agree elsewhere" };
         say(format_args!("{verdict} from {} to {} bytes.", sizes.start(), sizes.end()));
     }
-    Ok(if differences.is_empty() { Status::Held } else { Status::Failed })
+    Ok(if differences.is_empty() { Status::Success } else { Status::Failed })
 }

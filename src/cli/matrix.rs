@@ -136,7 +136,7 @@ pub fn execute(args: Args) -> Result<Status> {
             return Ok(Status::NothingRan);
         }
         say(shard::github_matrix(&cases, jobs)?);
-        return Ok(Status::Held);
+        return Ok(Status::Success);
     }
     let words = again::line(args.words());
     let again = |case: &Case| format!("fabcheck matrix {words} {}", session::select(case));

@@ -87,7 +87,7 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> u8 {
         Ok(cli) => cli,
         Err(e) => {
             let _ = e.print();
-            return if e.use_stderr() { Status::BadInput } else { Status::Held } as u8;
+            return if e.use_stderr() { Status::BadInput } else { Status::Success } as u8;
         }
     };
     let result = log::start(cli.verbose).map_err(Error::from).and_then(|()| match cli.command {
@@ -119,7 +119,7 @@ fn completions(shell: clap_complete::Shell) -> Status {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "fabcheck", &mut script);
     say(String::from_utf8_lossy(&script));
-    Status::Held
+    Status::Success
 }
 
 /// For a command that has something to clean up or store when it is interrupted.

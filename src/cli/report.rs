@@ -45,5 +45,5 @@ pub fn execute(args: Args) -> Result<Status> {
     reports.check(&[&args.run])?;
     reports.write(&run, if args.run.is_dir() { &args.run } else { parent })?;
     reports.paths().for_each(|file| note(printable(&format!("Wrote {}", file.display()))));
-    Ok(Status::Held)
+    Ok(Status::Success)
 }

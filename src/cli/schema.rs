@@ -23,5 +23,5 @@ pub fn execute(Args { file }: Args) -> Result<Status> {
         File::Matrix => schema::matrix(),
     };
     say(format_args!("{schema:#}"));
-    Ok(Status::Held)
+    Ok(Status::Success)
 }

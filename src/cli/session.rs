@@ -8,7 +8,7 @@ use crate::base::error::{Result, Status};
 use crate::base::print::{note, say};
 use crate::base::quote::{printable, shell_line};
 use crate::base::side::Side;
-use crate::engine::session::{Options, Plan, Progress, Start, Stored};
+use crate::engine::session::{Options, PendingRun, Progress, Start, Stored};
 use crate::engine::testbed::Pick;
 use crate::spec::hosts::HostSource;
 use crate::spec::plan::{Case, Wiring};
@@ -83,27 +83,29 @@ impl SessionArgs {
         if cases.is_empty() {
             return Ok((Status::NothingRan, None));
         }
-        let plan = Plan::new(cases, self.options(pick))?;
+        let plan = PendingRun::new(cases, self.options(pick))?;
         if let (Some(dir), None) = (&self.resume, &plan.earlier) {
             note(format_args!("There is no run in {} yet, so it starts from the beginning.", dir.display()));
         }
         if self.dry_run {
-            say_what_stands(&plan, plan.rest().len());
+            say_what_is_kept(&plan, plan.rest().len());
             list::warn_of_unknown_counters(plan.rest());
             plan.rest().into_iter().for_each(describe);
-            return Ok((Status::Held, None));
+            return Ok((Status::Success, None));
         }
         if plan.is_empty() {
             let folder = plan.store_empty()?;
             say(format_args!("This shard has no case: the others have them all. Stored in {}", folder.dir().display()));
-            return self.reports.files().write(folder.run(), folder.dir()).map(|()| (Status::Held, None));
+            return self.reports.files().write(folder.run(), folder.dir()).map(|()| (Status::Success, None));
         }
         let cancel = cancel_on_signals()?;
         let session = plan.open(site, &cancel, &say_waiting)?;
-        let count = session.entries().len();
-        say_what_stands(&session.plan, count);
+        let count = session.assignments().len();
+        say_what_is_kept(&session.plan, count);
         if let kept @ 1.. = session.plan.failures_kept() {
-            note(format_args!("{kept} failures stand: corruption, crashes, or failures on hosts that this run lacks."));
+            note(format_args!(
+                "Failures that are kept: {kept}. Corruption, a crash, or a failure on hosts that this run lacks is not tried again."
+            ));
         }
         let terminal = Terminal::new(count, self.quiet);
         let mut tell = |progress: Progress<'_>| match progress {
@@ -126,12 +128,12 @@ pub fn say_waiting(host: &str) {
     note(printable(&format!("waiting for {host}, which another run holds")));
 }
 
-fn say_what_stands(plan: &Plan<'_>, to_run: usize) {
+fn say_what_is_kept(plan: &PendingRun<'_>, to_run: usize) {
     let Some(earlier) = &plan.earlier else { return };
     let changed = Some(earlier.changed).filter(|count| *count > 0);
     let changed = changed.map(|count| format!(", {count} of them because they or their libfabric changed"));
     let (all, changed) = (plan.len(), changed.unwrap_or_default());
-    note(format_args!("{} of {all} cases stand, and {to_run} will run{changed}.", all - to_run));
+    note(format_args!("{} of {all} cases keep their verdicts, and {to_run} will run{changed}.", all - to_run));
 }
 
 /// The flag that selects just this case.

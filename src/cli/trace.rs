@@ -52,7 +52,7 @@ pub fn execute(args: Args) -> Result<Status> {
         } else {
             say(printable(&format!("{}  {}\n{}", case.name, case.setting(), trace.sequence())));
         }
-        status = Status::Held;
+        status = Status::Success;
     }
     Ok(status)
 }

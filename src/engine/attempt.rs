@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::group::Group;
+use super::group::{Group, OnFailure};
 use super::lease::{Access, Lease};
 use super::machine::{Machine, OnWait};
-use super::measure::{Meter, Own};
-use super::prepare::{self, Needs, Prepared};
-use super::scenarios;
+use super::measure::{Measurement, Meter, Subject, TrafficOwner};
+use super::prepare::{self, Needs, Preparation, Prepared};
+use super::{scenarios, verify};
 use crate::base::cancel::Cancel;
 use crate::base::error::{Error, Result};
 use crate::base::role::{Role, Roles};
@@ -17,10 +17,10 @@ use crate::hosts::{self, Host, KEEP_BYTES, Spawn};
 use crate::judge::counters::Delta;
 use crate::judge::counters::doubt::Doubt;
 use crate::judge::trace;
-use crate::judge::verdict::{self, Cause, Evidence, Judgement, Ran, Verdict};
+use crate::judge::verdict::{self, Evidence, GroupResult, Judgement, Verdict};
 use crate::spec::plan::{Case, Wiring};
 use crate::spec::suite::Capability;
-use crate::store::folder::Outcome;
+use crate::store::outcome::Outcome;
 use crate::store::record::ProgramRecord;
 
 /// The variable that tells the software device where to write its packets.
@@ -33,16 +33,11 @@ pub struct Attempt<'a> {
     pub outcome: &'a mut Outcome,
 }
 
-/// Each role's needs, and what its host makes of them.
-pub type Preparation = Roles<(Needs, Prepared)>;
-/// By the host's identity: a host, and the counters that the verdict needs of it.
-type Watched<'a> = BTreeMap<&'a str, (&'a Arc<Host>, Vec<String>)>;
-
 fn is_one_host(team: &Roles<Arc<Host>>) -> bool {
     team.values().all(|host| team.values().all(|other| other.identity() == host.identity()))
 }
 
-/// Leases the team's hosts, and prepares each. With it comes the verdict, if the team cannot run the case.
+/// Leases and prepares the team's hosts. Also returns a skip or a failure if they cannot run the case.
 pub fn prepare_team(
     case: &Case,
     team: &Roles<Arc<Host>>,
@@ -50,7 +45,7 @@ pub fn prepare_team(
     cancel: &Cancel,
     on_wait: OnWait<'_>,
 ) -> Result<(Preparation, Option<Judgement>)> {
-    lease.cover(&Vec::from_iter(team.values().map(|host| &**host as &dyn Machine)), access, cancel, on_wait)?;
+    lease.acquire(&Vec::from_iter(team.values().map(|host| &**host as &dyn Machine)), access, cancel, on_wait)?;
     let prepared = hosts::fan_out(&Vec::from_iter(team.iter()), |(role, host)| {
         let needs = Needs::of(case, *role);
         prepare::prepare(host, &needs, cancel).map(|prepared| (*role, (needs, prepared)))
@@ -69,7 +64,7 @@ impl Attempt<'_> {
     pub fn run(mut self, lease: &mut Lease, on_wait: OnWait<'_>) -> Result<Judgement> {
         let Self { case, team, cancel, .. } = self;
         let (one_host, counts) = (is_one_host(team), !case.counters().is_empty());
-        // On one host, only the counters tell the device from shared memory.
+        // When both sides share a host, only the counters show whether efa used the device, so hold it exclusively.
         let access =
             if case.runs_alone() || case.crosses_efa() && one_host { Access::Exclusive } else { Access::Shared };
         let (prepared, lack) = prepare_team(case, team, (lease, access), cancel, on_wait)?;
@@ -86,26 +81,12 @@ impl Attempt<'_> {
             return scenarios::run(case, list, team, envs, cancel, self.outcome);
         }
 
-        let mut watched = Watched::new();
-        for (role, host) in team.iter().filter(|_| counts || case.crosses_efa()) {
-            watched.entry(host.identity()).or_insert((host, Vec::new())).1.extend(prepared[role].0.counters.clone());
-        }
-        let meters = hosts::fan_out(&Vec::from_iter(&watched), |(identity, (host, names))| {
-            // A host that is listed under two names has two agents, and each knows only its own programs.
-            let has_twin = team.values().any(|other| other.identity() == **identity && other.name() != host.name());
-            let own = match names[..] {
-                [] => Own::Anyone,
-                _ if case.launches || has_twin => Own::NewSessions,
-                _ => Own::Descendants,
-            };
-            Meter::start(Arc::<Host>::clone(host), names, own, cancel).map(|meter| (**identity, meter))
-        });
-        let meters = meters.into_iter().collect::<Result<Vec<_>>>()?;
-        if let Some(doubt) = meters.iter().find_map(|(_, meter)| meter.doubt()) {
+        let measurement = self.start_measuring(&prepared)?;
+        if let Some(doubt) = measurement.doubt() {
             return Ok(Judgement::of(Verdict::Error, format!("{doubt}, before the case has started")));
         }
         let ran = self.programs(&prepared)?;
-        let (counters, doubt) = self.counters(meters, &watched)?;
+        let (counters, doubt) = self.finish_measuring(&measurement)?;
         if counts {
             self.outcome.record.counters = counters.map(|_, delta| delta.totals());
         }
@@ -114,11 +95,12 @@ impl Attempt<'_> {
         let env = login.chain(prepared_client.into_iter().flat_map(|(_, prepared)| prepared.env.clone())).collect();
         let (hosts, emulated) = (self.outcome.record.hosts.clone(), self.outcome.record.emulated);
         let evidence = Evidence { hosts, one_host, env, ran, counters, doubt, emulated };
-        self.verify(verdict::judge(case, &evidence), &evidence.ran, &prepared)
+        let judgement = verdict::judge(case, &evidence);
+        verify::what_ran(judgement, &evidence.ran, team, &prepared, &mut self.outcome.record, cancel)
     }
 
     /// Runs every role, and records their commands, endings, logs and packets.
-    fn programs(&mut self, prepared: &Preparation) -> Result<Ran> {
+    fn programs(&mut self, prepared: &Preparation) -> Result<GroupResult> {
         let Self { case, team, cancel, .. } = *self;
         let host_of =
             |side, number| team.get(Role { side, number }).or(team.first(side)).expect("a team has both sides");
@@ -147,7 +129,7 @@ impl Attempt<'_> {
                 ready: (role.side == Side::Server).then(|| case.program.readiness(port)),
                 keep_bytes: Some(KEEP_BYTES),
                 trace_var: host.facts.emulated.then(|| TRACE_VARIABLE.to_owned()),
-                // A workload is the very program that was probed.
+                // The probe already ran this binary, so its libfabric is known.
                 note_libfabric: !is_workload,
                 ..Spawn::default()
             }))
@@ -157,7 +139,7 @@ impl Attempt<'_> {
         record.programs =
             spawns.map(|_, spawn| spawn.as_ref().map(|spawn| ProgramRecord::new(spawn.argv.clone(), &spawn.env)));
 
-        let group = Group::new(Some(case.timeout), true);
+        let group = Group::new(Some(case.timeout), OnFailure::StopOthers);
         for side in Side::BOTH {
             if group.wait_ready(cancel)? {
                 for (role, spawn) in spawns.iter().filter(|(role, _)| role.side == side) {
@@ -181,47 +163,38 @@ impl Attempt<'_> {
         Ok(ran)
     }
 
-    /// The change for each role and for each side as a whole, in which a host counts once.
-    fn counters(&self, meters: Vec<(&str, Meter)>, watched: &Watched<'_>) -> Result<(Roles<Delta>, Option<Doubt>)> {
-        let reads = hosts::fan_out(&meters, |(identity, meter)| match meter.read(&watched[identity].1, self.cancel) {
-            Ok(_) => (*identity, meter.delta(), meter.doubt()),
-            Err(e) => (*identity, Delta::default(), Some(Doubt::Unread(e.to_string()))),
-        });
-        self.cancel.check()?;
-        let sum = |named: Role| {
-            let has = |identity| self.team.iter().any(|(role, host)| named.covers(role) && host.identity() == identity);
-            (named, Delta::sum(&Vec::from_iter(reads.iter().filter(|read| has(read.0)).map(|read| &read.1))))
-        };
-        let roles = self.team.iter().map(|(role, _)| role).chain([Role::SERVER, Role::CLIENT]);
-        Ok((roles.map(sum).collect(), reads.iter().find_map(|read| read.2.clone())))
+    /// Takes the first read of each host, once however many roles it has.
+    fn start_measuring(&self, prepared: &Preparation) -> Result<Measurement> {
+        let Self { case, team, cancel, .. } = *self;
+        let mut subjects = BTreeMap::<_, Subject>::new();
+        for (role, host) in team.iter().filter(|_| !case.counters().is_empty() || case.crosses_efa()) {
+            // A host that is listed under two names has two agents, and each knows only its own programs.
+            let has_twin =
+                team.values().any(|other| other.identity() == host.identity() && other.name() != host.name());
+            let own = if case.launches || has_twin { TrafficOwner::NewSessions } else { TrafficOwner::Descendants };
+            let subject = subjects.entry(host.identity()).or_insert((host.clone(), Vec::new(), own));
+            subject.1.extend(prepared[role].0.counters.clone());
+        }
+        Measurement::start(&Vec::from_iter(subjects.into_values()), cancel)
     }
 
-    /// Asks the hosts whether what ran is what was asked for.
-    fn verify(&mut self, mut judgement: Judgement, ran: &Ran, prepared: &Preparation) -> Result<Judgement> {
-        let Self { case, team, cancel, .. } = *self;
-        for process in ran.programs.iter().filter(|process| process.cause() != Some(Cause::Harness)) {
-            let (role, host, (needs, prepared)) = (process.role, &team[process.role], &prepared[process.role]);
-            if judgement.cause == Some(Cause::Unsupported)
-                && let Some(reason) = prepare::false_skip(host, needs, prepared, process, cancel)?
-            {
-                judgement = Judgement {
-                    verdict: Verdict::Fail,
-                    reason: Some(reason),
-                    cause: Some(Cause::Failure),
-                    ..judgement
-                };
-            }
-            if case.program.workload().is_some() {
-                continue;
-            }
-            let loaded = prepare::loaded(host, needs, prepared, &process.finished.libfabrics, cancel);
-            let (version, library) = loaded.clone().unwrap_or_default().unzip();
-            self.outcome.record.libfabric.insert(role, version);
-            self.outcome.record.libraries.insert(role, library);
-            if !judgement.is_damage() {
-                loaded?;
-            }
-        }
-        Ok(judgement)
+    /// The change for each role and for each side as a whole, in which a host counts once.
+    fn finish_measuring(&self, measurement: &Measurement) -> Result<(Roles<Delta>, Option<Doubt>)> {
+        let reads = measurement.read(self.cancel);
+        self.cancel.check()?;
+        let sum = |named: Role| {
+            let has = |meter: &Meter| {
+                self.team.iter().any(|(role, host)| named.covers(role) && host.identity() == meter.identity())
+            };
+            let deltas = measurement.meters().zip(&reads).filter(|(meter, _)| has(meter));
+            let deltas: Vec<_> =
+                deltas.map(|(meter, read)| if read.is_ok() { meter.delta() } else { Delta::default() }).collect();
+            (named, Delta::sum(&deltas))
+        };
+        let roles = self.team.iter().map(|(role, _)| role).chain([Role::SERVER, Role::CLIENT]);
+        let unread = reads.iter().find_map(|read| Some(Doubt::Unread(read.as_ref().err()?.to_string())));
+        // A case that says where its data goes is held to that by the judge, which is stricter.
+        let stale = || measurement.stale().filter(|_| !self.case.same_host && !self.case.crosses_efa());
+        Ok((roles.map(sum).collect(), unread.or_else(|| measurement.doubt()).or_else(stale)))
     }
 }

@@ -13,7 +13,7 @@ use crate::base::secrets::Secrets;
 use crate::hosts::Host;
 use crate::judge::verdict::{Judgement, Verdict};
 use crate::spec::plan::Case;
-use crate::store::folder::Outcome;
+use crate::store::outcome::Outcome;
 use crate::store::record::CaseRecord;
 
 /// The host of each role. Several roles may have the same one.
@@ -57,8 +57,9 @@ pub fn with_retries(
             && case.xfail.is_some()
             && record.cause.is_none()
             && record.assertions.iter().all(|check| check.held == Some(true));
-        if !went_wrong || passed_unexpectedly || record.is_damage() || retried.len() >= case.retries.into() {
-            record.follow(&retried);
+        if !went_wrong || passed_unexpectedly || record.is_corruption_or_crash() || retried.len() >= case.retries.into()
+        {
+            record.prepend_tries(&retried);
             return Ok(outcome);
         }
         retried.push(record.reason.take().unwrap_or_default());

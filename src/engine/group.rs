@@ -1,5 +1,6 @@
 //! Supervises programs that work together: it knows when servers are ready, and ends the rest when one fails.
 //!
+//! Start at [`Group`]: `join` the servers, `wait_ready`, `join` the clients, `finish`.
 //! Members may join and be waited for from several threads. Whoever waits also keeps the deadlines.
 
 use std::collections::VecDeque;
@@ -12,7 +13,7 @@ use crate::base::cancel::{Cancel, Interrupted, LATENCY};
 use crate::base::process::{Ending, Finished};
 use crate::base::role::Role;
 use crate::hosts::{Event, Host, Readiness, Spawn, Stream, Ticket};
-use crate::judge::verdict::{Cause, Process, Ran};
+use crate::judge::verdict::{Cause, GroupResult, Process};
 
 /// After one member fails, the time that the others have to say why in their own words.
 const AFTER_FAILURE: Duration = Duration::from_millis(500);
@@ -27,15 +28,22 @@ pub struct Group {
     inbox: Arc<Inbox>,
 }
 
+/// What the failure of one member does to the others.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum OnFailure {
+    StopOthers,
+    Continue,
+}
+
 /// A program that has joined a group.
 #[derive(Debug, Clone, Copy)]
 pub struct Member(usize);
 
 struct State {
-    ran: Ran,
+    ran: GroupResult,
     /// One for each of `ran.programs`.
     running: Vec<Option<Running>>,
-    fails_as_one: bool,
+    on_failure: OnFailure,
     deadline: Option<Instant>,
 }
 
@@ -61,11 +69,11 @@ fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Group {
-    /// `timeout` is for all members together. Without `fails_as_one`, a failure leaves the others running.
-    pub fn new(timeout: Option<Duration>, fails_as_one: bool) -> Self {
-        let ran = Ran { timeout: timeout.unwrap_or_default(), ..Ran::default() };
+    /// `timeout` is for all members together.
+    pub fn new(timeout: Option<Duration>, on_failure: OnFailure) -> Self {
+        let ran = GroupResult { timeout: timeout.unwrap_or_default(), ..GroupResult::default() };
         let deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
-        Self { state: Mutex::new(State { ran, running: Vec::new(), fails_as_one, deadline }), inbox: Arc::default() }
+        Self { state: Mutex::new(State { ran, running: Vec::new(), on_failure, deadline }), inbox: Arc::default() }
     }
 
     /// Starts a program, which is a server if `spawn.ready` is set. `on_output` must not block.
@@ -119,7 +127,7 @@ impl Group {
     }
 
     /// Waits until every member has ended.
-    pub fn finish(&self, cancel: &Cancel) -> Result<Ran, Interrupted> {
+    pub fn finish(&self, cancel: &Cancel) -> Result<GroupResult, Interrupted> {
         self.wait_for(cancel, |state| state.running.iter().all(Option::is_none).then(|| state.ran.clone()))
     }
 
@@ -160,7 +168,7 @@ impl State {
         process.unready &= promised_port || process.finished.ending != Ending::Status(0);
         let Some(cause) = process.cause().filter(|_| self.ran.first_to_fail.is_none()) else { return };
         self.ran.first_to_fail = Some(at);
-        if self.fails_as_one {
+        if self.on_failure == OnFailure::StopOthers {
             let grace = match cause {
                 Cause::Harness => Duration::ZERO,
                 Cause::Unsupported => AFTER_UNSUPPORTED,
@@ -173,7 +181,7 @@ impl State {
     fn keep_deadlines(&mut self) {
         let now = Instant::now();
         if self.deadline.take_if(|deadline| *deadline <= now).is_some() {
-            let has_failed = self.fails_as_one && self.ran.first_to_fail.is_some();
+            let has_failed = self.on_failure == OnFailure::StopOthers && self.ran.first_to_fail.is_some();
             let ending = if has_failed { Ending::Stopped } else { Ending::TimedOut };
             self.ran.first_to_fail = self.ran.first_to_fail.or(self.running.iter().position(Option::is_some));
             (0..self.running.len()).for_each(|at| self.stop(at, &ending));

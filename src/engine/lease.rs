@@ -33,9 +33,9 @@ impl Lease {
         self.locks.contains_key(machine.identity())
     }
 
-    /// Makes sure that `machines` are held with at least `access`. A shared lease that must grow or become exclusive
-    /// first lets go of all that it has, since two that waited while holding on could wait for ever.
-    pub fn cover(
+    /// Makes sure that `machines` are held with at least `access`. To add a host or become exclusive, a shared lease
+    /// first releases every lock: two leases that each waited while holding one would deadlock.
+    pub fn acquire(
         &mut self,
         machines: &[&dyn Machine],
         access: Access,

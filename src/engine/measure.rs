@@ -1,8 +1,8 @@
-//! Reads counters so that their change can be trusted. Start at [`Meter`].
+//! Reads counters so that their change can be trusted. Start at [`Measurement`], which has a [`Meter`] for each host.
 //!
 //! A read is fresh despite the kernel's cache, and is taken once the watched counters stand still. It is in doubt if
-//! they never do, or if someone else has had a queue pair on the host. `Delta` finds resets, and
-//! [`doubt::stale`](crate::judge::counters::doubt::stale) counters that are stuck.
+//! they never do, or if someone else has had a queue pair on the host. [`Delta`] reports counters that were reset, and
+//! [`doubt::stale`] those that are stuck.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -10,8 +10,8 @@ use std::time::{Duration, Instant};
 use super::machine::{EndWatch, Machine};
 use crate::base::cancel::Cancel;
 use crate::base::error::Result;
-use crate::hosts::Owner;
-use crate::judge::counters::doubt::{Doubt, Observed};
+use crate::hosts::{self, Owner};
+use crate::judge::counters::doubt::{self, Doubt, Observed};
 use crate::judge::counters::{self, Delta, Problem, Snapshot};
 use crate::spec::counters as known;
 
@@ -20,7 +20,7 @@ const PATIENCE: Duration = Duration::from_secs(1);
 
 /// Whose traffic a measurement is about.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Own {
+pub enum TrafficOwner {
     /// Programs that were started through the same connection, or below this process.
     Descendants,
     /// Those, and any that the same user has logged in for since, as mpirun or ssh does for a command.
@@ -29,10 +29,45 @@ pub enum Own {
     Anyone,
 }
 
+/// A host, the counters that a verdict needs of it, and whose traffic they should hold.
+pub type Subject = (Arc<dyn Machine>, Vec<String>, TrafficOwner);
+
+/// The counters of several hosts, before and after some programs run. Results are in the order of the subjects.
+pub struct Measurement(Vec<(Meter, Vec<String>)>);
+
+impl Measurement {
+    /// On a host of which no counter is needed, anyone's traffic will do.
+    pub fn start(subjects: &[Subject], cancel: &Cancel) -> Result<Self> {
+        let meters = hosts::fan_out(subjects, |(machine, watched, own)| {
+            let own = if watched.is_empty() { TrafficOwner::Anyone } else { *own };
+            Ok((Meter::start(machine.clone(), watched, own, cancel)?, watched.clone()))
+        });
+        meters.into_iter().collect::<Result<_>>().map(Self)
+    }
+
+    pub fn meters(&self) -> impl Iterator<Item = &Meter> {
+        self.0.iter().map(|(meter, _)| meter)
+    }
+
+    /// Reads every host again.
+    pub fn read(&self, cancel: &Cancel) -> Vec<Result<Snapshot>> {
+        hosts::fan_out(&self.0, |(meter, watched)| meter.read(watched, cancel))
+    }
+
+    /// Whether someone else's traffic may be in the counters.
+    pub fn doubt(&self) -> Option<Doubt> {
+        self.meters().find_map(Meter::doubt)
+    }
+
+    pub fn stale(&self) -> Option<Doubt> {
+        doubt::stale(&Vec::from_iter(self.0.iter().map(|(meter, watched)| meter.observed(watched))))
+    }
+}
+
 /// One host's counters, from a first read on.
 pub struct Meter {
     machine: Arc<dyn Machine>,
-    own: Own,
+    own: TrafficOwner,
     first: Snapshot,
     state: Mutex<State>,
 }
@@ -40,7 +75,7 @@ pub struct Meter {
 struct State {
     watch: Option<EndWatch>,
     latest: Snapshot,
-    /// A session that was new at the last read is no longer so to the next watch.
+    /// Processes counted as ours at the last read. The next watch no longer sees their login as new.
     own_pids: Vec<u32>,
     used_device: bool,
     doubt: Option<Doubt>,
@@ -48,8 +83,8 @@ struct State {
 
 impl Meter {
     /// Takes the first read. The host should be leased exclusively, unless `own` is `Anyone`.
-    pub fn start(machine: Arc<dyn Machine>, watched: &[String], own: Own, cancel: &Cancel) -> Result<Self> {
-        let watch = (own != Own::Anyone).then(|| machine.watch(cancel)).transpose()?;
+    pub fn start(machine: Arc<dyn Machine>, watched: &[String], own: TrafficOwner, cancel: &Cancel) -> Result<Self> {
+        let watch = (own != TrafficOwner::Anyone).then(|| machine.watch(cancel)).transpose()?;
         let (first, doubt) = settled(&*machine, watched, cancel)?;
         let state = Mutex::new(State { watch, latest: first.clone(), own_pids: Vec::new(), used_device: false, doubt });
         Ok(Self { machine, own, first, state })
@@ -68,7 +103,7 @@ impl Meter {
         let owners = std::mem::replace(&mut state.watch, next).map(|end| end(cancel)).transpose()?;
         let is_own = |owner: &Owner| {
             let is_new = owner.new_session || state.own_pids.contains(&owner.pid);
-            owner.ours || self.own == Own::NewSessions && owner.same_user && is_new
+            owner.ours || self.own == TrafficOwner::NewSessions && owner.same_user && is_new
         };
         let counted = owners.into_iter().flatten().filter(|owner| latest.devices.contains_key(&owner.device));
         let (own, foreign): (Vec<_>, Vec<_>) = counted.partition(is_own);
@@ -83,6 +118,10 @@ impl Meter {
         Ok(latest)
     }
 
+    pub fn identity(&self) -> &str {
+        self.machine.identity()
+    }
+
     pub fn latest(&self) -> Snapshot {
         self.state().latest.clone()
     }
@@ -93,7 +132,7 @@ impl Meter {
     }
 
     /// What the guard against stale counters needs.
-    pub fn observed<'a>(&'a self, watched: &'a [String]) -> Observed<'a> {
+    fn observed<'a>(&'a self, watched: &'a [String]) -> Observed<'a> {
         let used_device = self.state().used_device;
         Observed { host: self.machine.name(), delta: self.delta(), used_device, watched }
     }

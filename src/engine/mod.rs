@@ -17,3 +17,4 @@ pub mod schedule;
 pub mod session;
 pub mod survey;
 pub mod testbed;
+pub mod verify;

@@ -1,18 +1,17 @@
-//! Whether a host has what a program needs, and which libfabric the program really got.
+//! Before a program runs: whether its host has what it needs, and which libfabric it will get. Start at [`prepare`].
 //!
-//! A skip is for what a host is not meant to have. What its devices or its instance type promise, it must have.
+//! A lack is a skip, unless the host's devices or its instance type promise the thing. Then it is a failure.
 
 use std::collections::BTreeSet;
 
 use crate::base::cancel::Cancel;
 use crate::base::error::Result;
-use crate::base::role::Role;
+use crate::base::role::{Role, Roles};
 use crate::base::units::Version;
-use crate::fabtests;
 use crate::hosts::{Host, Lack, Probe};
 use crate::judge::counters::{Delta, Problem};
 use crate::judge::variables::{self, Build};
-use crate::judge::verdict::{Judgement, Process, Verdict};
+use crate::judge::verdict::{Judgement, Verdict};
 use crate::spec::env::Env;
 use crate::spec::plan::{self, Case};
 use crate::spec::suite::Capability;
@@ -56,6 +55,9 @@ pub struct Prepared {
     pub notes: Vec<String>,
 }
 
+/// Each role's needs, and what its host makes of them.
+pub type Preparation = Roles<(Needs, Prepared)>;
+
 impl Needs {
     pub fn of(case: &Case, role: Role) -> Self {
         let counters = case.counters().into_iter().filter(|(named, _)| named.covers(role));
@@ -82,7 +84,7 @@ impl Needs {
     }
 
     /// `tcp` for `tcp;ofi_rxm`.
-    fn core_provider(&self) -> Option<&str> {
+    pub(super) fn core_provider(&self) -> Option<&str> {
         self.provider.as_deref()?.split(';').next()
     }
 
@@ -121,7 +123,12 @@ pub fn prepare(host: &Host, needs: &Needs, cancel: &Cancel) -> Result<Prepared> 
 }
 
 /// The libfabric that a probe found, unless it is not the one that was asked for.
-fn identify(host: &Host, needs: &Needs, probe: &Probe, cancel: &Cancel) -> Result<Option<(String, Library)>> {
+pub(super) fn identify(
+    host: &Host,
+    needs: &Needs,
+    probe: &Probe,
+    cancel: &Cancel,
+) -> Result<Option<(String, Library)>> {
     let prefix = needs.libfabric.as_deref().or(host.spec.libfabric.as_deref());
     let wrong = |prefix: &str, what: &str| host.fault(format!("the libfabric in {prefix} was asked for, but {what}"));
     let Some(found) = &probe.libfabric else {
@@ -129,7 +136,7 @@ fn identify(host: &Host, needs: &Needs, probe: &Probe, cancel: &Cancel) -> Resul
             format!("{}. The prefix must hold lib/libfabric.so.1", probe.problem.as_deref().unwrap_or_default());
         return prefix.map_or(Ok(None), |prefix| Err(wrong(prefix, &problem)));
     };
-    // The loader falls back on the system's libfabric without a word, and that would be qualified.
+    // If the prefix has no libfabric, the loader silently takes the system's, and the wrong build would pass.
     if let Some(prefix) = prefix
         && !host.is_of_build(&found.path, prefix, cancel)?
     {
@@ -151,28 +158,6 @@ fn identify(host: &Host, needs: &Needs, probe: &Probe, cancel: &Cancel) -> Resul
 fn is_other_version(build: &str, version: &str) -> bool {
     let is_version = build.contains('.') && build.split('.').all(|part| part.parse::<u32>().is_ok());
     is_version && version.strip_prefix(build).is_none_or(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
-}
-
-/// The version and the file of the libfabric that a program did load, from the `paths` that it was seen to open.
-/// Of several, it is the one that was not expected. One that was not asked for is an error.
-pub fn loaded(
-    host: &Host,
-    needs: &Needs,
-    prepared: &Prepared,
-    paths: &[String],
-    cancel: &Cancel,
-) -> Result<Option<(String, Library)>> {
-    for path in paths {
-        let sha256 = host.identify(path, cancel)?.sha256;
-        if prepared.libfabric.as_ref().is_none_or(|(_, expected)| expected.sha256 != sha256) {
-            let mut env = prepared.env.clone();
-            env.insert("LD_LIBRARY_PATH".into(), path.rsplit_once('/').map_or(".", |(folder, _)| folder).into());
-            let mut probe = host.probe(&env, needs.provider.as_deref(), cancel)?;
-            probe.libfabric.iter_mut().for_each(|found| found.path.clone_from(path));
-            return identify(host, needs, &probe, cancel);
-        }
-    }
-    Ok(prepared.libfabric.clone().filter(|_| !paths.is_empty()))
 }
 
 /// A failure goes before a skip.
@@ -230,30 +215,4 @@ fn lack(host: &Host, needs: &Needs, probe: &Probe, cancel: &Cancel) -> Result<Op
 fn efa_device(host: &Host, cancel: &Cancel) -> Result<Option<String>> {
     let mut devices = host.snapshot(cancel)?.devices.into_iter();
     Ok(devices.find(|(_, device)| device.driver.as_deref() == Some("efa")).map(|(name, _)| name))
-}
-
-/// Why a program's "not supported" is a failure after all, if it is: the test has switched its own provider off, or
-/// has named a fabric or a domain that does not exist.
-pub fn false_skip(
-    host: &Host,
-    needs: &Needs,
-    prepared: &Prepared,
-    process: &Process,
-    cancel: &Cancel,
-) -> Result<Option<String>> {
-    let Some(core) = needs.core_provider() else { return Ok(None) };
-    let Probe { fabrics, domains, .. } = &prepared.probe;
-    let [fabric, domain] = fabtests::Command::find(&process.argv).map(|command| command.place()).unwrap_or_default();
-    for (what, named, known) in [("fabric", fabric, fabrics), ("domain", domain, domains)] {
-        if let Some(named) = named.filter(|named| !known.iter().any(|known| known == named)) {
-            return Ok(Some(format!("{} has no {core} {what} `{named}`. It has {}", host.name(), known.join(", "))));
-        }
-    }
-    if needs.env.is_empty() {
-        return Ok(None);
-    }
-    let probe = host.probe_under(prepared.env.clone(), needs.provider.as_deref(), cancel)?;
-    let problem = probe.problem.as_deref().unwrap_or_default();
-    Ok((!probe.has_provider(core))
-        .then(|| format!("the case's variables leave {} no {core} provider: {problem}", host.name())))
 }

@@ -19,7 +19,7 @@ use crate::spec::env::Env;
 use crate::spec::plan::Case;
 use crate::spec::scenario::Scenarios;
 use crate::spec::suite::Capability;
-use crate::store::folder::Outcome;
+use crate::store::outcome::Outcome;
 use crate::store::record::ProgramRecord;
 
 /// How long nothing may happen in a scenario, unless the case's timeout is short.

@@ -1,4 +1,4 @@
-//! Spreads cases over the pairs that may take them, and tells of it in [`Event`]s.
+//! Spreads cases over the pairs that may take them, and tells of it in [`Event`]s. Start at [`run`].
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Mutex, PoisonError, mpsc};
@@ -11,7 +11,7 @@ use crate::base::error::Result;
 use crate::base::role::Roles;
 use crate::judge::verdict::Verdict;
 use crate::spec::plan::Case;
-use crate::store::folder::Outcome;
+use crate::store::outcome::Outcome;
 use crate::store::record::UnfitPair;
 
 pub enum Event<'a> {
@@ -23,44 +23,48 @@ pub enum Event<'a> {
 }
 
 /// A case, and the places in [`Testbed::pairs`] of those that may take it.
-pub type Entry<'a> = (&'a Case, Vec<usize>);
+pub type Assignment<'a> = (&'a Case, Vec<usize>);
 
-/// The cases that no pair has taken yet, by their takers, each with its place in the order.
+/// The cases that no pair has taken yet, by the pairs that may, each with its place in the order.
 struct Queue<'a>(Mutex<BTreeMap<&'a [usize], Line<'a>>>);
 type Line<'a> = VecDeque<(usize, &'a Case)>;
 
 impl<'a> Queue<'a> {
-    /// A pair takes what few can run before what any can.
+    /// Takes the case with the fewest eligible pairs first, so that it is not left until last.
     fn take(&self, pair: usize) -> Option<(&'a [usize], (usize, &'a Case))> {
         let mut lines = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let own = lines.iter_mut().filter(|(takers, line)| takers.contains(&pair) && !line.is_empty());
-        let (takers, line) = own.min_by_key(|(takers, line)| (takers.len(), line[0].0))?;
-        Some((takers, line.pop_front()?))
+        let own = lines.iter_mut().filter(|(eligible_pairs, line)| eligible_pairs.contains(&pair) && !line.is_empty());
+        let (eligible_pairs, line) = own.min_by_key(|(eligible_pairs, line)| (eligible_pairs.len(), line[0].0))?;
+        Some((eligible_pairs, line.pop_front()?))
     }
 
-    fn put_back(&self, takers: &'a [usize], entry: (usize, &'a Case)) {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).entry(takers).or_default().push_front(entry);
+    fn put_back(&self, eligible_pairs: &'a [usize], entry: (usize, &'a Case)) {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).entry(eligible_pairs).or_default().push_front(entry);
     }
 }
 
 /// Runs `jobs` cases at a time on each pair. Every case ends in [`Event::Finished`], unless the run is cancelled or
 /// `consume` fails, which cancels it.
 pub fn run<'a>(
-    entries: &'a [Entry<'a>],
+    assignments: &'a [Assignment<'a>],
     testbed: &Testbed,
     jobs: usize,
     cancel: &Cancel,
     consume: &mut dyn FnMut(Event<'a>) -> Result<()>,
 ) -> Result<()> {
-    let mut order: Vec<_> = entries.iter().collect();
+    let mut order: Vec<_> = assignments.iter().collect();
     // A case that runs alone empties its pair, so those come last.
     order.sort_by_cached_key(|(case, _)| jobs > 1 && case.runs_alone());
     let queue = Queue(Mutex::default());
-    order.into_iter().enumerate().rev().for_each(|(place, (case, takers))| queue.put_back(takers, (place, case)));
+    order
+        .into_iter()
+        .enumerate()
+        .rev()
+        .for_each(|(place, (case, eligible_pairs))| queue.put_back(eligible_pairs, (place, case)));
     // Bounded, so that finished logs cannot pile up behind a slow disk.
     let (emit, events) = mpsc::sync_channel(16);
     let (consumed, lost) = thread::scope(|scope| {
-        let slots = (0..testbed.pairs.len()).flat_map(|pair| std::iter::repeat_n(pair, jobs.min(entries.len())));
+        let slots = (0..testbed.pairs.len()).flat_map(|pair| std::iter::repeat_n(pair, jobs.min(assignments.len())));
         let start = |pair| {
             let (emit, queue) = (emit.clone(), &queue);
             scope.spawn(move || {
@@ -76,8 +80,8 @@ pub fn run<'a>(
     });
     consumed?;
     cancel.check()?;
-    for (takers, line) in queue.0.into_inner().unwrap_or_else(PoisonError::into_inner) {
-        let cause = takers.iter().find_map(|pair| lost.get(pair));
+    for (eligible_pairs, line) in queue.0.into_inner().unwrap_or_else(PoisonError::into_inner) {
+        let cause = eligible_pairs.iter().find_map(|pair| lost.get(pair));
         let cause = cause.map_or("it has failed on hosts that this run does not have".into(), ToString::to_string);
         for (_, case) in line {
             let outcome = case::unrun(case, Verdict::Error, format!("no pair is left to run it: {cause}"));
@@ -97,13 +101,13 @@ fn work<'a>(
 ) -> Result<()> {
     let pair = &testbed.pairs[at];
     let names = Roles::pair(pair.server.clone(), pair.client.clone());
-    while let Some((takers, entry @ (_, case))) = queue.take(at) {
-        testbed.connect(&names, cancel).inspect_err(|_| queue.put_back(takers, entry))?;
+    while let Some((eligible_pairs, entry @ (_, case))) = queue.take(at) {
+        testbed.connect(&names, cancel).inspect_err(|_| queue.put_back(eligible_pairs, entry))?;
         emit(Event::Started(case));
         let waiting = |host: &str| emit(Event::Waiting(case, host.to_owned()));
         let mut outcome = testbed.run(case, pair, cancel, &waiting)?;
-        // Only a program can say some things are unsupported. A pair like this one should then say the same.
-        let mut others = takers.iter().map(|other| &testbed.pairs[*other]);
+        // A program said `not supported`, which no probe can predict. If a pair of the same type runs it, this one is faulty.
+        let mut others = eligible_pairs.iter().map(|other| &testbed.pairs[*other]);
         if outcome.record.is_plain_skip()
             && outcome.record.has_started()
             && let Some(like) = others.find(|other| *other != pair && testbed.are_alike(pair, other))

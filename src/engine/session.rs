@@ -1,12 +1,12 @@
-//! A whole run: its shard, what stands of an earlier one, its hosts and its folder.
+//! A whole run: its shard, the verdicts that it keeps of an earlier one, its hosts and its folder.
 //!
-//! A [`Plan`] needs no host. Opening it gives a [`Session`], and running that a stored run.
+//! A [`PendingRun`] needs no host. Opening it gives a [`Session`], and running that a stored run.
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::machine::OnWait;
-use super::schedule::{self, Entry, Event};
+use super::schedule::{self, Assignment, Event};
 use super::survey::{self, Survey};
 use super::testbed::{Pick, Testbed};
 use crate::base::cancel::Cancel;
@@ -18,7 +18,7 @@ use crate::spec::hosts::HostSource;
 use crate::spec::plan::{Case, fingerprint};
 use crate::store::folder::{self, Folder};
 use crate::store::record::{CaseRecord, Run, ShardRecord};
-use crate::store::resume::{self, Earlier};
+use crate::store::resume::{self, ResumedRun};
 use crate::store::shard::Shard;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -52,16 +52,16 @@ pub enum Progress<'a> {
     Stored(&'a CaseRecord, &'a Path),
 }
 
-pub struct Plan<'a> {
+pub struct PendingRun<'a> {
     options: Options,
     /// The cases of this run or shard, each with its position in the whole plan.
     cases: Vec<(usize, &'a Case)>,
     shard: Option<ShardRecord>,
-    pub earlier: Option<Earlier>,
+    pub earlier: Option<ResumedRun>,
 }
 
 pub struct Session<'a> {
-    pub plan: Plan<'a>,
+    pub plan: PendingRun<'a>,
     pub testbed: Testbed,
     survey: Survey,
     /// Whether the same command might come to other hosts next time.
@@ -74,7 +74,7 @@ pub struct Stored {
     pub ended: Result<()>,
 }
 
-impl<'a> Plan<'a> {
+impl<'a> PendingRun<'a> {
     pub fn new(all: &'a [Case], options: Options) -> Result<Self> {
         let cases = options.shard.map_or_else(|| all.iter().enumerate().collect(), |shard| shard.take(all));
         let shard = options.shard.map(|shard| shard.record(all));
@@ -84,7 +84,7 @@ impl<'a> Plan<'a> {
             Start::RerunFailed => true,
         });
         let open = |dir: &PathBuf| {
-            Earlier::new(folder::load(&dir.join(folder::FILE))?, &cases, shard.as_ref()).map_err(|e| e.in_file(dir))
+            ResumedRun::new(folder::load(&dir.join(folder::FILE))?, &cases, shard.as_ref()).map_err(|e| e.in_file(dir))
         };
         let mut earlier = continued.map(open).transpose()?;
         earlier.iter_mut().for_each(|earlier| earlier.try_again(|record| options.no_skips && record.is_plain_skip()));
@@ -97,20 +97,24 @@ impl<'a> Plan<'a> {
     }
 
     fn is_retried(&self, record: &CaseRecord) -> bool {
-        self.options.start == Start::RerunFailed && record.verdict == Verdict::Fail && !record.is_damage()
+        self.options.start == Start::RerunFailed && record.verdict == Verdict::Fail && !record.is_corruption_or_crash()
     }
 
-    fn without(&self, stands: impl Fn(&CaseRecord) -> bool) -> Vec<&'a Case> {
-        let standing = self.earlier.iter().flat_map(Earlier::standing).filter(|record| stands(record));
-        let standing: HashSet<_> = standing.map(|record| &record.name).collect();
-        self.cases.iter().map(|(_, case)| *case).filter(|case| !standing.contains(&case.name)).collect()
+    fn cases_to_run(&self) -> Vec<&'a Case> {
+        self.without(|_| true)
     }
 
-    /// How many failures stand although failures were to be tried again.
+    /// The cases but those whose stored verdict is to be kept.
+    fn without(&self, is_kept: impl Fn(&CaseRecord) -> bool) -> Vec<&'a Case> {
+        let kept = self.earlier.iter().flat_map(ResumedRun::kept).filter(|record| is_kept(record));
+        let kept: HashSet<_> = kept.map(|record| &record.name).collect();
+        self.cases.iter().map(|(_, case)| *case).filter(|case| !kept.contains(&case.name)).collect()
+    }
+
+    /// How many failures are kept although failures were to be tried again.
     pub fn failures_kept(&self) -> usize {
-        let standing =
-            self.earlier.iter().flat_map(Earlier::standing).filter(|_| self.options.start == Start::RerunFailed);
-        standing.filter(|record| record.verdict == Verdict::Fail).count()
+        let kept = self.earlier.iter().flat_map(ResumedRun::kept).filter(|_| self.options.start == Start::RerunFailed);
+        kept.filter(|record| record.verdict == Verdict::Fail).count()
     }
 
     pub fn len(&self) -> usize {
@@ -133,8 +137,8 @@ impl<'a> Plan<'a> {
 
     /// Connects to the hosts, and asks them what they can run. It stores nothing.
     pub fn open(mut self, site: HostSource, cancel: &Cancel, on_wait: OnWait<'_>) -> Result<Session<'a>> {
-        let (all, rest) = (self.without(|_| false), self.rest());
-        // Slurm's nodes cost, so it is not asked for a type only to see that its cases still stand.
+        let (all, rest) = (Vec::from_iter(self.cases.iter().map(|(_, case)| *case)), self.rest());
+        // Slurm's nodes cost money, so ask only for the instance types of cases that still have to run.
         let wanted = match site {
             HostSource::Slurm(_) if rest.is_empty() => &all[..1],
             HostSource::Slurm(_) => &rest,
@@ -145,8 +149,8 @@ impl<'a> Plan<'a> {
         let survey = Survey::take(&testbed, &all, cancel, on_wait)?;
         if let Some(mut earlier) = self.earlier.take() {
             let cases: HashMap<_, _> = all.iter().map(|case| (&case.name, *case)).collect();
-            earlier.forget(|record| survey.has_other_libfabric(&testbed, cases[&record.name], record, cancel));
-            // A pass on other hosts would say nothing about a failure, so without its hosts that stands.
+            earlier.rerun_changed(|record| survey.has_other_libfabric(&testbed, cases[&record.name], record, cancel));
+            // Rerun a failure only on the hosts where it failed. If they are not in this run, keep the failure.
             let has_hosts =
                 |record: &CaseRecord| !pairs_with(&testbed, cases[&record.name], &resume::hosts_of(record)).is_empty();
             earlier.try_again(|record| self.is_retried(record) && has_hosts(record));
@@ -155,7 +159,7 @@ impl<'a> Plan<'a> {
             }
             self.earlier = Some(earlier);
         }
-        survey::check_instance_types(&testbed, &self.without(|_| true))?;
+        survey::check_instance_types(&testbed, &self.cases_to_run())?;
         Ok(Session { plan: self, testbed, survey, hosts_vary })
     }
 }
@@ -167,12 +171,13 @@ fn pairs_with(testbed: &Testbed, case: &Case, hosts: &Roles<String>) -> Vec<usiz
 
 impl<'a> Session<'a> {
     /// The cases that will run, each with the pairs that may take it.
-    pub fn entries(&self) -> Vec<Entry<'a>> {
-        let takers = |case: &Case| match self.plan.earlier.as_ref().and_then(|earlier| earlier.hosts_of(&case.name)) {
-            Some(hosts) => pairs_with(&self.testbed, case, hosts),
-            None => self.survey.takers(case),
-        };
-        self.plan.without(|_| true).into_iter().map(|case| (case, takers(case))).collect()
+    pub fn assignments(&self) -> Vec<Assignment<'a>> {
+        let eligible_pairs =
+            |case: &Case| match self.plan.earlier.as_ref().and_then(|earlier| earlier.hosts_of(&case.name)) {
+                Some(hosts) => pairs_with(&self.testbed, case, hosts),
+                None => self.survey.eligible_pairs(case),
+            };
+        self.plan.cases_to_run().into_iter().map(|case| (case, eligible_pairs(case))).collect()
     }
 
     /// Runs every case once. `again` gives the command that runs just one, to which its hosts are added.
@@ -182,9 +187,9 @@ impl<'a> Session<'a> {
         tell: &mut dyn FnMut(Progress<'_>),
         cancel: &Cancel,
     ) -> Result<Stored> {
-        let (entries, jobs) = (self.entries(), self.plan.options.jobs.max(1));
+        let (assignments, jobs) = (self.assignments(), self.plan.options.jobs.max(1));
         self.store(again, tell, |testbed, emit| {
-            schedule::run(&entries, testbed, jobs, cancel, &mut |event| emit(event))
+            schedule::run(&assignments, testbed, jobs, cancel, &mut |event| emit(event))
         })
     }
 
@@ -210,7 +215,7 @@ impl<'a> Session<'a> {
                 let names = Vec::from_iter(record.hosts.values().cloned()).join(",");
                 record.again += &format!(" --on {}", shell_line([names]));
             }
-            plan.earlier.iter().for_each(|earlier| earlier.recall(record));
+            plan.earlier.iter().for_each(|earlier| earlier.add_earlier_tries(record));
             if plan.options.no_skips && record.is_plain_skip() {
                 let reason = format!("--no-skips forbids this skip: {}", record.reason.as_deref().unwrap_or_default());
                 (record.verdict, record.reason) = (Verdict::Fail, Some(reason));

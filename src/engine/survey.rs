@@ -1,4 +1,4 @@
-//! Asks every pair, before any time is spent, which of the cases it can run.
+//! Asks every pair, before any time is spent, which of the cases it can run. Start at [`Survey::take`].
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -76,7 +76,7 @@ impl Survey {
     }
 
     /// The pairs that may take the case: those that can run it, or else those whose lack is the gravest.
-    pub fn takers(&self, case: &Case) -> Vec<usize> {
+    pub fn eligible_pairs(&self, case: &Case) -> Vec<usize> {
         let kind = self.kind_of_case[&case.name];
         let gravity =
             |fitness: &Fitness| fitness.lack.as_ref().map(|lack| (lack.verdict == Verdict::Skip, lack.verdict));

@@ -1,4 +1,4 @@
-//! The connected hosts of a run: their pairs, and the team that a case gets on each.
+//! The connected hosts of a run: their pairs, and the team that a case gets on each. Start at [`Testbed::open`].
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -19,7 +19,7 @@ use crate::judge::verdict::Verdict;
 use crate::spec::hosts::{HostSource, Pair};
 use crate::spec::plan::{self, Case, Topology};
 use crate::spec::profiles;
-use crate::store::folder::Outcome;
+use crate::store::outcome::Outcome;
 use crate::store::record::HostRecord;
 
 /// Which of a site's hosts to use.

@@ -6,7 +6,7 @@ use crate::base::side::Side;
 
 /// Which of a server's and its clients' ports are moved.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Moved {
+pub enum PortsToMove {
     /// The out-of-band port, given with `-E` or `-b`.
     OutOfBand,
     /// The server's port on the fabric, given with `-B` and `-P`.
@@ -26,7 +26,7 @@ pub struct FreePorts {
     pub client: Option<u16>,
 }
 
-impl Moved {
+impl PortsToMove {
     /// The fabric's ports are moved only where other tests run at the same time.
     pub fn of(server: &[String], among_workers: bool) -> Self {
         let command = Command::find(server).filter(|command| command.start == 0);
@@ -98,7 +98,7 @@ mod tests {
             ("fi_multinode -n 3", true, "fi_multinode -n 3"),
             ("mine -E", true, "mine -E"),
         ] {
-            let moved = Moved::of(&words(line), among_workers);
+            let moved = PortsToMove::of(&words(line), among_workers);
             let ports = FreePorts {
                 out_of_band: moved.has_out_of_band_port().then_some(6),
                 server: moved.has_port_of(Side::Server).then_some(7),

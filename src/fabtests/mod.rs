@@ -1,11 +1,18 @@
 //! What is known of fabtests, libfabric's own test programs. It is pure.
 //!
-//! [`Command`] reads and completes a command line, [`ports`] says how each program's sides meet, and
-//! [`output`] what its statuses and messages mean.
+//! Start at [`Command`], which reads a command line. [`output`] says what its statuses and messages mean, and
+//! [`results`] reads its figures. [`ports`] moves a case's command to an out-of-band port. A pytest suite's command
+//! must keep its way of exchanging addresses, so [`free_ports`] changes only the numbers.
 
 pub mod free_ports;
 pub mod output;
 pub mod ports;
+pub mod results;
+
+use std::time::Duration;
+
+/// How long a server that gives no sign of readiness has before its client starts. The suites sleep as long.
+pub const BLIND_WAIT: Duration = Duration::from_secs(1);
 
 /// A program whose name starts with `fi_`, and its arguments.
 #[derive(Debug, Clone, Copy)]
@@ -30,6 +37,13 @@ fn file_name(word: &str) -> &str {
     word.rsplit('/').next().unwrap_or_default()
 }
 
+/// Whether a command, or the shell line in it, runs `fi_info`, which opens devices and transfers nothing.
+pub fn only_queries(argv: &[String]) -> bool {
+    let words = argv.iter().flat_map(|word| word.split(|c: char| c.is_whitespace() || ";|&".contains(c)));
+    let mut programs = words.map(file_name).filter(|name| name.starts_with("fi_")).peekable();
+    programs.peek().is_some() && programs.all(|name| name == "fi_info")
+}
+
 impl<'a> Command<'a> {
     pub fn find(argv: &'a [String]) -> Option<Self> {
         let is_program =
@@ -45,7 +59,7 @@ impl<'a> Command<'a> {
     }
 
     /// The value of `-p efa` or `-pefa`. The last one counts.
-    pub fn option(&self, flag: &str) -> Option<&'a str> {
+    fn option(&self, flag: &str) -> Option<&'a str> {
         let at = self.words.iter().rposition(|word| word.starts_with(flag))?;
         let joined = Some(&self.words[at][flag.len()..]).filter(|joined| !joined.is_empty());
         joined.or(self.words.get(at + 1).map(String::as_str))
@@ -55,13 +69,17 @@ impl<'a> Command<'a> {
         self.words.iter().any(|word| word == flag)
     }
 
+    pub fn provider(&self) -> Option<&'a str> {
+        self.option("-p")
+    }
+
     /// `tcp` for `-p 'tcp;ofi_rxm'`.
     pub fn core_provider(&self) -> Option<&'a str> {
-        self.option("-p")?.split(';').next()
+        self.provider()?.split(';').next()
     }
 
     /// The fabric and the domain that it names.
-    pub fn place(&self) -> [Option<&'a str>; 2] {
+    pub fn fabric_and_domain(&self) -> [Option<&'a str>; 2] {
         ["-f", "-d"].map(|flag| self.option(flag).filter(|_| !ports::OWN_OPTIONS.contains(&self.name())))
     }
 
@@ -85,10 +103,19 @@ impl<'a> Command<'a> {
 
     /// The sizes for which a benchmark must print a result: those of `-S`, or else none in particular.
     /// `None` for a program that prints no results.
-    pub fn sizes(&self) -> Option<Vec<u64>> {
+    fn sizes(&self) -> Option<Vec<u64>> {
         let listed = self.option("-S").map(|sizes| sizes.strip_prefix("l:").unwrap_or(sizes)).unwrap_or_default();
         let numbers = listed.split(',').map(|size| size.parse().ok()).collect::<Option<_>>().unwrap_or_default();
         ((self.measures_latency() || self.name().ends_with("_bw")) && !self.has("-h")).then_some(numbers)
+    }
+
+    /// A benchmark passes over a size that its endpoint cannot send, and exits with 0. Given the sizes that its results
+    /// have `shown`, this says what it lacks.
+    pub fn missing_result(&self, shown: &[u64]) -> Option<String> {
+        match self.sizes()?.iter().find(|size| !shown.iter().any(|shown| results::shows_size(*shown, **size))) {
+            Some(size) => Some(format!("{} ended well, but has no result for {size} bytes", self.name())),
+            None => shown.is_empty().then(|| format!("{} ended well, but has no result", self.name())),
+        }
     }
 
     /// The error says why counters cannot name this command's protocol.
@@ -135,6 +162,12 @@ mod tests {
             let argv = words(line);
             assert_eq!(Command::find(&argv).unwrap().words_to_stay_on_efa(&words(fabrics)).is_some(), kept, "{line}");
         }
+    }
+
+    #[test]
+    fn only_fi_info_itself_transfers_nothing() {
+        assert!(only_queries(&["sh".into(), "-c".into(), "/x/fi_info -p efa|head".into()]));
+        assert!(!only_queries(&words("/fi_info_fix/bin/fi_rdm")) && !only_queries(&words("sh -c fi_info;fi_rdm")));
     }
 
     #[test]

@@ -27,11 +27,6 @@ pub fn refused_transfer(output: &str) -> Option<&str> {
     LINE.find(output).map(|found| found.as_str())
 }
 
-/// Whether a table's `shown` size stands for `size`. The table keeps one decimal of a unit, and rounds down.
-pub fn shows_size(shown: u64, size: u64) -> bool {
-    shown == size || size > 1024 && shown <= size && size - shown < size / 10
-}
-
 #[test]
 fn a_refused_transfer_is_told_from_a_refused_set_up() {
     let line = |call: &str| format!("start\n{call}(): common/shared.c:21, ret=-38 (Function not implemented)\n");

@@ -31,6 +31,19 @@ pub fn is_out_of_band(word: &str) -> bool {
     word == "-E" || word == "-b"
 }
 
+/// What a command must be told to meet its other side.
+#[derive(Clone, Copy)]
+pub struct Peer<'a> {
+    pub side: Side,
+    pub port: &'a str,
+    /// Whether the command has that port in it already.
+    pub has_port: bool,
+    /// A name that no other program on the host has.
+    pub unique: &'a str,
+    /// The server's address, unless the command has it already.
+    pub server: Option<&'a str>,
+}
+
 impl Command<'_> {
     /// Whether no common option moves the port on which it meets.
     pub fn has_own_port(&self) -> bool {
@@ -45,9 +58,19 @@ impl Command<'_> {
         self.words.iter().any(|word| ["-E=", "-b=", "-B", "-P"].iter().any(|flag| word.starts_with(flag)))
     }
 
-    /// Its words, changed so that the sides meet out of band on `port`, unless it has a port already.
-    /// `unique` is a name that no other program on the host has.
-    pub fn meeting_on(&self, port: &str, side: Side, unique: &str) -> Vec<String> {
+    /// Its words, with the provider, the out-of-band port and the server's address wherever it lacks them.
+    pub fn completed(&self, provider: Option<&str>, peer: Option<Peer<'_>>) -> Vec<String> {
+        let provider = provider.filter(|_| self.provider().is_none()).into_iter().flat_map(|provider| ["-p", provider]);
+        let mut words: Vec<_> = self.words.iter().cloned().chain(provider.map(str::to_owned)).collect();
+        let Some(peer) = peer else { return words };
+        if !peer.has_port || words.iter().any(|word| is_out_of_band(word)) {
+            words = Command { start: 0, words: &words }.with_out_of_band_port(peer);
+        }
+        words.extend(peer.server.filter(|_| peer.side == Side::Client).map(str::to_owned));
+        words
+    }
+
+    fn with_out_of_band_port(&self, Peer { side, port, unique, .. }: Peer<'_>) -> Vec<String> {
         let mut words = self.words.to_vec();
         if let Some(bare) = words.iter_mut().find(|word| is_out_of_band(word)) {
             *bare += &format!("={port}");

@@ -7,27 +7,15 @@ use indexmap::IndexMap;
 use regex::Regex;
 use serde_json::Number;
 
-/// The figures of one message size, by column.
-pub type Row = IndexMap<String, Number>;
+use crate::fabtests::results::Reader;
+pub use crate::fabtests::results::Row;
 
 pub const MAX_ROWS: usize = 10_000;
 
 pub fn parse(stdout: &str) -> Vec<Row> {
-    let mut header: Vec<&str> = Vec::new();
-    let row = |line| {
-        let line = str::trim(line);
-        // A flood of output has a million lines, which must cost little.
-        if header.is_empty() && !line.starts_with(['{', '-']) && !line.contains("usec/xfer") {
-            return None;
-        }
-        let words: Vec<_> = line.split_whitespace().collect();
-        if words.contains(&"bytes") && words.contains(&"usec/xfer") {
-            header = words.into_iter().skip_while(|word| *word == "name").collect();
-            return None;
-        }
-        json_row(line).or_else(|| yaml_row(line)).or_else(|| table_row(&header, &words))
-    };
-    let rows: Vec<_> = stdout.lines().filter_map(row).take(MAX_ROWS).collect();
+    let mut fabtests = Reader::default();
+    let row = |line| json_row(line).or_else(|| fabtests.row(line));
+    let rows: Vec<_> = stdout.lines().map(str::trim).filter_map(row).take(MAX_ROWS).collect();
     // multi-lat prints OSU's table beside its own lines, which say more.
     if rows.is_empty() && stdout.contains("Size") { osu_rows(stdout) } else { rows }
 }
@@ -91,48 +79,8 @@ fn json_row(line: &str) -> Option<Row> {
     struct Line {
         result: IndexMap<String, serde_json::Value>,
     }
-    let cells = serde_json::from_str::<Line>(line).ok()?.result.into_iter();
+    let cells = serde_json::from_str::<Line>(line.starts_with('{').then_some(line)?).ok()?.result.into_iter();
     Some(cells.filter_map(|(column, cell)| Some((column, cell.as_number()?.clone()))).collect())
-}
-
-/// `- { xfer_size: 64, iterations: 1000, ... }`, which fabtests prints under `-m`.
-fn yaml_row(line: &str) -> Option<Row> {
-    let pairs = line.strip_prefix("- {")?.strip_suffix('}')?.split(',').filter_map(|pair| pair.split_once(':'));
-    let row: Row = pairs.filter_map(|(heading, text)| cell(heading.trim(), text.trim())).collect();
-    row.contains_key("bytes").then_some(row)
-}
-
-/// Cells are matched from the right, since a row may start with a name of several words.
-fn table_row(header: &[&str], words: &[&str]) -> Option<Row> {
-    // Columns are ten wide, so a rate of eight digits runs into the time before it.
-    let words: Vec<_> = words.iter().flat_map(|word| word.split_inclusive('s')).collect();
-    let cells = &words[words.len().checked_sub(header.len())?..];
-    let row: Row = header.iter().zip(cells).filter_map(|(heading, text)| cell(heading, text)).collect();
-    ["bytes", "seconds"].iter().all(|column| row.contains_key(*column)).then_some(row)
-}
-
-fn cell(heading: &str, text: &str) -> Option<(String, Number)> {
-    let scaled = |units: [(char, u64); 3]| {
-        let (digits, unit) =
-            units.iter().find_map(|(suffix, unit)| Some((text.strip_suffix(*suffix)?, *unit))).unwrap_or((text, 1));
-        let number = digits.parse::<f64>().ok().filter(|number| number.is_finite() && *number >= 0.0)?;
-        Some(Number::from((number * unit as f64) as u64))
-    };
-    let size = || scaled([('k', 1 << 10), ('m', 1 << 20), ('g', 1 << 30)]);
-    let real = |text: &str| Number::from_f64(text.parse().ok()?);
-    let (column, value) = match heading {
-        "bytes" | "xfer_size" => ("bytes", size()),
-        "total" => ("total_bytes", size()),
-        "iters" | "iterations" | "#sent" => {
-            ("iterations", scaled([('k', 1000), ('m', 1_000_000), ('b', 1_000_000_000)]))
-        }
-        "time" => ("seconds", real(text.trim_end_matches('s'))),
-        "MB/sec" => ("mb_per_sec", real(text)),
-        "usec/xfer" => ("usec_per_xfer", real(text)),
-        "Mxfers/sec" => ("mxfers_per_sec", real(text)),
-        _ => return None,
-    };
-    Some((column.to_owned(), value?))
 }
 
 #[cfg(test)]

@@ -11,13 +11,11 @@ use std::path::{Component, Path, PathBuf};
 
 use rustix::fs::{FlockOperation, flock};
 
+use super::outcome::Outcome;
 use super::record::{CaseRecord, FORMAT, Run, UnfitPair};
 use crate::base::digest::digest;
 use crate::base::error::{Error, InputError, Result};
-use crate::base::role::Roles;
-use crate::base::secrets::Secrets;
 use crate::base::text;
-use crate::judge::trace::Trace;
 
 pub const FILE: &str = "run.json";
 const CASES: &str = "cases";
@@ -26,33 +24,6 @@ const MAX_BYTES: u64 = 2 << 30;
 /// For a log or a trace. Both are cut far below this when they are taken.
 const MAX_FILE_BYTES: u64 = 256 << 20;
 const RUNS: &str = "fabcheck-runs";
-
-/// A finished case, with what goes into files of its own.
-#[derive(Debug, Clone, Default)]
-pub struct Outcome {
-    pub record: CaseRecord,
-    pub logs: Roles<Option<Vec<u8>>>,
-    pub trace: Option<Trace>,
-}
-
-impl Outcome {
-    pub fn scrub(&mut self, secrets: &Secrets) {
-        let record = &mut self.record;
-        let mut texts: Vec<_> = [&mut record.reason, &mut record.hint].into_iter().flatten().collect();
-        texts.extend(record.retried.iter_mut().chain(&mut record.notes));
-        for program in record.programs.iter_mut().filter_map(|(_, program)| program.as_mut()) {
-            texts.extend(program.argv.iter_mut().chain(program.env.values_mut()).chain([&mut program.command]));
-        }
-        for check in &mut record.assertions {
-            texts.extend([&mut check.part, &mut check.problem].into_iter().flatten().chain([&mut check.expr]));
-            for value in [&mut check.left, &mut check.right].into_iter().flatten().chain(check.values.values_mut()) {
-                texts.extend(if let serde_json::Value::String(text) = value { Some(text) } else { None });
-            }
-        }
-        texts.into_iter().for_each(|text| secrets.scrub(text));
-        self.logs.iter_mut().filter_map(|(_, log)| log.as_mut()).for_each(|log| secrets.scrub_log(log));
-    }
-}
 
 /// A folder that this process alone is writing.
 pub struct Folder {

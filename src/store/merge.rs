@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 
 use super::shard::MAX_SHARDS;
 use crate::base::error::{InputError, Result};
-use crate::store::folder::{self, Folder, Outcome};
+use crate::store::folder::{self, Folder};
+use crate::store::outcome::Outcome;
 use crate::store::record::{CaseRecord, Run, ShardRecord};
 
 pub struct Merge {

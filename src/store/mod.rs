@@ -2,6 +2,8 @@
 
 pub mod folder;
 pub mod merge;
+pub mod outcome;
 pub mod record;
 pub mod resume;
 pub mod shard;
+pub mod tally;

@@ -3,13 +3,12 @@
 //! Stored runs must open in every later release. So a field that is added needs a default, and
 //! none is renamed or removed without a migration in `folder`.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fmt;
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use crate::base::error::Status;
 use crate::base::process::Ending;
 use crate::base::quote::shell_line;
 use crate::base::role::{Role, Roles};
@@ -163,21 +162,6 @@ pub struct ProgramRecord {
     pub log: Option<String>,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct Tally {
-    pub passed: usize,
-    pub failed: usize,
-    pub skipped: usize,
-    pub errors: usize,
-    /// Among those that passed.
-    pub flaky: usize,
-    /// Among those that were skipped.
-    pub expected_failures: usize,
-    /// Planned, but never finished.
-    pub not_run: usize,
-    pub unfit_pairs: usize,
-}
-
 impl Run {
     pub fn new(hosts: IndexMap<String, HostRecord>, planned: usize) -> Self {
         Self {
@@ -219,24 +203,6 @@ impl Run {
             self.unfit.push(pair);
         }
     }
-
-    /// Why cases were skipped, each reason with its number of cases, the commonest first.
-    pub fn skip_reasons(&self) -> IndexMap<&str, usize> {
-        let mut reasons = IndexMap::<_, usize>::new();
-        for case in self.cases.iter().filter(|case| case.is_plain_skip()) {
-            *reasons.entry(case.reason.as_deref().unwrap_or_default()).or_default() += 1;
-        }
-        reasons.sort_by(|_, a, _, b| b.cmp(a));
-        reasons
-    }
-
-    pub fn tally(&self) -> Tally {
-        let unfit_pairs = self.unfit.iter().map(|pair| pair.hosts.arrow()).collect::<BTreeSet<_>>().len();
-        let mut tally =
-            Tally { not_run: self.planned.saturating_sub(self.cases.len()), unfit_pairs, ..Tally::default() };
-        self.cases.iter().for_each(|case| tally.add(case));
-        tally
-    }
 }
 
 impl fmt::Display for UnfitPair {
@@ -259,8 +225,8 @@ impl CaseRecord {
     }
 
     /// Whether data was corrupted or a program crashed.
-    pub fn is_damage(&self) -> bool {
-        self.cause.is_some_and(Cause::is_damage)
+    pub fn is_corruption_or_crash(&self) -> bool {
+        self.cause.is_some_and(Cause::is_corruption_or_crash)
     }
 
     /// The version of libfabric on a side, or on its first role.
@@ -280,7 +246,7 @@ impl CaseRecord {
 
     /// Puts the reasons of earlier tries before its own. Only a pass can undo their failure, and
     /// makes the case flaky.
-    pub fn follow(&mut self, earlier: &[String]) {
+    pub fn prepend_tries(&mut self, earlier: &[String]) {
         self.retried.splice(0..0, earlier.iter().cloned());
         self.flaky = self.verdict == Verdict::Pass && !self.retried.is_empty();
         if self.is_plain_skip() && !self.retried.is_empty() {
@@ -311,43 +277,5 @@ impl ProgramRecord {
         let prefix = (!env.is_empty()).then(|| "env".to_owned());
         let command = prefix.into_iter().chain(assignments).chain([shell_line(&argv)]).collect::<Vec<_>>().join(" ");
         Self { argv, env: secrets::masked(env), command, ending: None, log: None }
-    }
-}
-
-impl Tally {
-    pub fn add(&mut self, case: &CaseRecord) {
-        *match case.verdict {
-            Verdict::Pass => &mut self.passed,
-            Verdict::Fail => &mut self.failed,
-            Verdict::Skip => &mut self.skipped,
-            Verdict::Error => &mut self.errors,
-        } += 1;
-        self.flaky += usize::from(case.flaky);
-        self.expected_failures += usize::from(case.expected_failure);
-    }
-
-    pub fn status(&self) -> Status {
-        match self {
-            Self { failed: 1.., .. } | Self { unfit_pairs: 1.., .. } => Status::Failed,
-            Self { errors: 1.., .. } | Self { not_run: 1.., .. } => Status::CouldNotTell,
-            Self { passed: 0, .. } => Status::NothingRan,
-            _ => Status::Held,
-        }
-    }
-}
-
-impl fmt::Display for Tally {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let among = |count: usize, what: &str| if count > 0 { format!(" ({count} {what})") } else { String::new() };
-        write!(f, "{} passed{}, {} failed", self.passed, among(self.flaky, "flaky"), self.failed)?;
-        let skipped = format!("skipped{}", among(self.expected_failures, "expected to fail"));
-        let unfit = if self.unfit_pairs == 1 { "pair of hosts unfit" } else { "pairs of hosts unfit" };
-        let rest = [
-            (self.skipped, skipped.as_str()),
-            (self.errors, "could not tell"),
-            (self.not_run, "not run"),
-            (self.unfit_pairs, unfit),
-        ];
-        rest.into_iter().filter(|(count, _)| *count > 0).try_for_each(|(count, what)| write!(f, ", {count} {what}"))
     }
 }

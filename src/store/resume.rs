@@ -1,4 +1,4 @@
-//! Decides which cases of a stored run stand, and which must run again.
+//! Decides which cases of a stored run keep their verdicts, and which must run again.
 
 use std::collections::{HashMap, HashSet};
 
@@ -8,15 +8,15 @@ use crate::spec::plan::{Case, fingerprint};
 use crate::store::record::{CaseRecord, HostRecord, Run, ShardRecord, Verdict};
 
 /// What a run takes over from the stored one that it continues.
-pub struct Earlier {
-    /// With only the cases that stand, and the earlier tries of those that run again.
+pub struct ResumedRun {
+    /// With only the cases that are kept, and the earlier tries of those that run again.
     run: Run,
     /// How many finished cases run again because they are no longer what they were.
     pub changed: usize,
 }
 
-impl Earlier {
-    /// A case stands if it was judged and is unchanged. `plan` has each case with its position.
+impl ResumedRun {
+    /// A case keeps its verdict if it was judged and is unchanged. `plan` has each case with its position.
     pub fn new(run: Run, plan: &[(usize, &Case)], shard: Option<&ShardRecord>) -> Result<Self, InputError> {
         let refuse = |cause: String| {
             InputError::new(cause)
@@ -47,7 +47,7 @@ impl Earlier {
             earlier.run.earlier_tries.remove(&record.name);
         }
         earlier.run.cases.retain(|record| seen.insert(record.position));
-        earlier.forget(|record| {
+        earlier.rerun_changed(|record| {
             let case = planned[record.name.as_str()].1;
             let too_slow_now = record.verdict == Verdict::Pass && record.seconds > case.timeout.as_secs_f64();
             record.fingerprint != fingerprint(case) || too_slow_now
@@ -57,13 +57,13 @@ impl Earlier {
     }
 
     /// Has the cases run afresh that are no longer what they were.
-    pub fn forget(&mut self, mut changed: impl FnMut(&CaseRecord) -> bool) {
+    pub fn rerun_changed(&mut self, mut changed: impl FnMut(&CaseRecord) -> bool) {
         self.changed += self.run.cases.extract_if(.., |record| changed(record)).count();
     }
 
-    /// Has these cases run again, remembering their failures. Corruption and crashes always stand.
+    /// Has these cases run again, remembering their failures. Corruption and crashes are always kept.
     pub fn try_again(&mut self, mut wanted: impl FnMut(&CaseRecord) -> bool) {
-        for record in self.run.cases.extract_if(.., |record| !record.is_damage() && wanted(record)) {
+        for record in self.run.cases.extract_if(.., |record| !record.is_corruption_or_crash() && wanted(record)) {
             let hosts = hosts_of(&record);
             let failure = record.reason.filter(|_| record.verdict == Verdict::Fail);
             let tries: Vec<_> = record.retried.into_iter().chain(failure).collect();
@@ -79,7 +79,7 @@ impl Earlier {
         self.run.unfit.clear();
     }
 
-    pub fn standing(&self) -> &[CaseRecord] {
+    pub fn kept(&self) -> &[CaseRecord] {
         &self.run.cases
     }
 
@@ -88,7 +88,7 @@ impl Earlier {
         self.run.earlier_hosts.get(case).filter(|_| self.run.earlier_tries.contains_key(case))
     }
 
-    /// Adds the cases that stand to `run`, unless its hosts are of another kind than theirs.
+    /// Adds the cases that are kept to `run`, unless its hosts are of another kind than theirs.
     pub fn carry_into(&mut self, run: &mut Run) -> Result<(), InputError> {
         let differs = |record: &&CaseRecord| {
             record.hosts.iter().filter_map(|(_, name)| self.run.hosts.get(name)).any(|then| {
@@ -122,8 +122,8 @@ impl Earlier {
     }
 
     /// A second run does not wash out a failure: the case is flaky, as after a retry.
-    pub fn recall(&self, record: &mut CaseRecord) {
-        self.run.earlier_tries.get(&record.name).into_iter().for_each(|tries| record.follow(tries));
+    pub fn add_earlier_tries(&self, record: &mut CaseRecord) {
+        self.run.earlier_tries.get(&record.name).into_iter().for_each(|tries| record.prepend_tries(tries));
     }
 }
 

@@ -260,7 +260,7 @@ fn a_killed_run_resumes_without_repeating_a_finished_case() {
     resume("--resume out -k c1").expect(2, &["`c2`, which this command would not run"]);
     resume("--resume out --shard 1/2").expect(2, &["a whole run"]);
     resume("--resume out --lab").expect(2, &["hosts of another kind"]);
-    resume("--resume out").expect(1, &["3 of 6 cases stand", "5 passed, 1 failed"]);
+    resume("--resume out").expect(1, &["3 of 6 cases keep their verdicts", "5 passed, 1 failed"]);
     assert_eq!(ran(&sandbox), "456");
     assert_eq!(
         sandbox.read(&format!("out/{}", text(&cases(&sandbox, "out")[0]["programs"]["client"], "log"))),

@@ -162,7 +162,7 @@ fn the_libfabric_that_a_script_loads_is_the_one_recorded() {
     let summed =
         sandbox.program("sha256sum").arg(format!("{}/lib/libfabric.so.1", libfabric_prefix("1.22"))).output().unwrap();
     assert_eq!(library["sha256"].as_str().unwrap().as_bytes(), &summed.stdout[..64]);
-    sandbox.run(&["run", "suite.yaml", "--lab", "--resume", "out"]).expect(0, &["1 of 1 cases stand"]);
+    sandbox.run(&["run", "suite.yaml", "--lab", "--resume", "out"]).expect(0, &["1 of 1 cases keep their verdicts"]);
 }
 
 #[needs(libfabrics)]
@@ -180,7 +180,8 @@ fn resuming_and_merging_go_by_the_contents_of_libfabric() {
     with("1.22", &["--shard", "1/2", "--out", "one"]).expect(0, &[]);
     with("2.6", &["--shard", "2/2", "--out", "two"]).expect(0, &[]);
     sandbox.run(&["merge", "one", "two", "--out", "all"]).expect(2, &["its libfabric build has other contents"]);
-    with("2.6", &["--shard", "1/2", "--resume", "one"]).expect(0, &["0 of 1 cases stand", "libfabric 2.6"]);
+    with("2.6", &["--shard", "1/2", "--resume", "one"])
+        .expect(0, &["0 of 1 cases keep their verdicts", "libfabric 2.6"]);
     sandbox.run(&["merge", "one", "two", "--out", "all"]).expect(0, &["2 passed"]);
 }
 
@@ -236,7 +237,7 @@ fn corruption_and_crashes_are_never_absorbed() {
         run("xfail: slow\nfails_with: timed out", &[]).expect(1, &[named]);
         run(&format!("xfail: known\nfails_with: {named}"), &[]).expect(4, &["expected to fail"]);
         run("", &["--retries", "1"]).expect(1, &[named]);
-        sandbox.run(&["run", "s.yaml", "--rerun-failed", "out"]).expect(1, &["1 failures stand"]);
+        sandbox.run(&["run", "s.yaml", "--rerun-failed", "out"]).expect(1, &["Failures that are kept: 1"]);
     }
     let corrupt =
         "provider: tcp\nworkload: {kind: tagged-bw, iterations: 1}\nenv: {FABCHECK_CORRUPT: '0:0'}\nxfail: slow";
@@ -257,7 +258,7 @@ fn a_failure_is_tried_again_only_on_its_own_hosts() {
     hosts(bad);
     sandbox.run(&["run", "s.yaml", "--out", "out"]).expect(1, &[]);
     hosts(good);
-    sandbox.run(&["run", "s.yaml", "--rerun-failed", "out"]).expect(1, &["1 failures stand"]);
+    sandbox.run(&["run", "s.yaml", "--rerun-failed", "out"]).expect(1, &["Failures that are kept: 1"]);
     hosts(&format!("{good}, {bad}"));
     sandbox
         .run(&["run", "s.yaml", "--rerun-failed", "out"])

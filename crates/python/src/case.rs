@@ -13,7 +13,7 @@ use fabcheck::spec::expr::{Assertion, Check, Type, Value};
 use fabcheck::spec::plan::{self, Case, Name, Overrides};
 use fabcheck::spec::suite;
 use fabcheck::spec::yaml::{self, Entry, Node};
-use fabcheck::store::folder::Outcome;
+use fabcheck::store::outcome::Outcome;
 
 use crate::forced::override_in_argv;
 use crate::journal::{Finding, Journal};
@@ -87,7 +87,7 @@ fn write_up(Outcome { record, logs, .. }: &Outcome, journal: &mut Journal) {
         }
     }
     journal.notes.extend(record.notes.iter().map(|note| ("variables", note.clone())));
-    if record.is_damage() {
+    if record.is_corruption_or_crash() {
         journal.find(Finding::Damage, record.reason.as_deref().unwrap_or_default());
     }
     // The case's own check on counters is the test's too.

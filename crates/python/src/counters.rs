@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, Weak};
 
 use fabcheck::base::cancel::Cancel;
 use fabcheck::base::error::Result;
-use fabcheck::engine::measure::{Meter, Own};
+use fabcheck::engine::measure::{Meter, TrafficOwner};
 use fabcheck::hosts::Host;
 use fabcheck::judge::counters::doubt::{self, Doubt, Observed};
 use fabcheck::judge::counters::{Delta, Snapshot};
@@ -44,7 +44,7 @@ pub struct Change {
 }
 
 impl Meters {
-    pub fn read(&self, host: &Arc<Host>, watched: &[String], own: Own, cancel: &Cancel) -> Result<Reading> {
+    pub fn read(&self, host: &Arc<Host>, watched: &[String], own: TrafficOwner, cancel: &Cancel) -> Result<Reading> {
         let known = locked(&self.0).get(host.name()).and_then(Weak::upgrade);
         let series = known.filter(|series| locked(series).host.ptr_eq(&Arc::downgrade(host)));
         let is_first = series.is_none();

@@ -33,7 +33,7 @@ impl CounterReads {
     }
 
     /// What fixtures have read is not the test's to check.
-    pub fn forget(&mut self) {
+    pub fn rerun_changed(&mut self) {
         self.batch.clear();
         self.unchecked = false;
     }

@@ -11,7 +11,7 @@ use fabcheck::base::print::note;
 use fabcheck::base::secrets::Secrets;
 use fabcheck::engine::lease::{Access, Lease};
 use fabcheck::engine::machine::Machine;
-use fabcheck::engine::measure::{self, Own};
+use fabcheck::engine::measure::{self, TrafficOwner};
 use fabcheck::engine::pool::Pool;
 use fabcheck::hosts::{Host, slurm};
 use fabcheck::judge::counters::{Delta, Problem, Snapshot};
@@ -171,7 +171,7 @@ impl Site {
         let is_new = |host: &&Arc<Host>| access > scope.lease.access() || !scope.lease.holds(&***host);
         let need_baseline: Vec<_> = hosts.iter().filter(is_new).filter(|_| scope.keeps_baselines).collect();
         let machines: Vec<_> = hosts.iter().map(|host| &**host as &dyn Machine).collect();
-        scope.lease.cover(&machines, access, cancel, &say_waiting)?;
+        scope.lease.acquire(&machines, access, cancel, &say_waiting)?;
         for host in need_baseline {
             let snapshot = host.snapshot(cancel)?;
             locked(&self.journal).baselines.insert(host.name().to_owned(), snapshot);
@@ -199,7 +199,11 @@ impl Site {
         let host = self.host(name, cancel)?;
         let watched = if named.is_empty() { known::names().collect() } else { named.to_vec() };
         let watched: Vec<_> = watched.into_iter().map(str::to_owned).collect();
-        let own = if self.used_real_ssh.load(Ordering::Relaxed) { Own::NewSessions } else { Own::Descendants };
+        let own = if self.used_real_ssh.load(Ordering::Relaxed) {
+            TrafficOwner::NewSessions
+        } else {
+            TrafficOwner::Descendants
+        };
         let reading = self.meters.read(&host, &watched, own, cancel)?;
         let mut doubt = reading.moving().map(|doubt| doubt.to_string());
         if locked(&self.scope).depth > 0 {

@@ -133,7 +133,7 @@ pub fn execute(args: Args) -> Result<Status> {
     }
     let status = status?;
     match &args.save {
-        Some(file) if status == Status::Held => {
+        Some(file) if status == Status::Success => {
             baseline.save(file).map(|()| say(format_args!("Saved {}", file.display())))?
         }
         Some(file) => note(format_args!("{} was not saved, because the run did not pass.", file.display())),

@@ -69,7 +69,7 @@ pub fn execute(args: Args) -> Result<Status> {
         }
     };
     args.plot.iter().try_for_each(|file| report::save(file, &plot.svg()))?;
-    let status = if record.verdict == Verdict::Pass { Status::Held } else { Status::Failed };
+    let status = if record.verdict == Verdict::Pass { Status::Success } else { Status::Failed };
     if let Some(dir) = &args.out {
         let terminal = Terminal::new(1, true);
         let folder = model::store(CaseRecord { again: again::bench(), ..record }, dir)?;

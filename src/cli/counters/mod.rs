@@ -128,7 +128,7 @@ fn status(sheets: &[Sheet], format: Format) -> Status {
     for sheet in sheets.iter().filter(|_| format != Format::Table) {
         sheet.problem.iter().for_each(|problem| note(printable(&format!("{}: {problem}", sheet.origin.name))));
     }
-    if sheets.iter().any(Sheet::is_broken) { Status::CouldNotTell } else { Status::Held }
+    if sheets.iter().any(Sheet::is_broken) { Status::CouldNotTell } else { Status::Success }
 }
 
 fn show(args: &ShowArgs) -> Result<Status> {
@@ -184,7 +184,7 @@ fn watch(args: &WatchArgs) -> Result<Status> {
         note(format_args!("The kernel caches these counters, so they are read every {least:?}."));
     }
     let screen = console::Term::stdout();
-    let (mut worst, mut began) = (Status::Held, Instant::now());
+    let (mut worst, mut began) = (Status::Success, Instant::now());
     for round in 0..args.count.unwrap_or(u64::MAX) {
         cancel.sleep(args.interval.0.saturating_sub(began.elapsed()).max(least))?;
         began = Instant::now();
@@ -197,7 +197,7 @@ fn watch(args: &WatchArgs) -> Result<Status> {
         let gap =
             if round > 0 && !live && matches!(options.format, Format::Table | Format::Prometheus) { "\n" } else { "" };
         let heard = print(&format!("{gap}{}", render(&sheets, Measure::Rate { first: round == 0 }, options)))?;
-        if sheets.iter().any(Sheet::is_broken) && worst == Status::Held {
+        if sheets.iter().any(Sheet::is_broken) && worst == Status::Success {
             worst = status(&sheets, options.format);
         }
         if !heard || after.iter().all(|sample| sample.problem.is_some()) {

@@ -94,7 +94,7 @@ impl Delta {
     }
 
     /// The change on several hosts together. A counter that one of them lacks is absent.
-    pub fn sum(deltas: &[&Self]) -> Self {
+    pub fn sum(deltas: &[Self]) -> Self {
         let total = |name: &str| deltas.iter().map(|delta| delta.get(name)).sum();
         let names = deltas.iter().flat_map(|delta| delta.names());
         Self { sums: names.map(|name| (name.to_owned(), total(name))).collect(), rows: Vec::new() }

@@ -3,7 +3,7 @@
 use super::Delta;
 
 /// Any packet on an EFA device moves at least one of these.
-const WITNESSES: [&str; 4] = ["tx_pkts", "rx_pkts", "send_wrs", "recv_wrs"];
+const PACKET_COUNTERS: [&str; 4] = ["tx_pkts", "rx_pkts", "send_wrs", "recv_wrs"];
 /// These count all that is sent or received.
 const TOTALS: [&str; 4] = ["tx_bytes", "rx_bytes", "send_bytes", "recv_bytes"];
 
@@ -14,7 +14,7 @@ pub enum Doubt {
     Moving { host: String, how: String },
     #[error("foreign traffic on {host}: process {pid} ({command}) had a queue pair on {device}")]
     Foreign { host: String, pid: u32, command: String, device: String },
-    #[error("the counters of {host} are stale, or nothing went through its device: none of {} moved", WITNESSES.join(", "))]
+    #[error("the counters of {host} are stale, or nothing went through its device: none of {} moved", PACKET_COUNTERS.join(", "))]
     Stale { host: String },
     #[error("{0}")]
     Unread(String),
@@ -22,7 +22,7 @@ pub enum Doubt {
 
 /// Whether a packet passed the host's EFA devices. `None` if it has no counter that would tell.
 pub fn saw_packets(delta: &Delta) -> Option<bool> {
-    WITNESSES.iter().filter_map(|name| delta.get(name).ok()).map(|change| change > 0).reduce(|a, b| a || b)
+    PACKET_COUNTERS.iter().filter_map(|name| delta.get(name).ok()).map(|change| change > 0).reduce(|a, b| a || b)
 }
 
 /// The most bytes that any one counter has seen.
@@ -40,15 +40,20 @@ pub struct Observed<'a> {
     pub watched: &'a [String],
 }
 
-/// For programs of which nothing else is known: a host whose device they used, and which counted no packet.
-/// `== 0` would hold on its counters whatever had happened.
+/// Finds a host where the programs opened a queue pair but no packet counter moved. Its counters may be stuck, and
+/// then `== 0` would pass whatever happened.
 ///
-/// Programs on a single host may rightly keep to shared memory. A check on all that was sent or received
-/// is about just that, and is let through.
+/// Two checks are let through. One is about the driver's own counters alone. The other names a total such as
+/// `send_bytes` while only one host used its device: the user is testing that traffic stayed in shared memory.
 pub fn stale(hosts: &[Observed<'_>]) -> Option<Doubt> {
     let users: Vec<_> = hosts.iter().filter(|host| host.used_device).collect();
-    let is_total = |name: &String| WITNESSES.iter().chain(&TOTALS).any(|total| total == name);
+    let is_total = |name: &String| PACKET_COUNTERS.iter().chain(&TOTALS).any(|total| total == name);
     let asks_for_silence = |host: &Observed<'_>| users.len() == 1 && host.watched.iter().any(is_total);
-    let silent = users.iter().find(|host| saw_packets(&host.delta) == Some(false) && !asks_for_silence(host))?;
+    let is_about_driver = |host: &Observed<'_>| {
+        !host.watched.is_empty() && host.watched.iter().all(|name| crate::spec::counters::is_kept_by_driver(name))
+    };
+    let silent = users
+        .iter()
+        .find(|host| saw_packets(&host.delta) == Some(false) && !asks_for_silence(host) && !is_about_driver(host))?;
     Some(Doubt::Stale { host: silent.host.to_owned() })
 }

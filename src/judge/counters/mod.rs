@@ -1,4 +1,6 @@
 //! What counters mean: their names, and their change between two snapshots. It is pure.
+//!
+//! Start at [`Delta::between`]. [`layout`] maps sysfs files to names, and [`doubt`] says when a change cannot be trusted.
 
 mod delta;
 pub mod doubt;

@@ -2,6 +2,7 @@
 
 use super::{Cause, Judgement, Verdict, explain};
 use crate::spec::plan::ExpectedFailure;
+use crate::spec::workload::word;
 
 impl Judgement {
     /// An error, a skip, a faulty host or a failure for another reason is not the one that was expected.
@@ -10,14 +11,20 @@ impl Judgement {
         // The reason has only the first of the assertions.
         let unheld = self.assertions.iter().filter(|check| check.held != Some(true)).map(explain);
         let covered = match expected.fails_with[..] {
-            [] => !self.is_damage(),
+            [] => !self.is_corruption_or_crash(),
+            _ if self
+                .cause
+                .is_some_and(|cause| cause.is_corruption_or_crash() && expected.fails_with.contains(&word(&cause))) =>
+            {
+                true
+            }
             _ => self.reason.clone().into_iter().chain(unheld).all(is_named),
         };
         self.verdict == Verdict::Fail && self.started && covered
     }
 
-    pub fn is_damage(&self) -> bool {
-        self.cause.is_some_and(Cause::is_damage)
+    pub fn is_corruption_or_crash(&self) -> bool {
+        self.cause.is_some_and(Cause::is_corruption_or_crash)
     }
 
     /// Turns a failure that is one of `expected` into a skip, and a pass that should have failed into a failure.
@@ -38,8 +45,8 @@ impl Judgement {
                 Verdict::Fail if !fails_with.is_empty() => {
                     format!("This is not the expected failure, `{}`: {why}", fails_with.join("`, `"))
                 }
-                Verdict::Fail if self.is_damage() => {
-                    "An `xfail` covers corruption or a crash only if its `fails_with` names it.".into()
+                Verdict::Fail if self.is_corruption_or_crash() => {
+                    "An `xfail` covers corruption or a crash only if its `fails_with` names it, as `corruption` or `crash`.".into()
                 }
                 _ => continue,
             };

@@ -10,10 +10,10 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::programs::{Cause, Process, Ran};
+pub use self::programs::{Cause, GroupResult, Process};
 use crate::base::role::{Role, Roles};
 use crate::base::side::Sides;
-use crate::fabtests::Command;
+use crate::fabtests::{self, Command};
 use crate::judge::counters::Delta;
 use crate::judge::counters::doubt::{self, Doubt};
 use crate::judge::protocol::{self, Protocol, Shown};
@@ -27,7 +27,7 @@ use crate::spec::plan::{Case, Name, Topology};
 pub enum Verdict {
     Pass,
     Fail,
-    /// A host lacks what it is not meant to have.
+    /// A host lacks something that the case needs, and that neither its devices nor its instance type promise.
     Skip,
     /// The harness could not tell.
     #[default]
@@ -41,7 +41,7 @@ pub struct Evidence {
     pub one_host: bool,
     /// The client's whole environment, from which the provider takes its thresholds.
     pub env: Env,
-    pub ran: Ran,
+    pub ran: GroupResult,
     /// Those of each role, and the sum for a side that has several.
     pub counters: Roles<Delta>,
     pub doubt: Option<Doubt>,
@@ -97,7 +97,7 @@ pub fn judge(case: &Case, evidence: &Evidence) -> Judgement {
 }
 
 /// The clients' rows, or the server's if they have none. Where a server has several, a column says whose it is.
-fn results_of(case: &Case, ran: &Ran) -> Vec<Row> {
+fn results_of(case: &Case, ran: &GroupResult) -> Vec<Row> {
     let rows = |process: &Process| {
         let mut rows = results::parse(&process.finished.stdout.text());
         if process.role.number > 0 && case.topology != Topology::EveryPair {
@@ -178,7 +178,7 @@ fn no_results(case: &Case, results: &[Row]) -> Option<Judgement> {
 fn bypassed_device(case: &Case, evidence: &Evidence, results: &[Row]) -> Option<Judgement> {
     let transfers = |process: &Process| {
         let uses_libfabric = Command::find(&process.argv).is_some() || !process.finished.libfabrics.is_empty();
-        uses_libfabric && !process.argv.iter().any(|word| word.contains("fi_info"))
+        uses_libfabric && !fabtests::only_queries(&process.argv)
     };
     if !case.crosses_efa() || case.program.workload().is_none() && !evidence.ran.programs.iter().all(transfers) {
         return None;

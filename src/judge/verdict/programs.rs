@@ -9,7 +9,6 @@ use super::{Judgement, Verdict};
 use crate::base::payload;
 use crate::base::process::{Ending, Finished};
 use crate::base::role::Role;
-use crate::base::side::Side;
 use crate::fabtests::{Command, output};
 use crate::judge::results;
 
@@ -18,7 +17,7 @@ const WRONG_BYTE: i32 = 3;
 /// A shell exits with 128 and the signal's number when its command is killed.
 const CRASHES: [i32; 5] = [SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV];
 
-/// Why a program did not end well. Where several did not, the first of these explains the case.
+/// Why a program failed, most serious first. If several failed, the most serious cause explains the case.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Cause {
@@ -36,7 +35,7 @@ pub enum Cause {
 
 impl Cause {
     /// Neither an expected failure that does not name it nor a later pass makes up for such a cause.
-    pub fn is_damage(self) -> bool {
+    pub fn is_corruption_or_crash(self) -> bool {
         matches!(self, Self::Corruption | Self::Crash)
     }
 }
@@ -54,7 +53,7 @@ pub struct Process {
 
 /// What became of the programs of a case.
 #[derive(Debug, Clone, Default)]
-pub struct Ran {
+pub struct GroupResult {
     pub programs: Vec<Process>,
     /// Its place in `programs`.
     pub first_to_fail: Option<usize>,
@@ -62,15 +61,18 @@ pub struct Ran {
 }
 
 impl Process {
+    pub fn is_workload(&self) -> bool {
+        self.argv.first().is_some_and(|program| program.contains(payload::WORKLOAD.file))
+    }
+
     /// `None` if it ended well.
     pub fn cause(&self) -> Option<Cause> {
-        let is_workload = self.argv.first().is_some_and(|program| program.contains(payload::WORKLOAD.file));
         let said = || self.finished.output.text();
         let is_wrong = || output::wrong_data(&said()).is_some();
         Some(match self.finished.ending {
             Ending::Status(0) if Command::find(&self.argv).is_some() && is_wrong() => Cause::Corruption,
             Ending::Status(0) if !self.unready => return None,
-            Ending::Status(WRONG_BYTE) if is_workload => Cause::Corruption,
+            Ending::Status(WRONG_BYTE) if self.is_workload() => Cause::Corruption,
             _ if is_wrong() => Cause::Corruption,
             Ending::Lost(_) | Ending::Missing | Ending::NotStarted(_) => Cause::Harness,
             Ending::Stopped | Ending::Signal(SIGPIPE) => Cause::PeerGone,
@@ -97,7 +99,7 @@ impl Process {
     }
 }
 
-impl Ran {
+impl GroupResult {
     pub fn of(&self, role: Role) -> impl Iterator<Item = &Process> {
         self.programs.iter().filter(move |process| role.covers(process.role))
     }
@@ -146,7 +148,8 @@ impl Ran {
             (_, Verdict::Fail) => self.other_endings(process),
             _ => None,
         };
-        let damage = self.programs.iter().filter_map(Process::cause).filter(|cause| cause.is_damage()).min();
+        let damage =
+            self.programs.iter().filter_map(Process::cause).filter(|cause| cause.is_corruption_or_crash()).min();
         Some(Judgement { hint, cause: damage.or(Some(cause)), ..Judgement::of(verdict, reason) })
     }
 
@@ -158,23 +161,13 @@ impl Ran {
         self.programs.iter().filter(failed).map(line).reduce(|lines, line| format!("{lines}\n{line}"))
     }
 
-    /// A fabtests benchmark passes over a size that its endpoint cannot send, and exits with 0.
     fn size_left_out(&self) -> Option<Judgement> {
-        let client = self.of(Side::Client.into()).next()?;
-        let command = Command::find(&client.argv)?;
-        let sizes =
-            command.sizes().filter(|_| self.programs.iter().all(|process| process.finished.stdout.is_whole()))?;
+        let command = Command::find(&self.of(Role::CLIENT).next()?.argv)?;
         let rows = self.programs.iter().flat_map(|process| results::parse(&process.finished.stdout.text()));
         let shown: Vec<_> = rows.filter_map(|row| results::bytes(&row)).collect();
-        let what = match sizes.iter().find(|size| !shown.iter().any(|shown| output::shows_size(*shown, **size))) {
-            Some(size) => format!(" for {size} bytes"),
-            None if shown.is_empty() => String::new(),
-            None => return None,
-        };
-        Some(Judgement {
-            hint: Some("It leaves out a size above the endpoint's max_msg_size, which `fi_info -v` shows.".into()),
-            cause: Some(Cause::Failure),
-            ..Judgement::of(Verdict::Fail, format!("{} ended well, but has no result{what}", command.name()))
-        })
+        let is_whole = self.programs.iter().all(|process| process.finished.stdout.is_whole());
+        let judgement = Judgement::of(Verdict::Fail, command.missing_result(&shown).filter(|_| is_whole)?);
+        let hint = "It leaves out a size above the endpoint's max_msg_size, which `fi_info -v` shows.";
+        Some(Judgement { cause: Some(Cause::Failure), ..judgement.with_hint(hint) })
     }
 }

@@ -20,7 +20,7 @@ fn judged(keys: &str, endings: [Ending; 2], counters: &[(&str, u128)]) -> String
     let delta: Delta = counters.iter().map(|(name, change)| ((*name).to_owned(), *change)).collect();
     let evidence = Evidence {
         hosts: Roles::pair("a".into(), "b".into()),
-        ran: Ran { programs, first_to_fail, timeout: case.timeout },
+        ran: GroupResult { programs, first_to_fail, timeout: case.timeout },
         counters: Roles::pair(delta.clone(), delta),
         ..Evidence::default()
     };

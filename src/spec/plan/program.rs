@@ -10,13 +10,11 @@ use crate::base::error::InputError;
 use crate::base::role::Role;
 use crate::base::side::{Side, Sides};
 use crate::fabtests;
+use crate::fabtests::ports::Peer;
 use crate::spec::scenario::{Scenarios, Target};
 use crate::spec::suite::CaseSpec;
 use crate::spec::template;
 use crate::spec::workload::{Kind, Workload};
-
-/// How long a server that gives no sign of readiness has before its client starts.
-const BLIND_WAIT_MS: u64 = 1000;
 
 #[derive(Debug, Clone, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -32,9 +30,9 @@ pub enum Program {
 
 /// What only the hosts can tell, for one role.
 pub struct Wiring<'a> {
-    /// Of its server.
+    /// The port on which this role's server listens.
     pub port: &'a str,
-    /// Its own, and that of its server or its first client.
+    /// The fabric address of this role's host, and of its server's or its first client's.
     pub addresses: Sides<&'a str>,
     /// How many clients its server has.
     pub clients: usize,
@@ -120,7 +118,7 @@ impl Program {
         }
         let in_command = |side: Side| {
             let argv = self.argv(side.into(), None, &Wiring::UNKNOWN)?;
-            fabtests::Command::find(&argv)?.option("-p").map(str::to_owned)
+            fabtests::Command::find(&argv)?.provider().map(str::to_owned)
         };
         let in_command = match (in_command(Side::Server), in_command(Side::Client)) {
             (Some(server), Some(client)) if server != client => {
@@ -170,7 +168,7 @@ impl Program {
             Self::Command { argv: Sides { server: Some(argv), .. }, .. }
                 if !argv.iter().flat_map(|arg| template::names(arg)).any(|name| name == "port") =>
             {
-                Readiness::Any { wait_ms: BLIND_WAIT_MS }
+                Readiness::Any { wait_ms: fabtests::BLIND_WAIT.as_millis() as u64 }
             }
             _ => Readiness::Port(port),
         }
@@ -238,20 +236,16 @@ fn host_and_port(host: &str, port: impl std::fmt::Display) -> String {
     if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
 }
 
-/// Adds what a fabtests command leaves out: the provider, the out-of-band port, and the server's
-/// address. A command that places the port or the address itself is left to do so.
+/// Adds what a fabtests command leaves out. A command that places the port or the address itself is left to do so.
 fn complete_fabtests(argv: &mut Vec<String>, provider: Option<&str>, side: Option<Side>) {
-    let uses = |argv: &[String], name: &str| argv.iter().flat_map(|arg| template::names(arg)).any(|used| used == name);
     let Some(command) = fabtests::Command::find(argv) else { return };
-    if let Some(provider) = provider.filter(|_| command.option("-p").is_none()) {
-        argv.extend(["-p".to_owned(), provider.to_owned()]);
-    }
-    let Some((side, command)) = side.zip(fabtests::Command::find(argv)) else { return };
-    let places_address = uses(command.words, "server");
-    if !uses(command.words, "port") || command.words.iter().any(|word| fabtests::ports::is_out_of_band(word)) {
-        *argv = [&argv[..command.start], &command.meeting_on("${port}", side, "${role}${port}")].concat();
-    }
-    if side == Side::Client && !places_address {
-        argv.push("${server}".to_owned());
-    }
+    let lacks = |name: &str| !command.words.iter().flat_map(|word| template::names(word)).any(|used| used == name);
+    let peer = side.map(|side| Peer {
+        side,
+        port: "${port}",
+        has_port: !lacks("port"),
+        unique: "${role}${port}",
+        server: lacks("server").then_some("${server}"),
+    });
+    *argv = [&argv[..command.start], &command.completed(provider, peer)].concat();
 }

@@ -7,7 +7,8 @@ use super::{claims, row};
 use crate::base::error::{InputError, Result};
 use crate::spec::model::fit::{self, Fit};
 use crate::spec::model::{Parameters, Path};
-use crate::store::folder::{Folder, Outcome};
+use crate::store::folder::Folder;
+use crate::store::outcome::Outcome;
 use crate::store::record::{CaseRecord, Run, Verdict};
 use crate::tools::report::plot::{Panel, Plot, Scale, Series};
 

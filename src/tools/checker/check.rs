@@ -126,7 +126,7 @@ impl CheckReport {
     pub fn status(&self) -> Status {
         match self.verdict {
             _ if self.interrupted => Status::Interrupted,
-            Verdict::Pass => Status::Held,
+            Verdict::Pass => Status::Success,
             Verdict::Fail => Status::Failed,
             Verdict::Skip | Verdict::Error => Status::CouldNotTell,
         }

@@ -11,10 +11,10 @@ use crate::base::cancel::Cancel;
 use crate::base::error::{Error, InputError, Result};
 use crate::engine::lease::{Access, Lease};
 use crate::engine::machine::{EndWatch, Machine, OnWait, ThisMachine};
-use crate::engine::measure::{self, Meter, Own};
+use crate::engine::measure::{self, Measurement, TrafficOwner};
 use crate::engine::pool::Pool;
 use crate::hosts;
-use crate::judge::counters::doubt::{self, Doubt};
+use crate::judge::counters::doubt::Doubt;
 use crate::judge::counters::{self, Snapshot};
 use crate::spec::hosts::{HostSource, HostSpec, Hosts};
 
@@ -145,21 +145,19 @@ impl Readers {
         run: impl FnOnce() -> Result<T>,
         cancel: &Cancel,
     ) -> Result<Measured<T>> {
-        let hosts: Vec<_> = self.readers.iter().map(|reader| (reader, watched(&reader.origin.name))).collect();
-        let meters = hosts::fan_out(&hosts, |(reader, watched)| {
-            let own = if watched.is_empty() { Own::Anyone } else { Own::NewSessions };
-            Ok((*reader, watched.clone(), Meter::start(reader.machine.clone()?, watched, own, cancel)?))
-        });
-        let meters = meters.into_iter().collect::<Result<Vec<_>>>()?;
-        if let Some(doubt) = meters.iter().find_map(|(_, _, meter)| meter.doubt()) {
+        let subject =
+            |reader: &Reader| Ok((reader.machine.clone()?, watched(&reader.origin.name), TrafficOwner::NewSessions));
+        let measurement = Measurement::start(&self.readers.iter().map(subject).collect::<Result<Vec<_>>>()?, cancel)?;
+        if let Some(doubt) = measurement.doubt() {
             return Err(Error::Harness(format!("{doubt}. The command was not run.")));
         }
-        let before = meters.iter().map(|(reader, _, meter)| reader.sample(Ok(meter.latest()))).collect();
+        let samples =
+            |reads: Vec<_>| self.readers.iter().zip(reads).map(|(reader, read)| reader.sample(read)).collect();
+        let before = samples(measurement.meters().map(|meter| Ok(meter.latest())).collect());
         let result = run()?;
-        let after = hosts::fan_out(&meters, |(reader, watched, meter)| reader.sample(meter.read(watched, cancel)));
+        let after = samples(measurement.read(cancel));
         cancel.check()?;
-        let observed = meters.iter().map(|(_, watched, meter)| meter.observed(watched)).collect::<Vec<_>>();
-        let doubt = meters.iter().find_map(|(_, _, meter)| meter.doubt()).or_else(|| doubt::stale(&observed));
+        let doubt = measurement.doubt().or_else(|| measurement.stale());
         Ok(Measured { before, result, after, doubt })
     }
 
@@ -180,7 +178,7 @@ impl Readers {
     pub fn lease(&self, cancel: &Cancel, on_wait: OnWait<'_>) -> Result<Lease> {
         let machines = self.readers.iter().map(|reader| reader.machine.as_deref().map_err(Clone::clone));
         let mut lease = Lease::default();
-        lease.cover(&machines.collect::<Result<Vec<_>>>()?, Access::Exclusive, cancel, on_wait).map(|()| lease)
+        lease.acquire(&machines.collect::<Result<Vec<_>>>()?, Access::Exclusive, cancel, on_wait).map(|()| lease)
     }
 }
 

@@ -133,7 +133,7 @@ impl Comparison {
             Conclusion::Regression => Status::Failed,
             Conclusion::CouldNotTell => Status::CouldNotTell,
             Conclusion::NothingCompared => Status::NothingRan,
-            Conclusion::NoRegression => Status::Held,
+            Conclusion::NoRegression => Status::Success,
         }
     }
 }

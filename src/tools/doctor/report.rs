@@ -61,7 +61,7 @@ impl Report {
 
     pub fn status(&self) -> Status {
         match (self.unreached(), self.count(Level::Fault)) {
-            (0, 0) => Status::Held,
+            (0, 0) => Status::Success,
             (_, 1..) => Status::Failed,
             _ => Status::CouldNotTell,
         }

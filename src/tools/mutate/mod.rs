@@ -14,7 +14,8 @@ use crate::engine::survey::Survey;
 use crate::engine::testbed::{Pick, Testbed};
 use crate::spec::hosts::HostSource;
 use crate::spec::plan::Case;
-use crate::store::record::{CaseRecord, Tally, Verdict};
+use crate::store::record::{CaseRecord, Verdict};
+use crate::store::tally::Tally;
 
 /// What [`run`] tells while it goes on.
 pub enum Step<'a> {
@@ -42,7 +43,7 @@ impl Kills {
     pub fn status(&self) -> Status {
         match self.unmutated.status() {
             _ if self.survivors() > 0 => Status::Failed,
-            Status::Held if self.checks().count() == 0 => Status::NothingRan,
+            Status::Success if self.checks().count() == 0 => Status::NothingRan,
             status => status,
         }
     }
@@ -101,7 +102,7 @@ fn run_round(
 ) -> Result<IndexMap<String, CaseRecord>> {
     tell(Step::Round { cases: cases.len() });
     let mut records = IndexMap::new();
-    let entries: Vec<_> = cases.iter().map(|case| (case, survey.takers(case))).collect();
+    let entries: Vec<_> = cases.iter().map(|case| (case, survey.eligible_pairs(case))).collect();
     let ran = schedule::run(&entries, testbed, 1, cancel, &mut |event| {
         if let Event::Finished(case, outcome) = event {
             records.insert(case.name.clone(), outcome.record);

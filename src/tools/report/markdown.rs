@@ -9,7 +9,8 @@ use super::overview::{EMULATED, Grid, Headline};
 use super::{details, log_tail, save};
 use crate::base::error::{Result, Status};
 use crate::base::quote::printable;
-use crate::store::record::{CaseRecord, Run, Tally, Verdict};
+use crate::store::record::{CaseRecord, Run, Verdict};
+use crate::store::tally::Tally;
 
 /// GitHub drops a step's summary above 1 MiB. Half is left for what the step appends.
 const MOST_BYTES: usize = 500 << 10;
@@ -55,7 +56,7 @@ pub fn write(run: &Run, dir: &Path, file: &Path) -> Result<()> {
 
 pub fn mark(status: Status) -> &'static str {
     match status {
-        Status::Held => "✅",
+        Status::Success => "✅",
         Status::Failed => "❌",
         _ => "⚠️",
     }
@@ -87,7 +88,7 @@ fn cell(tally: &Tally) -> String {
     let counts: Vec<_> = counts.iter().filter(|(count, _)| *count > 0).map(|(n, word)| format!("{n} {word}")).collect();
     let mark = match tally.status() {
         // A known incompatibility must not look like a clean cell.
-        Status::Held | Status::NothingRan if tally.expected_failures > 0 => "🔶",
+        Status::Success | Status::NothingRan if tally.expected_failures > 0 => "🔶",
         Status::NothingRan => "➖",
         status => mark(status),
     };

@@ -6,7 +6,8 @@ use indexmap::IndexSet;
 
 use crate::base::error::Status;
 use crate::base::side::{Side, Sides};
-use crate::store::record::{CaseRecord, Run, Tally};
+use crate::store::record::{CaseRecord, Run};
+use crate::store::tally::Tally;
 
 pub const EMULATED: &str = "Emulated device. This run used fabcheck's software EFA device. \
 It shows which protocol libfabric chose, but no speed in it is that of EFA hardware.";
@@ -30,7 +31,7 @@ impl Headline {
         let (status, word) = match tally.status() {
             Status::Failed => (Status::Failed, "Failed"),
             _ if cut_short => (Status::CouldNotTell, "Incomplete"),
-            Status::Held => (Status::Held, "Passed"),
+            Status::Success => (Status::Success, "Passed"),
             Status::NothingRan => (Status::NothingRan, "Nothing ran"),
             status => (status, "Could not tell"),
         };

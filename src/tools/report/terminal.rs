@@ -97,7 +97,7 @@ impl Terminal {
             .for_each(|pair| say(format_args!("{} {}", style("UNFIT").red().bold(), printable(&pair.to_string()))));
         let tally = run.tally();
         let status = tally.status();
-        let counts = if status == Status::Held { style(tally).green() } else { style(tally).red() };
+        let counts = if status == Status::Success { style(tally).green() } else { style(tally).red() };
         let emulated = if run.emulated { ", on an emulated device" } else { "" };
         say(format_args!(
             "{} in {:.1} s{emulated}. Stored in {}",

@@ -157,7 +157,7 @@ impl PySite {
             let env = self.0.variables(&host, env);
             self.0.suite.set(&host, Needs { provider, fabtests: Some(program), env, ..Needs::default() });
             let mut lease = Lease::default();
-            lease.cover(&[&*host], Access::Shared, cancel, &say_waiting)?;
+            lease.acquire(&[&*host], Access::Shared, cancel, &say_waiting)?;
             match self.0.suite.prepare(&host, &[], cancel) {
                 // A flag belongs to no case.
                 Err(Error::Input(e)) => {
@@ -183,7 +183,7 @@ impl PySite {
     }
 
     fn forget_reads(&self) {
-        locked(&self.0.journal).reads.forget();
+        locked(&self.0.journal).reads.rerun_changed();
     }
 
     fn assertion_evaluated(&self) {

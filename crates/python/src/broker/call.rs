@@ -15,6 +15,7 @@ use fabcheck::base::process::Ending;
 use fabcheck::base::quote::shell_line;
 use fabcheck::base::side::Side;
 use fabcheck::engine::lease::Access;
+use fabcheck::fabtests::BLIND_WAIT;
 use fabcheck::fabtests::Command;
 use fabcheck::fabtests::free_ports::FreePorts;
 use fabcheck::hosts::{Host, Readiness, Spawn, Stream};
@@ -33,8 +34,6 @@ use crate::{frame, locked};
 const KEEP_BYTES: usize = 32 << 20;
 /// The longest wait for a server that is sure to show that it is ready.
 pub const READY_LIMIT: Duration = Duration::from_secs(20);
-/// The wait for one that may not. The suites sleep as long.
-const BLIND_WAIT: Duration = Duration::from_secs(1);
 
 pub struct Call<'a> {
     pub site: &'a Arc<Site>,

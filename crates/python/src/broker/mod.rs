@@ -23,7 +23,7 @@ use fabcheck::base::error::{Error, Result};
 use fabcheck::base::side::Side;
 use fabcheck::base::temp::SweptDir;
 use fabcheck::engine::lease::Access;
-use fabcheck::fabtests::free_ports::{FreePorts, Moved};
+use fabcheck::fabtests::free_ports::{FreePorts, PortsToMove};
 use fabcheck::fabtests::ports::LONE_SERVER;
 
 use self::call::{Call, READY_LIMIT};
@@ -116,8 +116,8 @@ impl Broker {
         // What only the real ssh can run keeps its own port.
         let ssh = Ssh::in_line(server_line).filter(|ssh| !ssh.needs_real_ssh);
         let server = ssh.as_ref().map(|ssh| Remote::parse(&ssh.line).program()).unwrap_or_default();
-        let moved = Moved::of(&server, self.among_workers);
-        if moved == Moved::Nothing {
+        let moved = PortsToMove::of(&server, self.among_workers);
+        if moved == PortsToMove::Nothing {
             site.hold(&[], Access::Exclusive, cancel)?;
         }
         let mut reserved = Vec::new();

@@ -7,12 +7,12 @@ use std::sync::{Arc, Mutex};
 use fabcheck::base::cancel::Cancel;
 use fabcheck::base::error::Result;
 use fabcheck::base::process::Ending;
-use fabcheck::engine::group::Group;
+use fabcheck::engine::group::{Group, OnFailure};
 use fabcheck::engine::prepare::{self, Needs, Prepared};
 use fabcheck::fabtests::Command;
-use fabcheck::fabtests::free_ports::{FreePorts, Moved};
+use fabcheck::fabtests::free_ports::{FreePorts, PortsToMove};
 use fabcheck::hosts::{Host, Ticket};
-use fabcheck::judge::verdict::{Cause, Judgement, Process, Ran, Verdict};
+use fabcheck::judge::verdict::{Cause, GroupResult, Judgement, Process, Verdict};
 use rustix::process::Signal;
 
 use crate::journal::Finding;
@@ -41,7 +41,7 @@ pub enum Kind {
 
 pub struct Peers {
     pub group: Group,
-    pub moved: Moved,
+    pub moved: PortsToMove,
     /// Each client adds its own.
     pub ports: FreePorts,
     pub started: (Sender<Start>, Mutex<Receiver<Start>>),
@@ -52,14 +52,17 @@ pub struct Peers {
 }
 
 impl Peers {
-    pub fn new(kind: Kind, fails_as_one: bool, moved: Moved, ports: FreePorts, reserved: Vec<Ticket>) -> Self {
+    pub fn new(kind: Kind, fails_as_one: bool, moved: PortsToMove, ports: FreePorts, reserved: Vec<Ticket>) -> Self {
         let (tell, told) = mpsc::channel();
-        let (group, started) = (Group::new(None, fails_as_one), (tell, told.into()));
+        let (group, started) = (
+            Group::new(None, if fails_as_one { OnFailure::StopOthers } else { OnFailure::Continue }),
+            (tell, told.into()),
+        );
         Self { group, moved, ports, started, kind, _reserved: reserved, ended: Mutex::default() }
     }
 
     pub fn lone() -> Self {
-        Self::new(Kind::Lone, false, Moved::Nothing, FreePorts::default(), Vec::new())
+        Self::new(Kind::Lone, false, PortsToMove::Nothing, FreePorts::default(), Vec::new())
     }
 
     pub fn tell(&self, start: Start) {
@@ -87,11 +90,11 @@ impl Peers {
             let ended_by_test = programs.iter_mut().filter(|process| endings.contains(&process.finished.ending));
             ended_by_test.for_each(|process| process.finished.ending = Ending::Stopped);
         }
-        let ran = Ran { programs, ..Ran::default() };
+        let ran = GroupResult { programs, ..GroupResult::default() };
         let judgement = ran.judge().unwrap_or(Judgement { verdict: Verdict::Pass, ..Judgement::default() });
         let finding = match (self.kind, judgement.cause) {
-            (Kind::Lone, _) if judgement.is_damage() => Some(Finding::Damage),
-            _ if judgement.is_damage() => Some(Finding::Failure),
+            (Kind::Lone, _) if judgement.is_corruption_or_crash() => Some(Finding::Damage),
+            _ if judgement.is_corruption_or_crash() => Some(Finding::Failure),
             (_, Some(Cause::Refusal)) => Some(Finding::NoSkip),
             (_, Some(Cause::Unsupported)) => Some(Finding::Unsupported),
             // Every program ended well, but a size was left out.
@@ -107,16 +110,16 @@ impl Peers {
 /// Asks the host which libfabric the program loaded, and whether its "not supported" is true.
 fn verify(site: &Site, host: &Host, process: &Process, cancel: &Cancel) -> Result<()> {
     let suite = site.suite.needs(host);
-    let provider = Command::find(&process.argv).and_then(|command| command.option("-p"));
+    let provider = Command::find(&process.argv).and_then(|command| command.provider());
     if process.cause() == Some(Cause::Unsupported) && provider.is_some() && provider == suite.provider.as_deref() {
         let prepared = site.suite.prepare(host, &[], cancel)?;
-        let reason = prepare::false_skip(host, &suite, &prepared, process, cancel)?;
+        let reason = verify::why_unsupported_is_a_failure(host, &suite, &prepared, process, cancel)?;
         reason.into_iter().for_each(|reason| locked(&site.journal).find(Finding::NoSkip, reason));
     }
     let needs = Needs { provider: suite.provider, ..Needs::default() };
     let prepared = Prepared { env: host.env(&site.forced, None), ..Prepared::default() };
     for path in process.finished.libfabrics.chunks(1) {
-        if let Some((version, library)) = prepare::loaded(host, &needs, &prepared, path, cancel)? {
+        if let Some((version, library)) = verify::loaded(host, &needs, &prepared, path, cancel)? {
             locked(&site.journal).note_libfabric(host.name(), &version, &library);
         }
     }

@@ -13,7 +13,7 @@ use crate::base::cancel::Cancel;
 use crate::base::error::Result;
 use crate::engine::machine::OnWait;
 use crate::engine::schedule::Event;
-use crate::engine::session::{Options, Plan, Progress, Session, Stored};
+use crate::engine::session::{Options, PendingRun, Progress, Session, Stored};
 use crate::engine::testbed::Pick;
 use crate::spec::hosts::HostSource;
 use crate::spec::plan::Case;
@@ -65,7 +65,7 @@ impl<'a> Request<'a> {
         }
         self.save.map(Baseline::check_target).transpose()?;
         let options = Options { dir: self.out.map(Path::to_owned), pick: Pick::FirstPair, ..Options::default() };
-        let session = Plan::new(self.cases, options)?.open(site, cancel, on_wait)?;
+        let session = PendingRun::new(self.cases, options)?.open(site, cancel, on_wait)?;
         if let Some((file, baseline)) = stored {
             baseline.check_hosts(&session.testbed.hosts).map_err(|e| e.in_file(file))?;
         }

@@ -6,7 +6,7 @@
 use crate::base::cancel::Interrupted;
 use crate::judge::results;
 use crate::spec::plan::Case;
-use crate::store::folder::Outcome;
+use crate::store::outcome::Outcome;
 use crate::store::record::Verdict;
 use crate::tools::bench::baseline::{Baseline, Times};
 use crate::tools::bench::ratio::{self, Answer, Ratio, Rule};

@@ -38,7 +38,7 @@ pub fn write(run: &Run, dir: &Path, file: &Path) -> Result<()> {
     let page = format!(
         include_str!("assets/page.html"),
         state = match headline.status {
-            Status::Held => "pass",
+            Status::Success => "pass",
             Status::Failed => "fail",
             _ => "error",
         },
