@@ -43,6 +43,24 @@ pub fn labelled(env: &Env) -> Env {
     env.iter().map(|(name, value)| (name.clone(), label(name, value))).collect()
 }
 
+/// A value of a suite's matrix, as it appears in the case's name. A variable's is kept unless it is likely a secret.
+pub fn label(name: &str, value: &str) -> String {
+    let is_variable = !name.contains(|c: char| c.is_ascii_lowercase());
+    if is_variable && is_likely_secret(name, value) { format!("{MASK}{}", digest(value, 4)) } else { value.to_owned() }
+}
+
+fn is_named_secret(name: &str, value: &str) -> bool {
+    NAMES_A_SECRET.is_match(name) && value.len() >= SHORTEST_SECRET
+}
+
+fn is_likely_secret(name: &str, value: &str) -> bool {
+    let looks_like_token = value.len() >= SHORTEST_TOKEN
+        && value.contains(|c: char| c.is_ascii_digit())
+        && !value.contains(char::is_whitespace)
+        && !value.starts_with('/');
+    is_named_secret(name, value) || is_masked(name) && looks_like_token
+}
+
 /// `NAME=VALUE` as one word for a shell. A masked value is taken from the shell's own variable.
 pub fn assignment(name: &str, value: &str) -> String {
     let is_identifier = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
@@ -61,16 +79,8 @@ impl Secrets {
     /// From the variables that fabcheck sets, those named like a secret and masked ones that look like a token.
     /// From a `login` environment, only the first kind.
     pub fn add(&mut self, set: &Env, login: &Env) {
-        let named =
-            |(name, value): &(&String, &String)| NAMES_A_SECRET.is_match(name) && value.len() >= SHORTEST_SECRET;
-        let token = |(name, value): &(&String, &String)| {
-            is_masked(name)
-                && value.len() >= SHORTEST_TOKEN
-                && value.contains(|c: char| c.is_ascii_digit())
-                && !value.contains(char::is_whitespace)
-                && !value.starts_with('/')
-        };
-        let found = set.iter().filter(|entry| named(entry) || token(entry)).chain(login.iter().filter(named));
+        let set = set.iter().filter(|(name, value)| is_likely_secret(name, value));
+        let found = set.chain(login.iter().filter(|(name, value)| is_named_secret(name, value)));
         self.0.extend(found.map(|(_, value)| value.clone()));
         // The longest first, since one may hold another.
         self.0.sort_by(|a, b| b.len().cmp(&a.len()).then(a.cmp(b)));
@@ -81,6 +91,18 @@ impl Secrets {
         for secret in &self.0 {
             if text.contains(secret) {
                 *text = text.replace(secret, MASK);
+            }
+        }
+    }
+
+    /// Like [`Secrets::scrub`], for a message that may quote a line which was cut short within a secret.
+    pub fn scrub_message(&self, text: &mut String) {
+        self.scrub(text);
+        // A path or a URL starts like many an innocent one.
+        for secret in self.0.iter().filter(|secret| !secret.starts_with('/') && !secret.contains("://")) {
+            let starts = (SHORTEST_SECRET..secret.len()).rev().filter_map(|end| secret.get(..end));
+            if let Some(start) = starts.into_iter().find(|start| text.contains(start)) {
+                *text = text.replace(start, MASK);
             }
         }
     }
@@ -123,5 +145,8 @@ mod tests {
         let mut text = "bandwidth hf_0a1b2c3d4e5f sesame wxyzwxyz ip-10-0-0-123".to_owned();
         secrets.scrub(&mut text);
         assert_eq!(text, "bandwidth *** *** *** ip-10-0-0-123");
+        let mut cut = "(it said hf_0a1b2c3d)".to_owned();
+        secrets.scrub_message(&mut cut);
+        assert_eq!(cut, "(it said ***)");
     }
 }

@@ -10,8 +10,10 @@ use super::site::SiteArgs;
 use crate::base::error::{InputError, Result, Status};
 use crate::base::print::{note, say};
 use crate::base::quote::printable;
+use crate::base::secrets::Secrets;
 use crate::engine::testbed::Pick;
 use crate::spec::de::from_word;
+use crate::spec::env::Env;
 use crate::spec::matrix::Matrix;
 use crate::spec::matrix::file::{Cells, Pairing};
 use crate::spec::plan::Case;
@@ -138,7 +140,10 @@ pub fn execute(args: Args) -> Result<Status> {
         say(shard::github_matrix(&cases, jobs)?);
         return Ok(Status::Success);
     }
-    let words = again::line(args.words());
+    // An --include can hold variables too.
+    let (mut words, mut secrets) = (again::line(args.words()), Secrets::default());
+    cases.iter().for_each(|case| secrets.add(&case.env.client, &Env::new()));
+    secrets.scrub(&mut words);
     let again = |case: &Case| format!("fabcheck matrix {words} {}", session::select(case));
     Ok(args.session.run(&cases, args.site.load()?, Pick::AllPairs, &again)?.0)
 }

@@ -149,7 +149,11 @@ pub(super) fn identify(
             found.version, found.path
         )));
     }
-    let build = prefix.map_or_else(|| found.path.clone(), plan::portable);
+    let build = match (&needs.libfabric, &needs.fabtests) {
+        (Some(prefix), _) => plan::portable(prefix),
+        (None, Some(_)) => "that of fabtests".to_owned(),
+        (None, None) => "the host's own".to_owned(),
+    };
     let library = Library { build, path: found.path.clone(), sha256: host.identify(&found.path, cancel)?.sha256 };
     Ok(Some((found.version.clone(), library)))
 }

@@ -9,6 +9,7 @@ use super::{case, survey};
 use crate::base::cancel::Cancel;
 use crate::base::error::Result;
 use crate::base::role::Roles;
+use crate::hosts;
 use crate::judge::verdict::Verdict;
 use crate::spec::plan::Case;
 use crate::store::outcome::Outcome;
@@ -106,16 +107,23 @@ fn work<'a>(
         emit(Event::Started(case));
         let waiting = |host: &str| emit(Event::Waiting(case, host.to_owned()));
         let mut outcome = testbed.run(case, pair, cancel, &waiting)?;
-        // A program said `not supported`, which no probe can predict. If a pair of the same type runs it, this one is faulty.
-        let mut others = eligible_pairs.iter().map(|other| &testbed.pairs[*other]);
-        if outcome.record.is_plain_skip()
-            && outcome.record.has_started()
-            && let Some(like) = others.find(|other| *other != pair && testbed.are_alike(pair, other))
-        {
-            let there = testbed.run(case, like, cancel, &waiting)?;
-            if matches!(there.record.verdict, Verdict::Pass | Verdict::Fail) {
-                emit(Event::Unfit(survey::unfit(pair, case, outcome.record.reason.as_deref())));
-                outcome = there;
+        if outcome.record.is_plain_skip() && outcome.record.has_started() {
+            // A program said `not supported`, which no probe can predict. If a pair of the same type runs the case,
+            // those that do not are faulty.
+            let others = eligible_pairs.iter().filter(|other| **other != at).map(|other| &testbed.pairs[*other]);
+            let alike: Vec<_> = others.filter(|other| testbed.are_alike(pair, other)).collect();
+            let tries =
+                hosts::fan_out(&alike, |other| testbed.run(case, other, cancel, &waiting).map(|there| (*other, there)));
+            let tries = tries.into_iter().collect::<Result<Vec<_>, _>>()?;
+            let (skipped, ran): (Vec<_>, Vec<_>) =
+                tries.into_iter().partition(|(_, there)| there.record.is_plain_skip());
+            let is_judged =
+                |there: &Outcome| there.record.verdict != Verdict::Error || there.record.is_corruption_or_crash();
+            let judged = ran.into_iter().map(|(_, there)| there).filter(is_judged);
+            if let Some(worst) = judged.min_by_key(|there| there.record.verdict == Verdict::Pass) {
+                for (pair, skip) in skipped.into_iter().chain([(pair, std::mem::replace(&mut outcome, worst))]) {
+                    emit(Event::Unfit(survey::unfit(pair, case, skip.record.reason.as_deref(), true)));
+                }
             }
         }
         emit(Event::Finished(case, Box::new(outcome)));

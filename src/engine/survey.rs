@@ -13,7 +13,7 @@ use crate::base::role::{Role, Roles};
 use crate::hosts;
 use crate::judge::verdict::{Judgement, Verdict};
 use crate::spec::hosts::Pair;
-use crate::spec::plan::{Case, Program};
+use crate::spec::plan::Case;
 use crate::store::record::{CaseRecord, Library, UnfitPair};
 
 /// What a pair makes of one kind of case.
@@ -38,7 +38,7 @@ impl Survey {
         let (mut kinds, mut examples, mut kind_of_case) = (BTreeMap::new(), Vec::new(), HashMap::new());
         for case in cases {
             let needs = [Role::SERVER, Role::CLIENT].map(|role| Needs::of(case, role));
-            let key = (needs, &case.instance_type, case.same_host, case.hosts_needed());
+            let key = (needs, &case.instance_type, case.same_host, case.topology);
             let kind = *kinds.entry(key).or_insert_with(|| {
                 examples.push(*case);
                 examples.len() - 1
@@ -60,7 +60,7 @@ impl Survey {
                     .iter()
                     .any(|other| lack.verdict != Verdict::Skip || testbed.are_alike(pair, &testbed.pairs[*other]))
                 {
-                    survey.unfit.push(unfit(pair, case, lack.reason.as_deref()));
+                    survey.unfit.push(unfit(pair, case, lack.reason.as_deref(), false));
                 }
             }
         }
@@ -86,28 +86,29 @@ impl Survey {
 
     /// Whether a stored case loaded a libfabric that no pair would load for it now.
     pub fn has_other_libfabric(&self, testbed: &Testbed, case: &Case, record: &CaseRecord, cancel: &Cancel) -> bool {
-        let is_same = |pair: usize, now: &Fitness, role: Role, then: &Library| {
+        let pairs: Vec<_> = self.of_kind(self.kind_of_case[&case.name]).collect();
+        let hash_now = |&(pair, now): &(usize, &Fitness), role: Role, then: &Library| {
+            let probed = now.libraries.get(role).and_then(Option::as_ref).filter(|now| now.build == then.build);
             // A script may load another libfabric than the probe does, which only its path leads to.
-            let at_its_path = || {
+            probed.map(|now| now.sha256.clone()).or_else(|| {
                 let team = testbed.connect(&testbed.place(case, &testbed.pairs[pair]).ok()?, cancel).ok()?;
-                team.get(role)?.identify(&then.path, cancel).ok().map(|file| file.sha256)
-            };
-            let is_script =
-                matches!(case.program, Program::Command { .. }) && case.program.fabtests(role.side).is_none();
-            let probed = now.libraries.get(role).and_then(Option::as_ref).map(|now| &now.sha256);
-            probed == Some(&then.sha256)
-                || is_script && then.build == then.path && at_its_path().as_ref() == Some(&then.sha256)
+                Some(team.get(role)?.identify(&then.path, cancel).ok()?.sha256)
+            })
         };
-        let loaded = || record.libraries.iter().filter_map(|(role, library)| Some((role, library.as_ref()?)));
-        let mut pairs = self.of_kind(self.kind_of_case[&case.name]).peekable();
+        let differs = |(role, then): (Role, &Library)| {
+            let mut hashes = pairs.iter().filter_map(|pair| hash_now(pair, role, then)).peekable();
+            // A library that has gone voids a pass, but does not undo a failure.
+            (hashes.peek().is_some() || record.verdict != Verdict::Fail) && hashes.all(|now| now != then.sha256)
+        };
         // The hosts of its instance type may be gone by now, and then nothing can be said.
-        pairs.peek().is_some() && !pairs.any(|(pair, now)| loaded().all(|(role, then)| is_same(pair, now, role, then)))
+        !pairs.is_empty()
+            && record.libraries.iter().filter_map(|(role, then)| Some((role, then.as_ref()?))).any(differs)
     }
 }
 
-pub fn unfit(pair: &Pair, case: &Case, reason: Option<&str>) -> UnfitPair {
+pub fn unfit(pair: &Pair, case: &Case, reason: Option<&str>, by_program: bool) -> UnfitPair {
     let hosts = Roles::pair(pair.server.clone(), pair.client.clone());
-    UnfitPair { hosts, case: case.name.clone(), reason: reason.unwrap_or_default().to_owned() }
+    UnfitPair { hosts, case: case.name.clone(), reason: reason.unwrap_or_default().to_owned(), by_program }
 }
 
 fn fitness(testbed: &Testbed, pair: &Pair, case: &Case, cancel: &Cancel, on_wait: OnWait<'_>) -> Result<Fitness> {

@@ -58,7 +58,9 @@ pub fn loaded(
             env.insert("LD_LIBRARY_PATH".into(), path.rsplit_once('/').map_or(".", |(folder, _)| folder).into());
             let mut probe = host.probe(&env, needs.provider.as_deref(), cancel)?;
             probe.libfabric.iter_mut().for_each(|found| found.path.clone_from(path));
-            return identify(host, needs, &probe, cancel);
+            let mut found = identify(host, needs, &probe, cancel)?;
+            found.iter_mut().for_each(|(_, library)| library.build.clone_from(path));
+            return Ok(found);
         }
     }
     Ok(prepared.libfabric.clone().filter(|_| !paths.is_empty()))

@@ -6,8 +6,8 @@ use regex::Regex;
 
 /// ENODATA and ENOSYS, by which fabtests and the built-in workloads say "not supported here".
 pub const UNSUPPORTED: [i32; 2] = [61, 38];
-/// EPIPE, ECONNRESET, ENOTCONN and ECONNREFUSED: the other side has gone.
-pub const PEER_GONE: [i32; 4] = [32, 104, 107, 111];
+/// EPIPE, ECONNABORTED, ECONNRESET, ENOTCONN and ECONNREFUSED: the other side has gone.
+pub const PEER_GONE: [i32; 5] = [32, 103, 104, 107, 111];
 /// The status of timeout(1), which the suites wrap around each program.
 pub const TIMED_OUT: i32 = 124;
 

@@ -162,6 +162,11 @@ pub fn is_administrative(name: &str) -> bool {
     find(name).is_some_and(|known| known.kind == Administrative)
 }
 
+/// Whether EFA's driver counts it, and not the device.
+pub fn is_kept_by_driver(name: &str) -> bool {
+    EFA.iter().skip_while(|known| known.kind != Administrative).any(|known| known.name == name)
+}
+
 /// bnxt_re lists numbers of live objects among its counters. Those can fall without a reset.
 pub fn is_level(name: &str) -> bool {
     name.starts_with("active_")

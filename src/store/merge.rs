@@ -50,7 +50,7 @@ impl Merge {
                     builds.get(key).is_some_and(|own| own.is_disjoint(hashes))
                 };
                 if let Some(((build, ..), _)) = self::builds(earlier).into_iter().find(differs) {
-                    let cause = format!("its libfabric {build} has other contents than that of {}", other.display());
+                    let cause = format!("its libfabric ({build}) has other contents than that of {}", other.display());
                     return refuse(cause, "Run every shard with the same builds.");
                 }
             }

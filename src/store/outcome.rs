@@ -16,8 +16,8 @@ pub struct Outcome {
 impl Outcome {
     pub fn scrub(&mut self, secrets: &Secrets) {
         let record = &mut self.record;
-        let mut texts: Vec<_> = [&mut record.reason, &mut record.hint].into_iter().flatten().collect();
-        texts.extend(record.retried.iter_mut().chain(&mut record.notes));
+        [&mut record.reason, &mut record.hint].into_iter().flatten().for_each(|text| secrets.scrub_message(text));
+        let mut texts: Vec<_> = record.notes.iter_mut().collect();
         for program in record.programs.iter_mut().filter_map(|(_, program)| program.as_mut()) {
             texts.extend(program.argv.iter_mut().chain(program.env.values_mut()).chain([&mut program.command]));
         }

@@ -58,12 +58,14 @@ pub struct UnfitPair {
     /// The first case that showed it.
     pub case: String,
     pub reason: String,
+    /// Whether the case's program showed it. No probe can tell that such a fault is mended.
+    pub by_program: bool,
 }
 
 /// A libfabric that a program loaded.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Library {
-    /// The prefix that was asked for, or else the path. It is the same in every shard.
+    /// What the case asked for: a prefix, or the host's own. The path of one that a script chose by itself.
     pub build: String,
     pub path: String,
     pub sha256: String,

@@ -74,9 +74,9 @@ impl ResumedRun {
         }
     }
 
-    /// For when the hosts are to be judged afresh.
+    /// Drops those that a new survey will find again, unless they are mended.
     pub fn forget_unfit_pairs(&mut self) {
-        self.run.unfit.clear();
+        self.run.unfit.retain(|pair| pair.by_program);
     }
 
     pub fn kept(&self) -> &[CaseRecord] {

@@ -48,9 +48,9 @@ fn a_pair_may_lack_what_its_type_lacks_but_not_what_its_like_has() {
     let sandbox = Sandbox::new();
     let hosts = |instance_type: &str| {
         let hosts = format!(
-            "{{no: {{instance_type: {instance_type}, env: {{CAN: 61}}}}, yes: {{instance_type: x, env: {{CAN: 0}}}}}}"
+            "{{'no[1-2]': {{instance_type: {instance_type}, env: {{CAN: 61}}}}, yes: {{instance_type: x, env: {{CAN: 0}}}}}}"
         );
-        let pairs = "[{server: no, client: no}, {server: yes, client: yes}]";
+        let pairs = "[{server: no1, client: no1}, {server: no2, client: no2}, {server: yes, client: yes}]";
         sandbox.write("hosts.yaml", format!("defaults: {{transport: local}}\nhosts: {hosts}\npairs: {pairs}"));
     };
     // The pair that can is slow, so that the other takes a case.
@@ -59,7 +59,12 @@ fn a_pair_may_lack_what_its_type_lacks_but_not_what_its_like_has() {
         case("matrix: {repeat: [1, 2, 3]}\nclient_command: [sh, -c, '[ $CAN = 61 ] || sleep 1; exit $CAN']"),
     );
     hosts("x");
-    sandbox.run(&["run", "s.yaml"]).expect(1, &["UNFIT no <- no", "status 61", "3 passed"]);
+    for flag in ["--out", "--rerun-failed"] {
+        sandbox
+            .run(&["run", "s.yaml", flag, "out"])
+            .expect(1, &["UNFIT no1 <- no1", "UNFIT no2", "status 61", "3 passed"]);
+    }
+    sandbox.run(&["mutate", "s.yaml"]).expect(1, &["no1 <- no1 cannot run"]);
     hosts("y");
     assert!(!sandbox.run(&["run", "s.yaml"]).stdout.contains("UNFIT"));
 }
@@ -179,10 +184,36 @@ fn resuming_and_merging_go_by_the_contents_of_libfabric() {
     };
     with("1.22", &["--shard", "1/2", "--out", "one"]).expect(0, &[]);
     with("2.6", &["--shard", "2/2", "--out", "two"]).expect(0, &[]);
-    sandbox.run(&["merge", "one", "two", "--out", "all"]).expect(2, &["its libfabric build has other contents"]);
+    sandbox.run(&["merge", "one", "two", "--out", "all"]).expect(2, &["its libfabric (build) has other contents"]);
     with("2.6", &["--shard", "1/2", "--resume", "one"])
         .expect(0, &["0 of 1 cases keep their verdicts", "libfabric 2.6"]);
     sandbox.run(&["merge", "one", "two", "--out", "all"]).expect(0, &["2 passed"]);
+
+    for (release, shard, dir) in [("1.22", "1/2", "one"), ("2.6", "2/2", "two")] {
+        sandbox.write(
+            "hosts.yaml",
+            format!("hosts: {{here: {{transport: local, libfabric: {}}}}}", libfabric_prefix(release)),
+        );
+        sandbox.run(&["run", "s.yaml", "--shard", shard, "--out", dir]).expect(0, &[]);
+    }
+    sandbox.run(&["merge", "one", "two", "--out", "all"]).expect(2, &["(the host's own) has other contents"]);
+}
+
+#[needs(libfabrics)]
+#[test]
+fn a_crash_is_kept_on_resuming_also_where_no_probe_names_the_library() {
+    let sandbox = Sandbox::new();
+    local_host(&sandbox, 0);
+    let once = sandbox.path("tried").display().to_string();
+    sandbox.write(
+        "s.yaml",
+        case(&format!("client_command: [sh, -c, 'fi_info -l; [ -e {once} ] && exit; touch {once}; exit 139']")),
+    );
+    for flag in ["--out", "--resume", "--rerun-failed"] {
+        sandbox
+            .run(&["run", "s.yaml", "--libfabric", &libfabric_prefix("1.22"), flag, "out"])
+            .expect(1, &["0 passed, 1 failed"]);
+    }
 }
 
 #[test]
@@ -238,6 +269,18 @@ fn corruption_and_crashes_are_never_absorbed() {
         run(&format!("xfail: known\nfails_with: {named}"), &[]).expect(4, &["expected to fail"]);
         run("", &["--retries", "1"]).expect(1, &[named]);
         sandbox.run(&["run", "s.yaml", "--rerun-failed", "out"]).expect(1, &["Failures that are kept: 1"]);
+    }
+    for (script, named, status) in [
+        ("exit 139", "crash", 4),
+        ("exit 139", "corruption", 1),
+        ("echo Data check error; sleep 9", "timed out", 1),
+        ("echo Data check error | cat", "corruption", 4),
+    ] {
+        sandbox.write(
+            "s.yaml",
+            case(&format!("client_command: [sh, -c, '{script}']\ntimeout: 2s\nxfail: known\nfails_with: {named}")),
+        );
+        sandbox.run(&["run", "s.yaml"]).expect(status, &[]);
     }
     let corrupt =
         "provider: tcp\nworkload: {kind: tagged-bw, iterations: 1}\nenv: {FABCHECK_CORRUPT: '0:0'}\nxfail: slow";
@@ -353,16 +396,21 @@ fn a_secret_reaches_the_program_and_nothing_that_is_stored_or_shown() {
     let sandbox = Sandbox::new();
     local_host(&sandbox, 0);
     let secret = "not-a-real-one-4711";
-    sandbox.write(
-        "s.yaml",
-        case(&format!("client_command: [sh, -c, 'env; echo $HF_TOKEN >&2; [ $HF_TOKEN != {secret} ]']")),
-    );
+    sandbox
+        .write("s.yaml", case("client_command: [sh, -c, 'env; printenv HF_TOKEN >&2; ! env | grep -q HF_TOKEN=not']"));
     let reports = ["--out", "out", "--junit", "out/r.xml", "--html", "out/r.html", "--markdown", "out/r.md"];
     let assignment = format!("HF_TOKEN={secret}");
-    for command in [["run", "-e"], ["matrix", "--environment"]] {
-        let said = sandbox
-            .run(&[&[command[0], "s.yaml", command[1], &assignment, "-e", "FI_LOG_LEVEL=warn"][..], &reports].concat());
-        said.expect(1, &["HF_TOKEN=\"${HF_TOKEN:?}\"", "FI_LOG_LEVEL=warn"]);
+    let included = format!("env={assignment}");
+    sandbox.write("m.yaml", format!("{}    matrix: {{HF_TOKEN: [{secret}]}}", sandbox.read("s.yaml")));
+    for command in [
+        ["run", "s.yaml", "-e", &assignment],
+        ["run", "m.yaml", "-j", "1"],
+        ["matrix", "s.yaml", "--environment", &assignment],
+        ["matrix", "s.yaml", "--include", &included],
+    ] {
+        let said = sandbox.run(&[&command[..], &["-e", "FI_LOG_LEVEL=warn"], &reports].concat());
+        said.expect(1, &["FI_LOG_LEVEL=warn"]);
+        assert!(sandbox.read("out/run.json").contains("${HF_TOKEN:?}"));
         assert!(!said.stdout.contains(secret));
         let found = sandbox.program("grep").args(["-rl", secret, "out"]).output().unwrap();
         assert_eq!((found.status.code(), String::from_utf8_lossy(&found.stdout).as_ref()), (Some(1), ""));

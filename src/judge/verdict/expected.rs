@@ -18,7 +18,7 @@ impl Judgement {
             {
                 true
             }
-            _ => self.reason.clone().into_iter().chain(unheld).all(is_named),
+            _ => self.damage.clone().or(self.reason.clone()).into_iter().chain(unheld).all(is_named),
         };
         self.verdict == Verdict::Fail && self.started && covered
     }

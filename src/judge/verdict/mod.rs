@@ -56,6 +56,8 @@ pub struct Judgement {
     pub hint: Option<String>,
     /// Set if a program's ending decided it.
     pub cause: Option<Cause>,
+    /// How a program crashed, or what it said of wrong data. `fails_with` must name this, not just anything in `reason`.
+    pub damage: Option<String>,
     /// Whether the case got as far as its programs.
     pub started: bool,
     pub expected_failure: bool,

@@ -68,12 +68,10 @@ impl Process {
     /// `None` if it ended well.
     pub fn cause(&self) -> Option<Cause> {
         let said = || self.finished.output.text();
-        let is_wrong = || output::wrong_data(&said()).is_some();
         Some(match self.finished.ending {
-            Ending::Status(0) if Command::find(&self.argv).is_some() && is_wrong() => Cause::Corruption,
-            Ending::Status(0) if !self.unready => return None,
             Ending::Status(WRONG_BYTE) if self.is_workload() => Cause::Corruption,
-            _ if is_wrong() => Cause::Corruption,
+            _ if output::wrong_data(&said()).is_some() => Cause::Corruption,
+            Ending::Status(0) if !self.unready => return None,
             Ending::Lost(_) | Ending::Missing | Ending::NotStarted(_) => Cause::Harness,
             Ending::Stopped | Ending::Signal(SIGPIPE) => Cause::PeerGone,
             Ending::Signal(_) => Cause::Crash,
@@ -148,9 +146,14 @@ impl GroupResult {
             (_, Verdict::Fail) => self.other_endings(process),
             _ => None,
         };
-        let damage =
-            self.programs.iter().filter_map(Process::cause).filter(|cause| cause.is_corruption_or_crash()).min();
-        Some(Judgement { hint, cause: damage.or(Some(cause)), ..Judgement::of(verdict, reason) })
+        let damaged = self.programs.iter().filter_map(|process| Some((process.cause()?, process)));
+        let damaged = damaged.filter(|(cause, _)| cause.is_corruption_or_crash()).min_by_key(|(cause, _)| *cause);
+        let damage = damaged.map(|(cause, process)| match cause {
+            Cause::Crash => process.finished.ending.to_string(),
+            _ => process.said(),
+        });
+        let cause = Some(damaged.map_or(cause, |(cause, _)| cause));
+        Some(Judgement { hint, cause, damage, ..Judgement::of(verdict, reason) })
     }
 
     fn other_endings(&self, culprit: &Process) -> Option<String> {

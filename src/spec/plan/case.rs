@@ -10,6 +10,7 @@ use super::names::{self, Name};
 use super::program::{Program, Wiring};
 use crate::base::error::InputError;
 use crate::base::role::Role;
+use crate::base::secrets;
 use crate::base::side::{Side, Sides};
 use crate::base::units::Version;
 use crate::spec::de::Located;
@@ -70,7 +71,7 @@ pub struct Case {
 }
 
 /// Which roles a case has.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Topology {
     OneServer {
         clients: u16,
@@ -176,7 +177,7 @@ impl Case {
             min_libfabric: spec.min_libfabric,
             protocol,
             constants,
-            axes: values,
+            axes: values.iter().map(|(name, value)| (name.clone(), secrets::label(name, value))).collect(),
             timeout: overrides.timeout.or(spec.timeout.map(|time| time.0)).unwrap_or(TIMEOUT),
             same_host,
             launches: spec.launches,

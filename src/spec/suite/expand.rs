@@ -4,6 +4,7 @@ use indexmap::IndexMap;
 
 use super::{CaseSpec, MAX_CASES, RUN_TIME_NAMES, Variant};
 use crate::base::error::InputError;
+use crate::base::secrets;
 use crate::spec::de::from_node;
 use crate::spec::template;
 use crate::spec::workload::Workload;
@@ -88,7 +89,7 @@ fn axes(matrix: Node) -> Result<Vec<Vec<Choice>>, InputError> {
                     .at(node.line)
                     .cure("Give the matrix's value another name."));
             }
-            labels.push((name, format!("{name}={text}")));
+            labels.push((name, format!("{name}={}", secrets::label(name, &text))));
         }
         // A map that has a key named like its axis is labelled by that key's value alone.
         let own = labels.iter().find(|(name, _)| *name == axis).map(|(_, label)| label.clone());

@@ -14,7 +14,7 @@ use crate::engine::survey::Survey;
 use crate::engine::testbed::{Pick, Testbed};
 use crate::spec::hosts::HostSource;
 use crate::spec::plan::Case;
-use crate::store::record::{CaseRecord, Verdict};
+use crate::store::record::{CaseRecord, UnfitPair, Verdict};
 use crate::store::tally::Tally;
 
 /// What [`run`] tells while it goes on.
@@ -68,7 +68,9 @@ pub fn run(
         unmutated: Tally { unfit_pairs: survey.unfit.len(), ..Tally::default() },
     };
 
-    let records = run_round(cases, &testbed, &survey, cancel, tell)?;
+    let (records, unfit) = run_round(cases, &testbed, &survey, cancel, tell)?;
+    unfit.iter().for_each(|pair| tell(Step::Note(&pair.to_string())));
+    kills.unmutated.unfit_pairs += unfit.len();
     for case in cases {
         let record = &records[&case.name];
         kills.unmutated.add(record);
@@ -84,7 +86,7 @@ pub fn run(
             |check: &MutatedCheck| mutation.can_affect(check) && (every_mutation || check.killed_by.is_empty());
         let is_open = |case: &&Case| kills.cases.get(&case.name).is_some_and(|checks| checks.iter().any(wanted));
         let broken: Vec<_> = cases.iter().filter(is_open).filter_map(|case| mutation.apply(case)).collect();
-        let records = run_round(&broken, &testbed, &survey, cancel, tell)?;
+        let (records, _) = run_round(&broken, &testbed, &survey, cancel, tell)?;
         for case in &broken {
             let checks = kills.cases[&case.name].iter_mut().filter(|check| mutation.can_affect(check));
             checks.for_each(|check| mutation.note(check, case, &records[&case.name]));
@@ -99,16 +101,20 @@ fn run_round(
     survey: &Survey,
     cancel: &Cancel,
     tell: &mut dyn FnMut(Step<'_>),
-) -> Result<IndexMap<String, CaseRecord>> {
+) -> Result<(IndexMap<String, CaseRecord>, Vec<UnfitPair>)> {
     tell(Step::Round { cases: cases.len() });
-    let mut records = IndexMap::new();
+    let (mut records, mut unfit) = (IndexMap::new(), Vec::new());
     let entries: Vec<_> = cases.iter().map(|case| (case, survey.eligible_pairs(case))).collect();
     let ran = schedule::run(&entries, testbed, 1, cancel, &mut |event| {
-        if let Event::Finished(case, outcome) = event {
-            records.insert(case.name.clone(), outcome.record);
-            tell(Step::Finished);
+        match event {
+            Event::Finished(case, outcome) => {
+                records.insert(case.name.clone(), outcome.record);
+                tell(Step::Finished);
+            }
+            Event::Unfit(pair) => unfit.push(pair),
+            Event::Started(_) | Event::Waiting(..) => {}
         }
         Ok(())
     });
-    ran.map(|()| records)
+    ran.map(|()| (records, unfit))
 }
