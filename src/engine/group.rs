@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use fabcheck_agent::wire::Reply;
 
 use crate::base::cancel::{Cancel, Interrupted, LATENCY};
-use crate::base::process::{Ending, Finished};
+use crate::base::process::{Ending, Finished, STOP_LIMIT};
 use crate::base::role::Role;
 use crate::hosts::{Event, Host, Readiness, Spawn, Stream, Ticket};
 use crate::judge::verdict::{Cause, GroupResult, Process};
@@ -19,8 +19,6 @@ use crate::judge::verdict::{Cause, GroupResult, Process};
 const AFTER_FAILURE: Duration = Duration::from_millis(500);
 /// "Not supported" is a skip only if no other member fails, so they get longer.
 const AFTER_UNSUPPORTED: Duration = Duration::from_secs(2);
-/// A program that outlasts SIGKILL by this much is stuck in the kernel, and is not waited for.
-const STOP_LIMIT: Duration = Duration::from_secs(10);
 
 /// Dropping it ends what still runs.
 pub struct Group {

@@ -12,7 +12,7 @@ use crate::base::error::{Error, Result};
 use crate::base::process::Ending;
 use crate::base::role::{Role, Roles};
 use crate::base::side::{Side, Sides};
-use crate::hosts::{Crew, Heard, Host, KEEP_BYTES, Spawn};
+use crate::hosts::{Host, KEEP_BYTES, RankProcesses, ReadLine, Spawn};
 use crate::judge::scenarios::Trial;
 use crate::judge::verdict::{Judgement, Verdict};
 use crate::spec::env::Env;
@@ -28,7 +28,7 @@ const PATIENCE: Duration = Duration::from_secs(10);
 struct Processes<'a> {
     hosts: Sides<&'a Host>,
     spawns: Sides<Spawn>,
-    crew: Crew,
+    ranks: RankProcesses,
     /// What ranks wrote to stderr before they ended.
     logs: Sides<Vec<u8>>,
     deadline: Instant,
@@ -41,45 +41,50 @@ fn side_of(rank: usize) -> Side {
 
 impl Ranks for Processes<'_> {
     fn start(&mut self, rank: usize) -> Result<(), String> {
-        let (side, bell) = (side_of(rank), self.crew.bell.clone());
-        let start = || self.hosts[side].dialogue_with_bell(self.spawns[side].clone(), bell);
-        self.crew.members.entry(rank).or_insert_with(start);
+        let (side, wake) = (side_of(rank), self.ranks.wake.clone());
+        let start = || self.hosts[side].spawn_interactive(self.spawns[side].clone(), wake);
+        self.ranks.members.entry(rank).or_insert_with(start);
         Ok(())
     }
 
     fn stop(&mut self, rank: usize) {
-        if let Some(mut member) = self.crew.members.remove(&rank) {
+        if let Some(mut member) = self.ranks.members.remove(&rank) {
             self.logs[side_of(rank)].extend(member.take_stderr().bytes());
         }
     }
 
     fn send(&mut self, rank: usize, line: &[Call]) -> Result<(), String> {
         let line = serde_json::to_string(line).map_err(|e| e.to_string())?;
-        self.crew.members.get(&rank).map(|member| member.say(&line)).ok_or_else(|| "a rank is not running".into())
+        self.ranks
+            .members
+            .get(&rank)
+            .map(|member| member.write_line(&line))
+            .ok_or_else(|| "a rank is not running".into())
     }
 
     fn receive(&mut self, timeout: Duration) -> Result<Option<(usize, Answer)>, String> {
         if Instant::now() > self.deadline {
             return Err("the case timed out before its scenarios were through".into());
         }
-        let Some((rank, heard)) = self.crew.hear(Instant::now() + timeout, self.cancel).map_err(|e| e.to_string())?
+        let Some((rank, read)) =
+            self.ranks.read_line(Instant::now() + timeout, self.cancel).map_err(|e| e.to_string())?
         else {
             return Ok(None);
         };
         let host = self.hosts[side_of(rank)].name();
-        let answer = match heard {
-            Heard::Line(line) => Answer::Replies(
+        let answer = match read {
+            ReadLine::Line(line) => Answer::Replies(
                 serde_json::from_str(&line).map_err(|e| format!("a rank on {host} wrote what is no reply: {e}"))?,
             ),
-            Heard::Ended(ending @ (Ending::Status(_) | Ending::Signal(_))) => {
+            ReadLine::Ended(ending @ (Ending::Status(_) | Ending::Signal(_))) => {
                 // A library's handler of signals may print a backtrace, and then exit.
-                let text = self.crew.members[&rank].stderr().text();
+                let text = self.ranks.members[&rank].stderr().text();
                 let is_frame = |line: &&str| line.contains("[0x");
                 let words = text.lines().rev().map(str::trim).find(|line| !line.is_empty() && !is_frame(line));
                 Answer::Ended(format!("{ending}{}", words.map(|words| format!(": {words:.300}")).unwrap_or_default()))
             }
-            Heard::Ended(ending) => return Err(format!("a rank on {host}: {ending}")),
-            Heard::Nothing => return Ok(None),
+            ReadLine::Ended(ending) => return Err(format!("a rank on {host}: {ending}")),
+            ReadLine::TimedOut => return Ok(None),
         };
         Ok(Some((rank, answer)))
     }
@@ -128,9 +133,9 @@ pub fn run(
     };
     // A device's faults count from the start of a process, and its runtime must be started before libfabric.
     let key = (case.faults.is_empty() && memory.is_none()).then(|| format!("{:?}", (hosts.server.name(), &envs)));
-    let crew = key.as_ref().map(|key| hosts.client.spare_crews.take(key, cancel)).transpose()?.unwrap_or_default();
+    let ranks = key.as_ref().map(|key| hosts.client.idle_ranks.take(key, cancel)).transpose()?.unwrap_or_default();
     let deadline = Instant::now() + case.timeout;
-    let mut processes = Processes { hosts, spawns, crew, logs: Sides::default(), deadline, cancel };
+    let mut processes = Processes { hosts, spawns, ranks, logs: Sides::default(), deadline, cancel };
 
     let trial = Trial { name: &case.name, scenarios, versions };
     let ran = sequencer::run(
@@ -140,10 +145,10 @@ pub fn run(
         &scenarios.list,
     );
     cancel.check()?;
-    let Processes { mut crew, mut logs, spawns, .. } = processes;
-    crew.members.iter_mut().for_each(|(&rank, member)| logs[side_of(rank)].extend(member.take_stderr().bytes()));
+    let Processes { mut ranks, mut logs, spawns, .. } = processes;
+    ranks.members.iter_mut().for_each(|(&rank, member)| logs[side_of(rank)].extend(member.take_stderr().bytes()));
     if let Some(key) = key.filter(|_| ran.is_ok()) {
-        hosts.client.spare_crews.keep(key, crew);
+        hosts.client.idle_ranks.keep(key, ranks);
     }
     logs.client.splice(..0, ran.iter().flat_map(|outcomes| trial.log(outcomes).into_bytes()));
     for side in Side::BOTH {

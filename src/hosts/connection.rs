@@ -191,10 +191,6 @@ impl Ticket {
         bytes.chunks(INPUT_BYTES).for_each(|part| drop(state.send(self.id, &Request::Input, part)));
     }
 
-    pub fn close_stdin(&self) {
-        self.shared.state().send(self.id, &Request::Input, &[]).ok();
-    }
-
     /// Ends the program, but goes on delivering its last output and its exit.
     pub fn stop(&self) {
         self.shared.state().send(self.id, &Request::Release, &[]).ok();

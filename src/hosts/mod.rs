@@ -6,13 +6,13 @@
 
 mod bootstrap;
 mod connection;
-mod crew;
-mod dialogue;
+mod interactive;
 pub mod lab;
 mod pipe;
 mod probe;
 mod process;
 mod programs;
+mod ranks;
 pub mod site;
 pub mod slurm;
 mod srun;
@@ -31,10 +31,10 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use self::connection::Connection;
 pub use self::connection::{Event, Ticket};
-pub use self::crew::{Crew, SpareCrews};
-pub use self::dialogue::{Dialogue, Heard};
+pub use self::interactive::{InteractiveProcess, ReadLine};
 pub use self::probe::{Lack, Libfabric, Presence, Probe};
 pub use self::process::KEEP_BYTES;
+pub use self::ranks::{IdleRanks, RankProcesses};
 pub use self::ssh::own_user;
 pub use self::watch::Watch;
 use crate::base::cancel::Cancel;
@@ -60,7 +60,7 @@ pub struct Host {
     pub spec: HostSpec,
     pub facts: Facts,
     /// Programs that wait for the next case that has this host as its client.
-    pub spare_crews: SpareCrews,
+    pub idle_ranks: IdleRanks,
     connection: Connection,
     workload: Mutex<Option<String>>,
     /// The output of programs that tell about the host, by their environment and argv.
@@ -92,7 +92,7 @@ impl Host {
             connection,
             workload: Mutex::default(),
             answers: Mutex::default(),
-            spare_crews: SpareCrews::default(),
+            idle_ranks: IdleRanks::default(),
         };
         let Reply::Facts(facts) = host.ask(Request::Hello(hello), &[], cancel)?.0 else {
             return Err(host.misunderstood());

@@ -8,7 +8,7 @@ use fabcheck_agent::wire::Reply;
 use super::{Event, Exit, Host, Spawn, Stream};
 use crate::base::cancel::Cancel;
 use crate::base::error::Result;
-use crate::base::process::{Ending, Finished};
+use crate::base::process::{Ending, Finished, STOP_LIMIT};
 
 /// How much of the start, and of the end, of each stream is kept.
 pub const KEEP_BYTES: usize = 1 << 20;
@@ -69,7 +69,7 @@ impl Host {
         let ending = follow(timeout.and_then(|timeout| began.checked_add(timeout)))?;
         if ending.is_none() {
             ticket.stop();
-            follow(Some(Instant::now() + Duration::from_secs(10)))?;
+            follow(Some(Instant::now() + STOP_LIMIT))?;
         }
         Ok(Finished { ending: ending.unwrap_or(Ending::TimedOut), time: began.elapsed(), ..finished })
     }

@@ -1,4 +1,4 @@
-//! What the engine asks of a host: dialogues, the libfabric that was loaded, and the owners of queue pairs.
+//! What the engine asks of a host: interactive programs, the libfabric that was loaded, and the owners of queue pairs.
 
 use std::fs;
 use std::time::{Duration, Instant};
@@ -7,7 +7,7 @@ use fabcheck::base::cancel::Cancel;
 use fabcheck::base::digest::digest;
 use fabcheck::base::process::{Ending, Finished};
 use fabcheck::hosts::lab::Lab;
-use fabcheck::hosts::{Heard, Host, LocalWatch, Owner, Spawn};
+use fabcheck::hosts::{Host, LocalWatch, Owner, ReadLine, Spawn};
 use fabcheck::spec::lab::LabOptions;
 
 use crate::common::{Said, Sandbox, wait_until};
@@ -39,29 +39,36 @@ fn compile(sandbox: &Sandbox, source: &str, args: &[&str]) {
 }
 
 #[test]
-fn a_dialogue_carries_long_lines_and_ends_with_the_program() {
+fn an_interactive_program_gets_and_gives_long_lines_until_it_ends() {
     let (sandbox, (_lab, host), cancel) = (Sandbox::new(), lab(), Cancel::default());
-    let mut dialogue = host.dialogue(shell(&sandbox, "cat; echo why >&2; printf last; exit 3"));
-    assert!(matches!(dialogue.hear(Some(Instant::now()), &cancel), Ok(Heard::Nothing)));
-    for line in (0..200).map(|round| round.to_string()).chain([String::new(), "é".repeat(3 << 20)]) {
-        dialogue.say(&line);
-        assert!(matches!(dialogue.hear(None, &cancel), Ok(Heard::Line(heard)) if heard == line));
+    let mut process = host.spawn_interactive(
+        shell(&sandbox, "sed -u -n '/^end$/q; p'; echo why >&2; printf last; exit 3"),
+        std::sync::mpsc::channel().0,
+    );
+    assert!(matches!(process.read_line(Some(Instant::now()), &cancel), Ok(ReadLine::TimedOut)));
+    for line in (0..200).map(|round| round.to_string()).chain([String::new(), "é".repeat(600 << 10)]) {
+        process.write_line(&line);
+        assert!(matches!(process.read_line(None, &cancel), Ok(ReadLine::Line(read)) if read == line));
     }
-    let finished = dialogue.finish(Duration::from_secs(60), &cancel).unwrap();
-    assert_eq!(finished.ending, Ending::Status(3));
-    assert_eq!([finished.stdout.text(), finished.stderr.text()], ["last\n", "why\n"]);
+    process.write_line("end");
+    assert!(matches!(process.read_line(None, &cancel), Ok(ReadLine::Line(read)) if read == "last"));
+    assert!(matches!(process.read_line(None, &cancel), Ok(ReadLine::Ended(Ending::Status(3)))));
+    assert_eq!(process.stderr().text(), "why\n");
 
-    let mut missing = host.dialogue(Spawn { argv: vec!["no-such-program".into()], ..Spawn::default() });
-    assert!(matches!(missing.hear(None, &cancel), Ok(Heard::Ended(Ending::Missing))));
+    let mut missing = host.spawn_interactive(
+        Spawn { argv: vec!["no-such-program".into()], ..Spawn::default() },
+        std::sync::mpsc::channel().0,
+    );
+    assert!(matches!(missing.read_line(None, &cancel), Ok(ReadLine::Ended(Ending::Missing))));
 }
 
 #[test]
 fn a_program_that_does_not_read_holds_up_nothing_else() {
     let (sandbox, (_lab, host)) = (Sandbox::new(), lab());
-    let deaf = host.dialogue(shell(&sandbox, "exec sleep 600"));
-    deaf.say(&"x".repeat(3 << 20));
+    let mut deaf = host.spawn_interactive(shell(&sandbox, "exec sleep 600"), std::sync::mpsc::channel().0);
+    deaf.write_line(&"x".repeat(3 << 20));
     run(&host, shell(&sandbox, "true"));
-    assert_eq!(deaf.finish(Duration::ZERO, &Cancel::default()).unwrap().ending, Ending::Stopped);
+    assert!(matches!(deaf.read_line(Some(Instant::now()), &Cancel::default()), Ok(ReadLine::TimedOut)));
 }
 
 #[test]
@@ -128,12 +135,15 @@ fn a_watch_finds_every_owner_of_a_queue_pair_on_its_host_and_no_other() {
     compile(&sandbox, OWNER, &["-libverbs", "-o", "owner"]);
     let owner = |name: &str| shell(&sandbox, &format!("ln owner {name} && ./{name}"));
     let started = |name| {
-        let mut dialogue = stranger.dialogue(owner(name));
-        assert!(matches!(dialogue.hear(None, &cancel), Ok(Heard::Line(_))));
-        dialogue
+        let mut process = stranger.spawn_interactive(owner(name), std::sync::mpsc::channel().0);
+        assert!(matches!(process.read_line(None, &cancel), Ok(ReadLine::Line(_))));
+        process
     };
     run(&stranger, owner("ended"));
-    started("killed").finish(Duration::ZERO, &cancel).unwrap();
+    run(
+        &stranger,
+        shell(&sandbox, "ln owner killed; coproc { exec ./killed; }; read -r _ <&$COPROC; kill -9 $!; wait"),
+    );
     let _lasting = started("lasting");
     // A session's start is known to a clock tick.
     std::thread::sleep(Duration::from_millis(20));

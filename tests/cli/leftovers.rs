@@ -7,7 +7,7 @@ use std::process::{Child, Stdio};
 
 use fabcheck::base::cancel::Cancel;
 use fabcheck::base::process::Ending;
-use fabcheck::hosts::{Heard, Host, Spawn};
+use fabcheck::hosts::{Host, ReadLine, Spawn};
 use fabcheck::spec::hosts::{HostSpec, Transport};
 use rustix::process::{Pid, Signal, kill_process};
 
@@ -76,9 +76,12 @@ fn a_killed_programs_regions_are_removed_and_nobody_elses(libfabric: &[String]) 
     let start = |script: &str| {
         let argv = ["sh", "-c", script, sandbox.path("endpoint").to_str().unwrap()].map(String::from).into();
         let env = host.env(&Default::default(), libfabric.get(1).map(String::as_str));
-        let mut dialogue = host.dialogue(Spawn { argv, env, note_libfabric: true, ..Spawn::default() });
-        let Ok(Heard::Line(pid)) = dialogue.hear(None, &cancel) else { panic!("{}", dialogue.stderr().text()) };
-        (dialogue, pid.parse::<i32>().unwrap())
+        let mut process = host.spawn_interactive(
+            Spawn { argv, env, note_libfabric: true, ..Spawn::default() },
+            std::sync::mpsc::channel().0,
+        );
+        let Ok(ReadLine::Line(pid)) = process.read_line(None, &cancel) else { panic!("{}", process.stderr().text()) };
+        (process, pid.parse::<i32>().unwrap())
     };
     let ((mut victim, pid), (_other, other_pid)) = (start("$0; exit 7"), start("$0"));
     let (its_own, others) = (shm_files(pid), shm_files(other_pid));
@@ -86,7 +89,7 @@ fn a_killed_programs_regions_are_removed_and_nobody_elses(libfabric: &[String]) 
     let result = tempfile::NamedTempFile::new_in("/dev/shm").unwrap();
     fs::write(&result, pid.to_ne_bytes().repeat(100)).unwrap();
     kill(pid);
-    assert!(matches!(victim.hear(None, &cancel), Ok(Heard::Ended(Ending::Status(7)))));
+    assert!(matches!(victim.read_line(None, &cancel), Ok(ReadLine::Ended(Ending::Status(7)))));
     assert!(its_own.iter().all(|file| !file.exists()), "{its_own:?}");
     assert!(others.iter().all(|file| file.exists()) && result.path().exists());
     drop(host);

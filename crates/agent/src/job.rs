@@ -61,11 +61,8 @@ impl Jobs {
         });
     }
 
-    /// No bytes close stdin.
     pub fn feed(&self, id: u64, bytes: Vec<u8>) {
-        if let Some(job) = self.running().get_mut(&id) {
-            job.input = job.input.take().filter(|input| !bytes.is_empty() && input.send(bytes).is_ok());
-        }
+        let _ = self.running().get(&id).and_then(|job| job.input.as_ref()).map(|input| input.send(bytes));
     }
 
     pub fn stop(&self, id: u64) {

@@ -35,15 +35,10 @@ pub struct Device {
 #[serde(untagged)]
 pub enum Reading {
     Value(u64),
+    /// The kernel answered `N/A (no PMA)`: the port does not keep this counter.
+    NotApplicable,
     /// What the file held in place of a number, or why it could not be read.
     Unreadable(String),
-}
-
-impl Reading {
-    /// Whether the kernel answered `N/A (no PMA)`: the port does not keep this counter.
-    pub fn is_not_applicable(&self) -> bool {
-        matches!(self, Self::Unreadable(cause) if cause.starts_with("holds \"N/A"))
-    }
 }
 
 /// A root without `class/infiniband` has no devices; a root that is not there is an error.
@@ -126,7 +121,11 @@ fn reading(path: &Path) -> Reading {
         Ok(len) => {
             let text = String::from_utf8_lossy(&bytes[..len]);
             let text = text.trim();
-            text.parse().map_or_else(|_| Reading::Unreadable(format!("holds {text:?}")), Reading::Value)
+            match text.parse() {
+                Ok(value) => Reading::Value(value),
+                Err(_) if text.starts_with("N/A") => Reading::NotApplicable,
+                Err(_) => Reading::Unreadable(format!("holds {text:?}")),
+            }
         }
         Err(e) => Reading::Unreadable(e.to_string()),
     }

@@ -29,7 +29,7 @@ pub enum Request {
     Ping,
     /// Starts a program; the payload is its stdin. The last reply is `Exited` or `NotStarted`.
     Spawn(Spawn),
-    /// The payload is more stdin for the program of the same id; an empty one closes it. Not answered.
+    /// The payload is more stdin for the program of the same id. Not answered.
     Input,
     /// Answered by [`Reply::Library`].
     Identify { path: String },

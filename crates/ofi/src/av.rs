@@ -4,7 +4,7 @@ use crate::domain::Domain;
 use crate::endpoint::padded;
 use crate::error::{Error, Result, check};
 use crate::object::{Fid, Object, objects, operation};
-use crate::scratch::{Guarded, Lent, Output, Padded};
+use crate::scratch::{Guarded, Output, Padded, PoisonedOnDrop};
 use crate::sys;
 use std::ffi::c_int;
 use std::ptr::null_mut;
@@ -48,7 +48,8 @@ impl AddressVector {
             return Err(Error::Invalid("fi_av_insert takes one fi_addr_t for each name".into()));
         }
         let mut each: Vec<_> = names.iter().map(|name| padded(name)).collect();
-        let (mut list, mut joined) = (each.iter_mut().map(Lent::pointer).collect::<Lent<_>>(), padded(&names.concat()));
+        let (mut list, mut joined) =
+            (each.iter_mut().map(PoisonedOnDrop::pointer).collect::<PoisonedOnDrop<_>>(), padded(&names.concat()));
         let names = if pointers { list.pointer().cast() } else { joined.pointer().cast() };
 
         let initial: Vec<_> = addresses.into_iter().flatten().flat_map(|address| address.to_ne_bytes()).collect();
@@ -70,7 +71,7 @@ impl AddressVector {
     }
 
     pub fn remove(&self, addresses: &[u64], flags: u64) -> Result<()> {
-        let (av, mut lent) = (self.fid.raw::<sys::fid_av>()?, addresses.iter().copied().collect::<Lent<_>>());
+        let (av, mut lent) = (self.fid.raw::<sys::fid_av>()?, addresses.iter().copied().collect::<PoisonedOnDrop<_>>());
         // SAFETY: the vector is open, and the array has that length.
         check("fi_av_remove", unsafe { operation!((*av).ops, remove(av, lent.pointer(), addresses.len(), flags)) })
     }
@@ -84,7 +85,7 @@ impl AddressVector {
     }
 
     /// `fi_av_straddr` into `len` bytes. `rc` is 0 if it returned the buffer, and otherwise -1.
-    pub fn name_as_text(&self, name: &[u8], len: usize) -> Result<Output> {
+    pub fn straddr(&self, name: &[u8], len: usize) -> Result<Output> {
         let (av, mut name) = (self.fid.raw::<sys::fid_av>()?, padded(name));
         Guarded::output("fi_av_straddr's buf", len, |text, len| {
             // SAFETY: the vector is open, and `len` is the room at `text`.

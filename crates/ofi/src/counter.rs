@@ -39,18 +39,28 @@ impl Counter {
         }
     }
 
-    /// Adds to the count of successes or of `errors`, or with `set`, sets it.
-    pub fn change(&self, set: bool, errors: bool, value: u64) -> Result<()> {
+    pub fn add(&self, value: u64) -> Result<()> {
         let cntr = self.fid.raw::<sys::fid_cntr>()?;
         // SAFETY: the counter is open.
-        unsafe {
-            match (set, errors) {
-                (false, false) => check("fi_cntr_add", operation!((*cntr).ops, add(cntr, value))),
-                (false, true) => check("fi_cntr_adderr", operation!((*cntr).ops, adderr(cntr, value))),
-                (true, false) => check("fi_cntr_set", operation!((*cntr).ops, set(cntr, value))),
-                (true, true) => check("fi_cntr_seterr", operation!((*cntr).ops, seterr(cntr, value))),
-            }
-        }
+        check("fi_cntr_add", unsafe { operation!((*cntr).ops, add(cntr, value)) })
+    }
+
+    pub fn adderr(&self, value: u64) -> Result<()> {
+        let cntr = self.fid.raw::<sys::fid_cntr>()?;
+        // SAFETY: the counter is open.
+        check("fi_cntr_adderr", unsafe { operation!((*cntr).ops, adderr(cntr, value)) })
+    }
+
+    pub fn set(&self, value: u64) -> Result<()> {
+        let cntr = self.fid.raw::<sys::fid_cntr>()?;
+        // SAFETY: the counter is open.
+        check("fi_cntr_set", unsafe { operation!((*cntr).ops, set(cntr, value)) })
+    }
+
+    pub fn seterr(&self, value: u64) -> Result<()> {
+        let cntr = self.fid.raw::<sys::fid_cntr>()?;
+        // SAFETY: the counter is open.
+        check("fi_cntr_seterr", unsafe { operation!((*cntr).ops, seterr(cntr, value)) })
     }
 
     /// `fi_cntr_wait`. After `error_after`, a second thread adds one error.

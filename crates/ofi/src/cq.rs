@@ -24,12 +24,12 @@ pub struct CompletionQueue {
     /// What the last `fi_cq_signal` of the last [`Wait`] returned.
     pub signal_rc: Option<i64>,
     /// Kept from read to read, so that polling allocates nothing.
-    room: Option<Room>,
+    room: Option<ReadBuffers>,
 }
 
 objects!(CompletionQueue);
 
-struct Room {
+struct ReadBuffers {
     count: usize,
     entries: Guarded,
     sources: Guarded,
@@ -117,7 +117,7 @@ impl CompletionQueue {
         let cq = self.fid.raw::<sys::fid_cq>()?;
         let room = match &mut self.room {
             Some(room) if room.count == count => room,
-            stale => stale.insert(Room {
+            stale => stale.insert(ReadBuffers {
                 count,
                 entries: Guarded::with_guards(count.saturating_mul(8 * words), GUARD_BYTES)?,
                 sources: Guarded::with_guards(8 * count, GUARD_BYTES)?,

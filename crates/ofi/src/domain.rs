@@ -5,7 +5,7 @@ use crate::error::{Error, Result, check};
 use crate::info::Info;
 use crate::memory::{Buffer, Memory, Span};
 use crate::object::{Fid, Object, objects, operation};
-use crate::scratch::{Guarded, Lent, Padded};
+use crate::scratch::{Guarded, Padded, PoisonedOnDrop};
 use crate::sys;
 use std::ffi::{c_int, c_void};
 use std::ptr::null_mut;
@@ -20,11 +20,11 @@ pub struct Domain {
 }
 
 /// Registered memory. It must stay open while a transfer uses it.
-pub struct Region {
+pub struct MemoryRegion {
     fid: Rc<Fid>,
 }
 
-objects!(Fabric, Domain, Region);
+objects!(Fabric, Domain, MemoryRegion);
 
 impl Fabric {
     pub fn open(info: &Info) -> Result<Self> {
@@ -74,13 +74,13 @@ impl Domain {
         }
     }
 
-    pub fn register(&self, registration: &Registration) -> Result<Region> {
+    pub fn register(&self, registration: &Registration) -> Result<MemoryRegion> {
         let &Registration { form, spans, access, requested_key: key, flags } = registration;
         let raw = self.fid.raw::<sys::fid_domain>()?;
         let vector = |&(buffer, span): &(&Buffer, Span)| {
             Ok(libc::iovec { iov_base: buffer.locate(span)?.cast(), iov_len: span.len })
         };
-        let mut iov: Lent<_> = spans.iter().map(vector).collect::<Result<_>>()?;
+        let mut iov: PoisonedOnDrop<_> = spans.iter().map(vector).collect::<Result<_>>()?;
         let (count, iov, none) = (iov.len(), iov.pointer(), null_mut());
         let iface = match spans.first().map_or(Memory::Host, |(buffer, _)| buffer.memory()) {
             Memory::Host => sys::FI_HMEM_SYSTEM,
@@ -114,7 +114,7 @@ impl Domain {
             }
         }?;
         spans.iter().for_each(|(buffer, _)| fid.keep(buffer.storage()));
-        Ok(Region { fid })
+        Ok(MemoryRegion { fid })
     }
 }
 
@@ -135,7 +135,7 @@ pub struct Registration<'a> {
     pub flags: u64,
 }
 
-impl Region {
+impl MemoryRegion {
     /// `fi_mr_key`.
     pub fn key(&self) -> Result<u64> {
         // SAFETY: the region is open.

@@ -27,7 +27,7 @@ pub struct EfaDevice {
 }
 
 /// A preloaded library stands in for the system's here as it does for libfabric.
-fn provider_of(function: &str, library: &str) -> Result<Dynamic> {
+fn library_with(function: &str, library: &str) -> Result<Dynamic> {
     let global = Dynamic::global();
     // SAFETY: the function is not called.
     match unsafe { global.function::<unsafe extern "C" fn()>(function) } {
@@ -38,8 +38,8 @@ fn provider_of(function: &str, library: &str) -> Result<Dynamic> {
 
 /// At least one device, or the reason why there is none.
 pub fn devices() -> Result<Vec<EfaDevice>> {
-    let verbs = provider_of("ibv_get_device_list", "libibverbs.so.1")?;
-    let efa = provider_of("efadv_query_device", "libefa.so.1")?;
+    let verbs = library_with("ibv_get_device_list", "libibverbs.so.1")?;
+    let efa = library_with("efadv_query_device", "libefa.so.1")?;
     let mut found = Vec::new();
     let mut reason = "no EFA device".to_string();
     // SAFETY: as in verbs.h and efadv.h; the list has `count` entries until it is freed.

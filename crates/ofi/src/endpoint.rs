@@ -3,7 +3,7 @@
 use crate::error::{Result, check};
 use crate::memory::{Buffer, Span};
 use crate::object::{Fid, Object, objects, operation};
-use crate::scratch::{Guarded, Lent, Output};
+use crate::scratch::{Guarded, Output, PoisonedOnDrop};
 use crate::sys;
 use std::ffi::c_int;
 use std::rc::Rc;
@@ -67,7 +67,7 @@ impl Endpoint {
     }
 
     /// `fi_atomicvalid`, or with `FI_FETCH_ATOMIC` or `FI_COMPARE_ATOMIC` in `flags`, its form for those.
-    pub fn atomic_count(&self, datatype: u32, op: u32, flags: u64) -> Result<usize> {
+    pub fn atomic_valid(&self, datatype: u32, op: u32, flags: u64) -> Result<usize> {
         let (ep, mut count) = (self.raw()?, 0);
         // SAFETY: the endpoint is open.
         let rc: c_int = unsafe {
@@ -84,6 +84,6 @@ impl Endpoint {
 }
 
 /// `bytes` and then zeros: a provider reads as much as its format takes, however little it was given.
-pub(crate) fn padded(bytes: &[u8]) -> Lent<u8> {
+pub(crate) fn padded(bytes: &[u8]) -> PoisonedOnDrop<u8> {
     bytes.iter().copied().chain([0; 512]).collect()
 }

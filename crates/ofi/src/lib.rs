@@ -29,7 +29,7 @@ mod scratch;
 pub use av::{AddressVector, Inserted};
 pub use counter::Counter;
 pub use cq::{CompletionQueue, Entry, ErrorEntry, Read, Wait};
-pub use domain::{Domain, Fabric, Region, RegisterForm, Registration};
+pub use domain::{Domain, Fabric, MemoryRegion, RegisterForm, Registration};
 pub use endpoint::Endpoint;
 pub use error::{Error, Result};
 pub use info::Info;

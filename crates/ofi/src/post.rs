@@ -1,11 +1,11 @@
 //! Every data transfer call, behind [`Endpoint::post`].
 
-use crate::domain::Region;
+use crate::domain::MemoryRegion;
 use crate::endpoint::Endpoint;
 use crate::error::{Error, Result, check};
 use crate::memory::{Buffer, Span};
 use crate::object::operation;
-use crate::scratch::Lent;
+use crate::scratch::PoisonedOnDrop;
 use crate::sys;
 use std::ffi::c_void;
 use std::ptr::null_mut;
@@ -44,7 +44,7 @@ pub struct Segment<'a> {
     pub at: Option<(&'a Buffer, usize)>,
     /// Bytes, or for an atomic, elements.
     pub len: usize,
-    pub region: Option<&'a Region>,
+    pub region: Option<&'a MemoryRegion>,
 }
 
 /// `fi_rma_iov`, or with `len` in elements, `fi_rma_ioc`.
@@ -97,9 +97,9 @@ type Element = (*mut c_void, usize, *mut c_void);
 
 /// An array of `iovec` or of `fi_ioc`, which are laid out alike, and their descriptors.
 struct Vector {
-    iov: Lent<sys::fi_ioc>,
+    iov: PoisonedOnDrop<sys::fi_ioc>,
     /// Empty if no element has a region.
-    desc: Lent<*mut c_void>,
+    desc: PoisonedOnDrop<*mut c_void>,
 }
 
 impl Vector {
@@ -131,7 +131,7 @@ impl Endpoint {
     fn element(&self, post: &Post, segment: Option<&Segment>, elements: Option<usize>) -> Result<Element> {
         let Segment { at, len, region } = segment.copied().unwrap_or_default();
         let address = self.lend(at, elements.unwrap_or(len).saturating_mul(post.element_bytes()))?;
-        Ok((address, len, region.map_or(Ok(null_mut()), Region::descriptor)?))
+        Ok((address, len, region.map_or(Ok(null_mut()), MemoryRegion::descriptor)?))
     }
 
     fn vector(&self, post: &Post, segments: &[Segment]) -> Result<Vector> {
@@ -195,14 +195,14 @@ impl Endpoint {
         let ((iov, desc, count), (ioc, ..)) = (vectors.0.parts(), vectors.0.parts());
         let ((cmp, cmp_desc, cmps), (res, res_desc, results)) = (vectors.1.parts(), vectors.2.parts());
         let Remote { address, key, .. } = post.remote.first().copied().unwrap_or_default();
-        let mut remote: Lent<_> = post.remote.iter().copied().collect();
+        let mut remote: PoisonedOnDrop<_> = post.remote.iter().copied().collect();
         let (rma_iov, rma_iov_count) = (remote.pointer(), remote.len());
         let (addr, context, iov_count) = (peer, ctx, count);
         let mut messages = (
-            Lent::one(sys::fi_msg { msg_iov: iov, desc, iov_count, addr, context, data }),
-            Lent::one(sys::fi_msg_tagged { msg_iov: iov, desc, iov_count, addr, tag, ignore, context, data }),
-            Lent::one(sys::fi_msg_rma { msg_iov: iov, desc, iov_count, addr, rma_iov: rma_iov.cast(), rma_iov_count, context, data }),
-            Lent::one(sys::fi_msg_atomic {
+            PoisonedOnDrop::one(sys::fi_msg { msg_iov: iov, desc, iov_count, addr, context, data }),
+            PoisonedOnDrop::one(sys::fi_msg_tagged { msg_iov: iov, desc, iov_count, addr, tag, ignore, context, data }),
+            PoisonedOnDrop::one(sys::fi_msg_rma { msg_iov: iov, desc, iov_count, addr, rma_iov: rma_iov.cast(), rma_iov_count, context, data }),
+            PoisonedOnDrop::one(sys::fi_msg_atomic {
                 msg_iov: ioc, desc, iov_count, addr, rma_iov: rma_iov.cast(), rma_iov_count, datatype, op, context, data,
             }),
         );

@@ -81,9 +81,9 @@ impl Guarded {
 }
 
 /// An input that is overwritten when dropped. An empty one is passed as NULL.
-pub(crate) struct Lent<T: Copy>(Vec<T>);
+pub(crate) struct PoisonedOnDrop<T: Copy>(Vec<T>);
 
-impl<T: Copy> Lent<T> {
+impl<T: Copy> PoisonedOnDrop<T> {
     pub fn one(item: T) -> Self {
         Self(vec![item])
     }
@@ -97,13 +97,13 @@ impl<T: Copy> Lent<T> {
     }
 }
 
-impl<T: Copy> FromIterator<T> for Lent<T> {
+impl<T: Copy> FromIterator<T> for PoisonedOnDrop<T> {
     fn from_iter<I: IntoIterator<Item = T>>(items: I) -> Self {
         Self(Vec::from_iter(items))
     }
 }
 
-impl<T: Copy> Drop for Lent<T> {
+impl<T: Copy> Drop for PoisonedOnDrop<T> {
     fn drop(&mut self) {
         // SAFETY: the items are ours, have no destructor, and are not read again.
         unsafe { self.0.as_mut_ptr().write_bytes(UNWRITTEN, self.0.len()) };
@@ -125,11 +125,11 @@ impl<T: Copy> Padded<T> {
     ///
     /// # Safety
     /// All zeros is a valid `T`.
-    pub unsafe fn lend(fill: impl FnOnce(&mut T)) -> Lent<Self> {
+    pub unsafe fn lend(fill: impl FnOnce(&mut T)) -> PoisonedOnDrop<Self> {
         // SAFETY: the caller's promise.
         let mut padded: Self = unsafe { std::mem::zeroed() };
         fill(&mut padded.value);
-        Lent::one(padded)
+        PoisonedOnDrop::one(padded)
     }
 }
 

@@ -7,7 +7,7 @@ use crate::failure::{Failure, Result};
 use crate::query::{Attributes, Completion, Operations};
 use fabcheck_ofi::{
     self as ofi, AddressVector, Buffer, CompletionQueue, Domain, Entry, Error, Fabric, Form, Info, Libfabric, Memory,
-    Post, Read, Region, RegisterForm, Registration, Remote, Segment, Span, Verb, sys,
+    MemoryRegion, Post, Read, RegisterForm, Registration, Remote, Segment, Span, Verb, sys,
 };
 use serde::{Deserialize, Serialize};
 
@@ -26,7 +26,7 @@ pub struct Address {
 pub struct Endpoint {
     // Fields drop in order: the endpoint closes before the region that its operations use.
     endpoint: ofi::Endpoint,
-    region: Option<Region>,
+    region: Option<MemoryRegion>,
     cq: CompletionQueue,
     av: AddressVector,
     buffer: Buffer,
@@ -118,7 +118,7 @@ impl Endpoint {
         Ok(Address {
             name: name.bytes,
             base: if self.attributes.mr_mode & sys::FI_MR_VIRT_ADDR != 0 { self.buffer.address() } else { 0 },
-            key: self.region.as_ref().map_or(Ok(0), Region::key)?,
+            key: self.region.as_ref().map_or(Ok(0), MemoryRegion::key)?,
         })
     }
 
@@ -251,7 +251,7 @@ impl Endpoint {
     }
 }
 
-fn register(domain: &Domain, buffer: &Buffer, rma: bool) -> Result<Region> {
+fn register(domain: &Domain, buffer: &Buffer, rma: bool) -> Result<MemoryRegion> {
     let remote = sys::FI_READ | sys::FI_WRITE | sys::FI_REMOTE_READ | sys::FI_REMOTE_WRITE;
     let registration = Registration {
         form: RegisterForm::Regattr,

@@ -139,7 +139,7 @@ impl FromIterator<(String, u128)> for Delta {
 
 impl Row {
     fn new(device: &str, file: &File, readings: &[Option<&Reading>], value: Result<u128, Problem>) -> Self {
-        let not_applicable = readings.iter().all(|reading| reading.is_some_and(Reading::is_not_applicable));
+        let not_applicable = readings.iter().all(|reading| *reading == Some(&Reading::NotApplicable));
         Self {
             device: device.to_owned(),
             port: file.port.map(str::to_owned),
@@ -156,6 +156,9 @@ fn change(device: &str, file: &File, readings: [Option<&Reading>; 2]) -> Result<
         [None, _] | [_, None] => Err(Problem::Vanished { device }),
         [Some(Reading::Unreadable(cause)), _] | [_, Some(Reading::Unreadable(cause))] => {
             Err(Problem::Unreadable { device, cause: cause.clone() })
+        }
+        [Some(Reading::NotApplicable), _] | [_, Some(Reading::NotApplicable)] => {
+            Err(Problem::Unreadable { device, cause: r#"holds "N/A (no PMA)""#.into() })
         }
         [Some(&Reading::Value(before)), Some(&Reading::Value(after))] => match after.checked_sub(before) {
             None if known::wraps_at_32_bits(&file.name) && before >> 31 == 1 => {

@@ -12,6 +12,8 @@ use crate::judge::counters::{Device, Reading, Snapshot};
 
 /// Raised only for a change that an older release would misread. Every earlier format stays readable.
 const FORMAT: u32 = 1;
+/// How the file spells [`Reading::NotApplicable`].
+const NOT_APPLICABLE: &str = r#"holds "N/A (no PMA)""#;
 const MAX_BYTES: u64 = 256 << 20;
 
 #[derive(Debug, Clone, Default)]
@@ -89,6 +91,7 @@ impl From<&Device> for StoredDevice {
         for (path, reading) in device.files.clone() {
             match reading {
                 Reading::Value(value) => drop(files.insert(path, value)),
+                Reading::NotApplicable => drop(unreadable.insert(path, NOT_APPLICABLE.into())),
                 Reading::Unreadable(cause) => drop(unreadable.insert(path, cause)),
             }
         }
@@ -100,7 +103,9 @@ impl From<&Device> for StoredDevice {
 impl From<StoredDevice> for Device {
     fn from(StoredDevice { driver, emulated, unlisted, files, unreadable }: StoredDevice) -> Self {
         let values = files.into_iter().map(|(path, value)| (path, Reading::Value(value)));
-        let rest = unreadable.into_iter().map(|(path, cause)| (path, Reading::Unreadable(cause)));
+        let rest = unreadable.into_iter().map(|(path, cause)| {
+            (path, if cause == NOT_APPLICABLE { Reading::NotApplicable } else { Reading::Unreadable(cause) })
+        });
         Self { driver, emulated, unlisted, files: values.chain(rest).collect(), ..Self::default() }
     }
 }

@@ -5,7 +5,7 @@ use super::transfers;
 use crate::os;
 use fabcheck_ofi::{
     AddressVector, Buffer, CompletionQueue, Counter, Domain, Endpoint, Error, Fabric, Info, Inserted, Libfabric,
-    Memory, Output, Region, RegisterForm, Registration, Result, sys,
+    Memory, MemoryRegion, Output, RegisterForm, Registration, Result, sys,
 };
 use fabcheck_scenario::bytes::{digest, fill};
 use fabcheck_scenario::wire::{self, Call, Reply};
@@ -169,12 +169,14 @@ impl Rank {
                 let key = region.key()?;
                 open.add(id, region).map(|()| value(key))
             }
-            Call::Bind { object, to, flags } => done(match (open.get::<Region>(object), open.get::<Endpoint>(to)) {
-                (Ok(region), Ok(endpoint)) => region.bind_endpoint(endpoint, flags),
-                (Ok(region), Err(_)) => region.bind(open.object(to)?, flags),
-                (Err(_), _) => open.get::<Endpoint>(object)?.bind(open.object(to)?, flags),
-            }),
-            Call::Enable { object } => done(match open.get::<Region>(object) {
+            Call::Bind { object, to, flags } => {
+                done(match (open.get::<MemoryRegion>(object), open.get::<Endpoint>(to)) {
+                    (Ok(region), Ok(endpoint)) => region.bind_endpoint(endpoint, flags),
+                    (Ok(region), Err(_)) => region.bind(open.object(to)?, flags),
+                    (Err(_), _) => open.get::<Endpoint>(object)?.bind(open.object(to)?, flags),
+                })
+            }
+            Call::Enable { object } => done(match open.get::<MemoryRegion>(object) {
                 Ok(region) => region.enable(),
                 Err(_) => open.get::<Endpoint>(object)?.enable(),
             }),
@@ -199,7 +201,7 @@ impl Rank {
                 open.get::<AddressVector>(av)?.lookup(address, len as usize).map(bytes)
             }
             Call::StrAddr { av, ref name, len } => {
-                open.get::<AddressVector>(av)?.name_as_text(name, len as usize).map(bytes)
+                open.get::<AddressVector>(av)?.straddr(name, len as usize).map(bytes)
             }
 
             Call::Post(ref post) => done(transfers::post(open, post)),
@@ -210,7 +212,7 @@ impl Rank {
             Call::AtomicValid { object, datatype, op, flags } => {
                 let values = match open.get::<Domain>(object) {
                     Ok(domain) => domain.query_atomic(datatype, op, flags)?.to_vec(),
-                    Err(_) => vec![open.get::<Endpoint>(object)?.atomic_count(datatype, op, flags)?],
+                    Err(_) => vec![open.get::<Endpoint>(object)?.atomic_valid(datatype, op, flags)?],
                 };
                 Ok(Reply::Values { rc: 0, values: values.into_iter().map(|value| value as u64).collect() })
             }
@@ -226,7 +228,13 @@ impl Rank {
                 waited(|| open.get::<Fabric>(fabric)?.wait_on_descriptor(open.object(object)?, timeout_ms))
             }
             Call::CounterChange { counter, set, errors, value } => {
-                done(open.get::<Counter>(counter)?.change(set, errors, value))
+                let change = match (set, errors) {
+                    (false, false) => Counter::add,
+                    (false, true) => Counter::adderr,
+                    (true, false) => Counter::set,
+                    (true, true) => Counter::seterr,
+                };
+                done(change(open.get(counter)?, value))
             }
             Call::CounterWait { counter, threshold, timeout_ms, adderr_after_ms } => waited(|| {
                 open.get::<Counter>(counter)?.wait(threshold, timeout_ms, duration(adderr_after_ms)).map(|()| false)

@@ -1,8 +1,8 @@
 //! What a rank has open, by id.
 
 use fabcheck_ofi::{
-    AddressVector, Buffer, CompletionQueue, Counter, Domain, Endpoint, Error, Fabric, Info, Object, Region, Result,
-    Span,
+    AddressVector, Buffer, CompletionQueue, Counter, Domain, Endpoint, Error, Fabric, Info, MemoryRegion, Object,
+    Result, Span,
 };
 use fabcheck_scenario::wire::{self, Id, InfoAt, Place};
 use std::any::{Any, type_name};
@@ -24,7 +24,7 @@ fn missing<T: ?Sized>(id: Id) -> Error {
 macro_rules! as_object {
     ($name:ident, $downcast:ident $(, $mutable:tt)?) => {
         fn $name(any: &$($mutable)? dyn Any) -> Option<&$($mutable)? dyn Object> {
-            as_object!(@try any, $downcast, Fabric Domain Endpoint CompletionQueue Counter AddressVector Region);
+            as_object!(@try any, $downcast, Fabric Domain Endpoint CompletionQueue Counter AddressVector MemoryRegion);
             None
         }
     };
