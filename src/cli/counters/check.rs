@@ -12,8 +12,7 @@ use crate::base::quote::printable;
 use crate::tools::checker::check::Assertions;
 use crate::tools::checker::command::Relay;
 use crate::tools::checker::render::{Format, Measure, RenderOptions, render};
-use crate::tools::checker::sheet::Sheet;
-use crate::tools::checker::source::Measured;
+use crate::tools::checker::run;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -42,22 +41,9 @@ pub fn execute(args: &Args) -> Result<Status> {
         .transpose()?;
     let assertions = Assertions::parse(&args.assertions)?;
     let relay = Relay::start()?;
-    let cancel = &relay.cancel;
-    let readers = args.shown.source.open(cancel)?;
-    let present: Vec<_> = readers.read(cancel)?.iter().map(Sheet::values).collect();
-    assertions.vet(&present)?;
-
-    // Not the default: the lock would never be granted to a COMMAND that runs cases, to the other
-    // ranks of a job that each wrap themselves, or to a check that a case has started.
+    let readers = args.shown.source.open(&relay.cancel)?;
     let waiting = |host: &str| note(printable(&format!("Waiting for {host}, which a case or another check holds.")));
-    let lease = args.exclusive.then(|| readers.lease(cancel, &waiting)).transpose()?;
-    let run = || relay.run(&args.command[0], &args.command[1..]);
-    let Measured { before, result: ending, after, doubt } =
-        readers.around(|host| assertions.watched(host, &present), run, cancel)?;
-    drop(lease);
-
-    let sheets = Sheet::changes(&before, &after);
-    let outcome = assertions.judge(&sheets, ending, relay.interrupted(), doubt);
+    let (sheets, outcome) = run::check(&readers, assertions, &args.command, args.exclusive, &relay, &waiting)?;
     let options = args.shown.options.options();
     let report = |format| {
         let counters = || render(&sheets, Measure::Change, RenderOptions { format, ..options });

@@ -5,7 +5,6 @@ pub(super) mod hosts;
 
 use std::io::{ErrorKind, Write};
 use std::path::PathBuf;
-use std::time::Instant;
 
 use self::hosts::SourceArgs;
 use super::cancel_on_signals;
@@ -14,8 +13,9 @@ use crate::base::print::note;
 use crate::base::quote::printable;
 use crate::base::units::Time;
 use crate::tools::checker::render::{Format, Measure, RenderOptions, render};
+use crate::tools::checker::run::{self, Rates};
+use crate::tools::checker::sample;
 use crate::tools::checker::sheet::Sheet;
-use crate::tools::checker::{sample, source};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -155,8 +155,8 @@ fn snapshot(args: &SnapshotArgs) -> Result<Status> {
 }
 
 fn diff(DiffArgs { before, after, shown: ShowArgs { source, options } }: &DiffArgs) -> Result<Status> {
-    let mut before = sample::load(before)?;
-    let mut after = match after {
+    let before = sample::load(before)?;
+    let after = match after {
         Some(_) if source.names_a_place() => {
             return Err(Error::usage(
                 "--host, --hosts and --sysfs stand for the second file, so give one or the other",
@@ -168,9 +168,7 @@ fn diff(DiffArgs { before, after, shown: ShowArgs { source, options } }: &DiffAr
             source.open(&cancel)?.fresh(&cancel)?
         }
     };
-    source::check_devices(&[&before[..], &after].concat(), &source.devices)?;
-    before.iter_mut().chain(&mut after).for_each(|sample| source::keep_devices(&mut sample.snapshot, &source.devices));
-    let sheets = Sheet::changes(&before, &after);
+    let sheets = run::diff(before, after, &source.devices)?;
     print(&render(&sheets, Measure::Change, options.options()))?;
     Ok(status(&sheets, options.options().format))
 }
@@ -178,32 +176,26 @@ fn diff(DiffArgs { before, after, shown: ShowArgs { source, options } }: &DiffAr
 fn watch(args: &WatchArgs) -> Result<Status> {
     let (cancel, options) = (cancel_on_signals()?, args.shown.options.options());
     let readers = args.shown.source.open(&cancel)?;
-    let mut before = readers.fresh(&cancel)?;
-    let least = readers.cache_time(&before);
-    if args.interval.0 < least {
-        note(format_args!("The kernel caches these counters, so they are read every {least:?}."));
+    let mut rates = Rates::start(&readers, args.interval.0, &cancel)?;
+    if args.interval.0 < rates.cache_time {
+        note(format_args!("The kernel caches these counters, so they are read every {:?}.", rates.cache_time));
     }
-    let screen = console::Term::stdout();
-    let (mut worst, mut began) = (Status::Success, Instant::now());
+    let (screen, mut worst) = (console::Term::stdout(), Status::Success);
     for round in 0..args.count.unwrap_or(u64::MAX) {
-        cancel.sleep(args.interval.0.saturating_sub(began.elapsed()).max(least))?;
-        began = Instant::now();
-        let after = readers.read(&cancel)?;
-        let sheets = Sheet::changes(&before, &after);
+        let sheets = rates.read(&cancel)?;
         let live = options.format == Format::Table && screen.is_term();
         if live {
             let _ = screen.clear_screen();
         }
         let gap =
             if round > 0 && !live && matches!(options.format, Format::Table | Format::Prometheus) { "\n" } else { "" };
-        let heard = print(&format!("{gap}{}", render(&sheets, Measure::Rate { first: round == 0 }, options)))?;
+        let has_reader = print(&format!("{gap}{}", render(&sheets, Measure::Rate { first: round == 0 }, options)))?;
         if sheets.iter().any(Sheet::is_broken) && worst == Status::Success {
             worst = status(&sheets, options.format);
         }
-        if !heard || after.iter().all(|sample| sample.problem.is_some()) {
+        if !has_reader || rates.has_lost_all_hosts() {
             break;
         }
-        before = after;
     }
     Ok(worst)
 }
