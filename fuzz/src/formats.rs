@@ -53,7 +53,7 @@ pub const FORMATS: [Format; 15] = [
     Format { name: "baseline", read: baseline, shipped: &[] },
     Format { name: "sweep", read: sweep, shipped: &[] },
     Format { name: "output", read: output, shipped: &[] },
-    Format { name: "trace", read: packets, shipped: &["src/trace/fixtures"] },
+    Format { name: "trace", read: packets, shipped: &["src/judge/trace/fixtures"] },
     Format { name: "reply", read: reply, shipped: &[] },
     Format { name: "ssh-line", read: ssh_line, shipped: &[] },
 ];
