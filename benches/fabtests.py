@@ -25,7 +25,9 @@ from xml.etree import ElementTree
 import fabcheck
 
 FABCHECK = [sys.executable, "-m", "fabcheck"]
-TIMEOUT_S = 20
+TIMEOUT_S = 60
+#: What a serial test may cost, over its two programs.
+TARGET = 1.05
 #: The tests of connected endpoints, which fabtests cannot run on tcp with -b.
 CONNECTED = "test_msg or test_cm or [msg or -msg"
 OLD_RELEASES = "\n  Before fabtests 1.19, -b makes both sides bind one port, which lab hosts share. Give --in-band."
@@ -146,6 +148,9 @@ def measure(arguments: argparse.Namespace, folder: Path, env: dict[str, str]) ->
     for label, way in (("runfabtests.py", runner), ("fabcheck fabtests", serial)):
         print(f"{label:<30}{test_s(way):>9.3f}{test_s(way) / test_s(alone):>12.3f}{suite(way)}")
     print(f"{f'fabcheck fabtests, {arguments.nworkers} workers':<51}{suite(workers)}")
+    more_ms, ratio = (test_s(serial) - test_s(alone)) * 1000, test_s(serial) / test_s(alone)
+    print(f"A serial test takes {more_ms:.0f} ms more than its programs, which", end=" ")
+    print(f"{'meets' if ratio <= TARGET else 'misses'} the target of {TARGET} times.")
 
     # A failure may have run to its timeout, and a test that was lost took no time.
     spoilt = {name for run in runs for name in [*run.failed, *run.seconds]} - names

@@ -58,9 +58,9 @@ class Delta(Mapping[str, int]):
     def __repr__(self) -> str:
         return f"Delta({', '.join(' '.join(line.split()) for line in self._native.describe().splitlines())})"
 
-    def _beside(self, peer: Delta) -> Delta:
+    def _with_peer(self, peer: Delta) -> Delta:
         """Whether a host's counters are stale depends on what its peer did."""
-        return Delta(self._native.beside(peer._native))
+        return Delta(self._native.with_peer(peer._native))
 
 
 class Change:

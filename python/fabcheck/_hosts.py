@@ -50,7 +50,8 @@ class Site:
         self._native = _native.Site(hosts, lab, _texts(env))
         #: Keys for every case, from the running test's markers.
         self._defaults: Mapping[str, Any] = {}
-        self._counting_locks: dict[str, threading.RLock] = {}
+        #: The lease belongs to the whole site, so it does not keep the site's threads apart. These do, by host.
+        self._thread_locks: dict[str, threading.RLock] = {}
         self._close = weakref.finalize(self, _close, self._native, os.getpid())
 
     def __enter__(self) -> Site:
@@ -152,13 +153,13 @@ class Pair:
 
         What this site's other threads run meanwhile is part of the change. Their own blocks wait for this one.
         """
-        site, names = self.server._site, sorted({self.server.name, self.client.name})
+        site, names = self.server._site, [self.server.name, self.client.name]
         with ExitStack() as held:
-            for name in names:
-                held.enter_context(site._counting_locks.setdefault(name, threading.RLock()))
+            for identity in sorted({identity for _, _, identity in site._native.facts(names)}):
+                held.enter_context(site._thread_locks.setdefault(identity, threading.RLock()))
             site._native.enter(names, False)
             held.callback(site._native.leave)
             change, before = Change(), Sides(self.server.counters(), self.client.counters())
             yield change
             server, client = self.server.counters() - before.server, self.client.counters() - before.client
-            change._deltas = Sides(server._beside(client), client._beside(server))
+            change._deltas = Sides(server._with_peer(client), client._with_peer(server))

@@ -50,7 +50,12 @@ pub fn prepare_team(
         let needs = Needs::of(case, *role);
         prepare::prepare(host, &needs, cancel).map(|prepared| (*role, (needs, prepared)))
     });
-    let located = |e| if let Error::Input(e) = e { e.at(case.line).in_file(&case.suite).into() } else { e };
+    let located = |e| {
+        let Error::Input(e) = e else { return e };
+        let if_meant = "If it is meant, list the name under the case's `unchecked_env`.";
+        let cure = e.cure.as_ref().map_or(if_meant.into(), |cure| format!("{cure} {if_meant}"));
+        e.cure(cure).at(case.line).in_file(&case.suite).into()
+    };
     let prepared: Preparation = prepared.into_iter().collect::<Result<_>>().map_err(located)?;
     let too_few = (case.requires.contains(&Capability::TwoHosts) && is_one_host(team))
         .then(|| Judgement::of(Verdict::Skip, "it needs two hosts, and this pair is one"));

@@ -34,10 +34,10 @@ def upstream_runt(pytester, folders_in):
 def test_it_does_nothing_unasked(pytester):
     pytester.makeconftest("def pytest_addoption(parser): parser.addoption('--server-id')")
     pytester.makepyfile("""
-        import importlib.util, os, time
+        import importlib.util, os
         def test_untouched(pytestconfig):
             assert not importlib.util.find_spec("common") and not importlib.util.find_spec("efa")
-            assert "fabcheck-ssh" not in os.environ["PATH"] and type(time.sleep) is type(len)
+            assert "fabcheck-ssh" not in os.environ["PATH"]
         def test_no_fixture(cmdline_args): pass
     """)
     ran = pytester.runpytest_subprocess()
@@ -249,3 +249,5 @@ def test_hosts_are_reached_by_their_ids_without_a_hosts_file(pytester, hosts_fil
     ids = ["--server-id=127.0.0.2", "--client-id=127.0.0.3"]
     ran = pytester.runpytest_subprocess("--fabcheck", *ids, "--provider=tcp", "--exclusion-file=excluded")
     ran.assert_outcomes(passed=1, skipped=2, failed=1)
+    ran = pytester.runpytest_subprocess("--fabcheck", *ids, "--provider=tcp", "--strict-fabtests-mode", "-k61")
+    ran.assert_outcomes(failed=1)

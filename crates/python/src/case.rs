@@ -88,7 +88,7 @@ fn write_up(Outcome { record, logs, .. }: &Outcome, journal: &mut Journal) {
     }
     journal.notes.extend(record.notes.iter().map(|note| ("variables", note.clone())));
     if record.is_corruption_or_crash() {
-        journal.find(Finding::Damage, record.reason.as_deref().unwrap_or_default());
+        journal.add_finding(Finding::Damage, record.reason.as_deref().unwrap_or_default());
     }
     // The case's own check on counters is the test's too.
     journal.reads.unchecked &= record.counters.values().all(BTreeMap::is_empty);

@@ -12,7 +12,7 @@ use fabcheck::judge::counters::{Delta, Snapshot};
 
 use crate::locked;
 
-/// Each host's series, by its name. A series, and its watch on the host, ends with its last [`Reading`].
+/// Each host's series, by its name. A series, and its watch on the host, ends with its last [`HostRead`].
 #[derive(Default)]
 pub struct Meters(Mutex<HashMap<String, Weak<Mutex<Series>>>>);
 
@@ -25,7 +25,7 @@ struct Series {
 }
 
 #[derive(Clone)]
-pub struct Reading {
+pub struct HostRead {
     pub host: String,
     pub snapshot: Snapshot,
     identity: String,
@@ -44,7 +44,7 @@ pub struct Change {
 }
 
 impl Meters {
-    pub fn read(&self, host: &Arc<Host>, watched: &[String], own: TrafficOwner, cancel: &Cancel) -> Result<Reading> {
+    pub fn read(&self, host: &Arc<Host>, watched: &[String], own: TrafficOwner, cancel: &Cancel) -> Result<HostRead> {
         let known = locked(&self.0).get(host.name()).and_then(Weak::upgrade);
         let series = known.filter(|series| locked(series).host.ptr_eq(&Arc::downgrade(host)));
         let is_first = series.is_none();
@@ -59,7 +59,7 @@ impl Meters {
             meter.read(watched, cancel)?;
         }
         intervals.push(meter.take_findings());
-        Ok(Reading {
+        Ok(HostRead {
             host: host.name().to_owned(),
             snapshot: meter.latest(),
             identity: host.facts.identity.clone(),
@@ -69,7 +69,7 @@ impl Meters {
     }
 }
 
-impl Reading {
+impl HostRead {
     /// Set if the counters would not stand still for this read.
     pub fn moving(&self) -> Option<Doubt> {
         locked(&self.series).intervals[self.index].1.clone().filter(|doubt| matches!(doubt, Doubt::Moving { .. }))

@@ -6,18 +6,18 @@ use fabcheck::base::quote::printable;
 use fabcheck::judge::counters::{Delta, Snapshot};
 use fabcheck::store::record::Library;
 
-use crate::counters::Reading;
+use crate::counters::HostRead;
 use crate::reads::CounterReads;
 
 const MAX_LOGS: usize = 16;
 const MAX_LOG_BYTES: usize = 64 << 10;
 
-/// What the engine saw, by the outcomes of the test that it overrules.
+/// Something that the engine saw during a test. The variant decides which pytest outcomes it overrides.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Finding {
     /// The harness cannot tell, whatever the test concluded.
-    Doubt,
+    CouldNotTell,
     /// A server or client crashed, saw wrong data or left out a size. It overrules every outcome, and every rerun.
     Failure,
     /// Another program crashed or saw wrong data. Like `Failure`, unless the test looked for that and passed.
@@ -35,7 +35,7 @@ pub struct Journal {
     pub notes: BTreeSet<(&'static str, String)>,
     pub reads: CounterReads,
     /// Each host's first reading, and its latest.
-    pub readings: BTreeMap<String, (Reading, Reading)>,
+    pub readings: BTreeMap<String, (HostRead, HostRead)>,
     /// Each host's counters as the test began, for a failure to show their change.
     pub baselines: BTreeMap<String, Snapshot>,
     /// The latest logs, by their number.
@@ -51,11 +51,11 @@ struct Log {
 impl Journal {
     /// A doubt that nobody has taken stays, as one during collection must.
     pub fn start_over(&mut self) {
-        self.findings.retain(|(kind, _)| *kind == Finding::Doubt);
+        self.findings.retain(|(kind, _)| *kind == Finding::CouldNotTell);
         *self = Self { findings: std::mem::take(&mut self.findings), ..Self::default() };
     }
 
-    pub fn find(&mut self, kind: Finding, text: impl ToString) {
+    pub fn add_finding(&mut self, kind: Finding, text: impl ToString) {
         self.findings.push((kind, text.to_string()));
     }
 

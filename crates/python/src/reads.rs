@@ -11,7 +11,7 @@ type Counter = (String, String);
 pub struct CounterReads {
     /// Every counter that the test has asked for by name.
     pub named: BTreeSet<Counter>,
-    /// A command, or a second read of the same counter, ends it. An empty name is all of a host's counters.
+    /// The counters read since the last command. Reading one of them again starts a new batch. An empty name means all.
     batch: BTreeSet<Counter>,
     pub unchecked: bool,
 }

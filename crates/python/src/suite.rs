@@ -31,7 +31,7 @@ impl Suite {
     }
 
     /// The verdict on a host on which this counter cannot move. A misspelt name is not the host's lack.
-    pub fn lack_behind(&self, host: &Host, counter: &str, cancel: &Cancel) -> Result<Option<Judgement>> {
+    pub fn why_counter_cannot_move(&self, host: &Host, counter: &str, cancel: &Cancel) -> Result<Option<Judgement>> {
         let counted = [("rdma_read_", Capability::RdmaRead), ("rdma_write_", Capability::RdmaWrite)];
         let needs = Needs {
             requires: counted.iter().filter(|(prefix, _)| counter.starts_with(prefix)).map(|(_, own)| *own).collect(),

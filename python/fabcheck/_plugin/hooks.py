@@ -89,7 +89,7 @@ class Plugin:
     def pytest_fixture_setup(self, fixturedef: pytest.FixtureDef[Any]) -> Generator[None, Any, None]:
         outcome = yield
         if self._router and fixturedef.argname == "cmdline_args" and outcome.excinfo is None:
-            self._router.follow(type(outcome.get_result()))
+            self._router.wrap_populate_command(type(outcome.get_result()))
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
@@ -107,7 +107,7 @@ class Plugin:
         on_efa = getattr(self._option, "provider", None) == "efa"
         self.site._native.enter([host.name for host in self._hosts], on_efa)
         if self._suites_provider and "cmdline_args" in fixtures:
-            hosts.admit(item, self._hosts)
+            hosts.skip_unless_runnable(item, self._hosts)
         if item.get_closest_marker("serial"):
             self.site._native.hold_alone()
 
@@ -161,7 +161,7 @@ class Plugin:
         if self._option.fabcheck_no_skips:
             verdicts.forbid_skip(report)
         if call.when == "call" and report.failed:
-            verdicts.attach(report, site.sections())
+            verdicts.attach(report, site.failure_sections())
         verdicts.mask_secrets(report, site.scrub)
         if call.when == "teardown":
             site.leave()

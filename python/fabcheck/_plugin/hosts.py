@@ -83,7 +83,7 @@ def check_options(pair: list[Host], option: Any, provider: str | None) -> list[s
     return [note for name, env in envs.items() for note in site.set_suite(name, program, provider, env)]
 
 
-def admit(item: pytest.Item, pair: list[Host]) -> None:
+def skip_unless_runnable(item: pytest.Item, pair: list[Host]) -> None:
     """Skips or fails a suite's test that the hosts cannot run.
 
     The suite would take a missing provider for many unsupported tests, and pass with the few that need none. And a

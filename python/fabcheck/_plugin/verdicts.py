@@ -33,7 +33,7 @@ def forbid_skip(report: pytest.TestReport | pytest.CollectReport) -> None:
 
 def overrule(item: pytest.Item, report: pytest.TestReport, site: _native.Site) -> None:
     """Applies what the engine has found. `Finding` in crates/python/src/journal.rs says what each kind overrules."""
-    reasons = [f"fabcheck could not tell: {doubt}" for doubt in site.take_findings("doubt")]
+    reasons = [f"fabcheck could not tell: {doubt}" for doubt in site.take_findings("could-not-tell")]
     damage = site.take_findings("failure")
     if damage or not report.passed:
         damage += site.take_findings("damage")
@@ -55,7 +55,7 @@ def judge_reads(report: pytest.TestReport, site: _native.Site, strict: bool, tra
     unchecked = site.judge_reads() and report.passed
     if not unchecked and skip_reason(report) is None:
         return
-    is_skip, lack = site.lack_behind_reads() or (False, None)
+    is_skip, lack = site.why_counters_cannot_move() or (False, None)
     if lack and not is_skip:
         fail(report, lack)
     elif unchecked and lack:

@@ -57,7 +57,7 @@ def _run(arguments: CmdlineArgs, server: str, client: str, timeout_s: float, **c
     __tracebackhide__ = True
     result = site().pair(server, client).attempt(provider=arguments.provider, timeout=f"{timeout_s}s", **case)
     # A skip before any program ran is for a capability that is missing, which strict mode leaves alone.
-    if result.verdict == "skip" and arguments.strict_fabtests_mode and (result.logs.server or result.logs.client):
+    if result.verdict == "skip" and arguments.strict_fabtests_mode and result.cause == "unsupported":
         raise Failed(result.reason)
     if result.verdict == "skip":
         pytest.skip(result.reason or "")

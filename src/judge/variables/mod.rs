@@ -37,8 +37,6 @@ const OWNERS: [&str; 19] = [
     "UCX",
     "VERBS",
 ];
-/// Ends the cure of each error.
-pub const IF_MEANT: &str = "If it is meant, list the name under the case's `unchecked_env`.";
 
 /// The type by which libfabric reads a variable.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -72,7 +70,7 @@ pub fn check(env: &Env, build: &Build<'_>, provider: Option<&str>, may_lack: boo
         if can_tell && !known().any(|known| known == name) {
             let error = InputError::unknown("libfabric variable", name, known());
             let near = error.cure.clone().unwrap_or_else(|| "`fi_info -e` lists them.".into());
-            return Err(error.cure(format!("{near} {IF_MEANT}")));
+            return Err(error.cure(near));
         }
         let is_used =
             |owner: &str| provider.unwrap_or_default().split(';').any(|part| part.eq_ignore_ascii_case(owner));
@@ -107,7 +105,7 @@ fn check_value(name: &str, value: &str, kind: Kind) -> Result<(), InputError> {
         Kind::Bool if !["0", "1", "false", "true", "no", "yes", "off", "on"].into_iter().any(is_truth) => "0 or 1",
         _ => return Ok(()),
     };
-    Err(InputError::new(format!("{name} is `{value}`, but libfabric reads it as {wanted}")).cure(IF_MEANT))
+    Err(InputError::new(format!("{name} is `{value}`, but libfabric reads it as {wanted}")))
 }
 
 #[cfg(test)]

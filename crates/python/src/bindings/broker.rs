@@ -9,7 +9,7 @@ use pyo3::prelude::*;
 
 use super::site::PySite;
 use super::waiting::{HarnessError, raise, wait};
-use crate::broker::{Broker, Start};
+use crate::broker::{Broker, ServerState};
 use crate::locked;
 
 #[pyclass(frozen, name = "Broker", module = "fabcheck._native")]
@@ -32,9 +32,9 @@ impl PyBroker {
         Ok(self.running()?.dir().into())
     }
 
-    fn admit(&self, py: Python<'_>, line: &str) -> PyResult<()> {
+    fn lease_for(&self, py: Python<'_>, line: &str) -> PyResult<()> {
         let broker = self.running()?;
-        wait(py, |cancel| broker.admit(line, cancel))
+        wait(py, |cancel| broker.lease_for(line, cancel))
     }
 
     fn announce(
@@ -52,9 +52,9 @@ impl PyBroker {
     fn await_server(&self, py: Python<'_>, call: usize) -> PyResult<&'static str> {
         let broker = self.running()?;
         Ok(match wait(py, |cancel| broker.await_server(call, cancel))? {
-            Start::Ready => "ready",
-            Start::Assumed => "assumed",
-            Start::Ended => "ended",
+            ServerState::Ready => "ready",
+            ServerState::Assumed => "assumed",
+            ServerState::Ended => "ended",
         })
     }
 

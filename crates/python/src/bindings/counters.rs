@@ -8,20 +8,20 @@ use fabcheck::judge::counters::{Delta, Problem};
 use pyo3::prelude::*;
 
 use super::waiting::{HarnessError, raise};
-use crate::counters::{self, Change, Reading};
+use crate::counters::{self, Change, HostRead};
 use crate::site::Site;
 use crate::{case, journal, locked};
 
 #[pyclass(frozen, name = "Snapshot", module = "fabcheck._native")]
 pub struct PySnapshot {
     pub site: Arc<Site>,
-    pub reading: Reading,
+    pub reading: HostRead,
     /// The device that it is narrowed to.
     pub device: Option<String>,
 }
 
 impl PySnapshot {
-    fn narrowed(&self) -> Reading {
+    fn narrowed(&self) -> HostRead {
         let mut reading = self.reading.clone();
         reading.snapshot.devices.retain(|name, _| self.device.as_ref().is_none_or(|only| only == name));
         reading
@@ -87,7 +87,7 @@ impl PyDelta {
         }
     }
 
-    fn beside(&self, peer: &Self) -> Self {
+    fn with_peer(&self, peer: &Self) -> Self {
         let changes = [&self.changes[..], &peer.changes].concat();
         Self { site: self.site.clone(), host: self.host.clone(), delta: self.delta.clone(), changes }
     }

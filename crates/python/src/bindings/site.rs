@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use fabcheck::base::error::{Error, InputError, Result};
+use fabcheck::base::error::{Error, Result};
 use fabcheck::base::process::Ending;
 use fabcheck::base::quote::{printable, shell_line};
 use fabcheck::base::secrets::masked;
@@ -13,7 +13,6 @@ use fabcheck::base::side::Sides;
 use fabcheck::engine::lease::{Access, Lease};
 use fabcheck::engine::prepare::Needs;
 use fabcheck::hosts::{KEEP_BYTES, Spawn};
-use fabcheck::judge::variables::IF_MEANT;
 use fabcheck::judge::verdict::{Judgement, Verdict};
 use fabcheck::spec::env::{self, Env};
 use pyo3::prelude::*;
@@ -158,18 +157,10 @@ impl PySite {
             self.0.suite.set(&host, Needs { provider, fabtests: Some(program), env, ..Needs::default() });
             let mut lease = Lease::default();
             lease.acquire(&[&*host], Access::Shared, cancel, &say_waiting)?;
-            match self.0.suite.prepare(&host, &[], cancel) {
-                // A flag belongs to no case.
-                Err(Error::Input(e)) => {
-                    let cure = e.cure.map(|cure| cure.replace(IF_MEANT, "")).filter(|cure| !cure.is_empty());
-                    Err(InputError { cure, ..e }.into())
-                }
-                prepared => {
-                    let login = masked(&host.facts.env).into_iter().filter(|(name, _)| name.starts_with("FI_"));
-                    let login = login.map(|(variable, value)| format!("the login on {name} sets {variable}={value}"));
-                    Ok(login.chain(prepared?.notes).collect())
-                }
-            }
+            let ignored = self.0.suite.prepare(&host, &[], cancel)?.notes;
+            let login = masked(&host.facts.env).into_iter().filter(|(name, _)| name.starts_with("FI_"));
+            let login = login.map(|(variable, value)| format!("the login on {name} sets {variable}={value}"));
+            Ok(login.chain(ignored).collect())
         })
     }
 
@@ -195,11 +186,11 @@ impl PySite {
         locked(&self.0.journal).reads.unchecked
     }
 
-    fn lack_behind_reads(&self, py: Python<'_>) -> PyResult<Option<(bool, String)>> {
+    fn why_counters_cannot_move(&self, py: Python<'_>) -> PyResult<Option<(bool, String)>> {
         let named = locked(&self.0.journal).reads.named.clone();
         wait(py, |cancel| {
             let lack = |(host, counter): &(String, String)| {
-                self.0.suite.lack_behind(&*self.0.host(host, cancel).ok()?, counter, cancel).ok()?
+                self.0.suite.why_counter_cannot_move(&*self.0.host(host, cancel).ok()?, counter, cancel).ok()?
             };
             Ok(named.iter().filter_map(lack).map(skip_and_reason).min())
         })
@@ -213,8 +204,8 @@ impl PySite {
         Vec::from_iter(std::mem::take(&mut locked(&self.0.journal).notes))
     }
 
-    fn sections(&self, py: Python<'_>) -> PyResult<Vec<(String, String)>> {
-        wait(py, |cancel| Ok(self.0.sections(cancel)))
+    fn failure_sections(&self, py: Python<'_>) -> PyResult<Vec<(String, String)>> {
+        wait(py, |cancel| Ok(self.0.failure_sections(cancel)))
     }
 
     fn scrub(&self, mut text: String) -> String {

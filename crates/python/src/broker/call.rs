@@ -22,7 +22,7 @@ use fabcheck::hosts::{Host, Readiness, Spawn, Stream};
 use fabcheck::judge::verdict::Process;
 
 use super::outbox::Outbox;
-use super::peers::{Peers, Start};
+use super::peers::{Peers, ServerState};
 use crate::command::{Remote, Ssh, counters_read};
 use crate::forced::override_assignments;
 use crate::journal::Finding;
@@ -64,17 +64,17 @@ impl Call<'_> {
             let outbox = Outbox::open(scope, self.shim, self.cancel);
             let result = self.answer(&outbox, arguments.and_then(|arguments| Ssh::parse(&arguments)));
             if let Err(e @ (Error::Input(_) | Error::Host { .. } | Error::Harness(_))) = &result {
-                locked(&self.site.journal).find(Finding::Doubt, e);
+                locked(&self.site.journal).add_finding(Finding::CouldNotTell, e);
                 outbox.send(frame::STDERR, format!("fabcheck: {e}\n").as_bytes());
             }
             match result.unwrap_or(Some(frame::FAULT_STATUS)) {
                 Some(status) => {
                     outbox.send(frame::EXIT, &[status]);
-                    self.peers.tell(Start::Ended);
+                    self.peers.tell(ServerState::Ended);
                 }
                 // What the real ssh runs cannot be watched.
                 None if self.side == Some(Side::Server) && self.cancel.sleep(BLIND_WAIT).is_ok() => {
-                    self.peers.tell(Start::Assumed);
+                    self.peers.tell(ServerState::Assumed);
                 }
                 None => {}
             }
@@ -162,7 +162,7 @@ impl Call<'_> {
             thread::spawn(move || frame::read(&shim).map_err(|_| peers.group.stop(member)).ok());
         }
         if ready.is_some() && group.wait_ready(cancel) == Ok(true) {
-            peers.tell(if began.elapsed() >= wait { Start::Assumed } else { Start::Ready });
+            peers.tell(if began.elapsed() >= wait { ServerState::Assumed } else { ServerState::Ready });
         }
         let process = group.wait(member, cancel).or_else(|_| {
             group.stop(member);

@@ -27,8 +27,8 @@ use fabcheck::fabtests::free_ports::{FreePorts, PortsToMove};
 use fabcheck::fabtests::ports::LONE_SERVER;
 
 use self::call::{Call, READY_LIMIT};
-pub use self::peers::Start;
-use self::peers::{Kind, Peers};
+pub use self::peers::ServerState;
+use self::peers::{FailurePolicy, Peers};
 use crate::command::{Remote, Ssh, counters_read};
 use crate::journal::Finding;
 use crate::site::Site;
@@ -37,13 +37,13 @@ use crate::{frame, locked};
 const SHIM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/ssh"));
 
 pub struct Broker {
-    server: Arc<Server>,
+    shared: Arc<Shared>,
     among_workers: bool,
     dir: SweptDir,
 }
 
 /// What the threads that serve calls have of the broker.
-struct Server {
+struct Shared {
     site: Arc<Site>,
     real_ssh: Option<PathBuf>,
     test: Mutex<Test>,
@@ -70,15 +70,15 @@ impl Broker {
         shim.and_then(|mut file| file.write_all(SHIM)).map_err(failed)?;
         let listener = UnixListener::bind(dir.path().join(frame::SOCKET)).map_err(failed)?;
         let real_ssh = site.lab_ssh().or(real_ssh);
-        let server = Arc::new(Server { site, real_ssh, test: Mutex::default(), closing: Cancel::default() });
-        let weak = Arc::downgrade(&server);
+        let shared = Arc::new(Shared { site, real_ssh, test: Mutex::default(), closing: Cancel::default() });
+        let weak = Arc::downgrade(&shared);
         thread::spawn(move || {
             for shim in listener.incoming().flatten() {
-                let Some(server) = weak.upgrade() else { return };
-                thread::spawn(move || server.serve(&shim));
+                let Some(shared) = weak.upgrade() else { return };
+                thread::spawn(move || shared.serve(&shim));
             }
         });
-        Ok(Self { server, among_workers, dir })
+        Ok(Self { shared, among_workers, dir })
     }
 
     /// The folder to put first on PATH.
@@ -88,9 +88,9 @@ impl Broker {
 
     /// Waits for the lease that a `line` which calls ssh needs. That is done before the call starts, so that it does
     /// not count against the suite's timeouts.
-    pub fn admit(&self, line: &str, cancel: &Cancel) -> Result<()> {
+    pub fn lease_for(&self, line: &str, cancel: &Cancel) -> Result<()> {
         let alone = line.contains(LONE_SERVER) || counters_read(line).is_some();
-        self.server.site.hold(&[], if alone { Access::Exclusive } else { Access::Shared }, cancel)
+        self.shared.site.hold(&[], if alone { Access::Exclusive } else { Access::Shared }, cancel)
     }
 
     /// Prepares the local shell's `line`, a call of ssh that starts one side of a `group`. Returns the value for the
@@ -104,7 +104,7 @@ impl Broker {
         cancel: &Cancel,
     ) -> Result<Option<usize>> {
         let peers = (side == Side::Server).then(|| self.peers_of(line, fails_as_one, cancel)).transpose()?;
-        let mut test = locked(&self.server.test);
+        let mut test = locked(&self.shared.test);
         test.groups.extend(peers.map(|peers| (group, Arc::new(peers))));
         let Some(peers) = test.groups.get(&group).cloned() else { return Ok(None) };
         test.announced.push((side, peers));
@@ -112,7 +112,7 @@ impl Broker {
     }
 
     fn peers_of(&self, server_line: &str, fails_as_one: bool, cancel: &Cancel) -> Result<Peers> {
-        let site = &self.server.site;
+        let site = &self.shared.site;
         // What only the real ssh can run keeps its own port.
         let ssh = Ssh::in_line(server_line).filter(|ssh| !ssh.needs_real_ssh);
         let server = ssh.as_ref().map(|ssh| Remote::parse(&ssh.line).program()).unwrap_or_default();
@@ -133,22 +133,22 @@ impl Broker {
             client: None,
         };
         // Where the server gives no sign, a client may come too early, and the suite then starts it again.
-        let kind = if fails_as_one { Kind::Strict } else { Kind::Lenient };
+        let kind = if fails_as_one { FailurePolicy::Strict } else { FailurePolicy::Lenient };
         Ok(Peers::new(kind, fails_as_one && ports.shows_readiness(&server), moved, ports, reserved))
     }
 
     /// Waits until the announced server can take its client, or has ended.
-    pub fn await_server(&self, call: usize, cancel: &Cancel) -> Result<Start> {
-        let Some((_, peers)) = locked(&self.server.test).announced.get(call).cloned() else {
-            return Ok(Start::Assumed);
+    pub fn await_server(&self, call: usize, cancel: &Cancel) -> Result<ServerState> {
+        let Some((_, peers)) = locked(&self.shared.test).announced.get(call).cloned() else {
+            return Ok(ServerState::Assumed);
         };
         let told = cancel.recv(&locked(&peers.started.1), Some(Instant::now() + READY_LIMIT))?;
-        Ok(told.unwrap_or(Start::Assumed))
+        Ok(told.unwrap_or(ServerState::Assumed))
     }
 
     /// Judges the servers and clients that have ended. If the test has ended too, the rest are stopped first.
     pub fn judge(&self, test_has_ended: bool, cancel: &Cancel) -> Result<()> {
-        let Server { site, test, .. } = &*self.server;
+        let Shared { site, test, .. } = &*self.shared;
         let announced = locked(test).announced.clone();
         if test_has_ended {
             self.end_test();
@@ -156,7 +156,7 @@ impl Broker {
         for (_, peers) in announced {
             match peers.judge(site, cancel) {
                 Err(e @ Error::Interrupted(_)) => return Err(e),
-                Err(e) => locked(&site.journal).find(Finding::Doubt, e),
+                Err(e) => locked(&site.journal).add_finding(Finding::CouldNotTell, e),
                 Ok(()) => {}
             }
         }
@@ -164,7 +164,7 @@ impl Broker {
     }
 
     fn end_test(&self) {
-        let test = std::mem::take(&mut *locked(&self.server.test));
+        let test = std::mem::take(&mut *locked(&self.shared.test));
         test.cancel.cancel();
         test.calls.into_iter().for_each(|call| call.recv().unwrap_or_default());
     }
@@ -172,12 +172,12 @@ impl Broker {
 
 impl Drop for Broker {
     fn drop(&mut self) {
-        self.server.closing.cancel();
+        self.shared.closing.cancel();
         self.end_test();
     }
 }
 
-impl Server {
+impl Shared {
     fn serve(&self, shim: &UnixStream) {
         let Ok((arguments, call)) = call::read_request(shim) else { return };
         let (_running, ended) = mpsc::channel();

@@ -22,7 +22,7 @@ use crate::{frame, locked};
 
 /// What came of the wait for a server.
 #[derive(Clone, Copy)]
-pub enum Start {
+pub enum ServerState {
     Ready,
     /// It gave no sign in the time that it had.
     Assumed,
@@ -31,7 +31,7 @@ pub enum Start {
 
 /// How the test will take a failure.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
+pub enum FailurePolicy {
     /// It has failed once either side has.
     Strict,
     /// It may mean one side to fail.
@@ -45,15 +45,21 @@ pub struct Peers {
     pub moved: PortsToMove,
     /// Each client adds its own.
     pub ports: FreePorts,
-    pub started: (Sender<Start>, Mutex<Receiver<Start>>),
-    kind: Kind,
+    pub started: (Sender<ServerState>, Mutex<Receiver<ServerState>>),
+    kind: FailurePolicy,
     _reserved: Vec<Ticket>,
     /// Those that have ended and are not yet judged, in that order. Each `argv` is the program's, without its shell.
     ended: Mutex<Vec<(Arc<Host>, Process)>>,
 }
 
 impl Peers {
-    pub fn new(kind: Kind, fails_as_one: bool, moved: PortsToMove, ports: FreePorts, reserved: Vec<Ticket>) -> Self {
+    pub fn new(
+        kind: FailurePolicy,
+        fails_as_one: bool,
+        moved: PortsToMove,
+        ports: FreePorts,
+        reserved: Vec<Ticket>,
+    ) -> Self {
         let (tell, told) = mpsc::channel();
         let (group, started) = (
             Group::new(None, if fails_as_one { OnFailure::StopOthers } else { OnFailure::Continue }),
@@ -63,10 +69,10 @@ impl Peers {
     }
 
     pub fn lone() -> Self {
-        Self::new(Kind::Lone, false, PortsToMove::Nothing, FreePorts::default(), Vec::new())
+        Self::new(FailurePolicy::Lone, false, PortsToMove::Nothing, FreePorts::default(), Vec::new())
     }
 
-    pub fn tell(&self, start: Start) {
+    pub fn tell(&self, start: ServerState) {
         let _ = self.started.0.send(start);
     }
 
@@ -85,7 +91,7 @@ impl Peers {
 
     pub fn judge(&self, site: &Site, cancel: &Cancel) -> Result<()> {
         let (hosts, mut programs): (Vec<_>, Vec<_>) = std::mem::take(&mut *locked(&self.ended)).into_iter().unzip();
-        if self.kind != Kind::Strict {
+        if self.kind != FailurePolicy::Strict {
             // Such a test may end a program itself.
             let endings = [Signal::KILL, Signal::TERM, Signal::INT].map(|signal| Ending::Signal(signal.as_raw()));
             let ended_by_test = programs.iter_mut().filter(|process| endings.contains(&process.finished.ending));
@@ -94,16 +100,19 @@ impl Peers {
         let ran = GroupResult { programs, ..GroupResult::default() };
         let judgement = ran.judge().unwrap_or(Judgement { verdict: Verdict::Pass, ..Judgement::default() });
         let finding = match (self.kind, judgement.cause) {
-            (Kind::Lone, _) if judgement.is_corruption_or_crash() => Some(Finding::Damage),
+            (FailurePolicy::Lone, _) if judgement.is_corruption_or_crash() => Some(Finding::Damage),
             _ if judgement.is_corruption_or_crash() => Some(Finding::Failure),
             (_, Some(Cause::Refusal)) => Some(Finding::NoSkip),
             (_, Some(Cause::Unsupported)) => Some(Finding::Unsupported),
             // Every program ended well, but a size was left out.
-            (Kind::Strict, Some(_)) if ran.culprit().is_none() => Some(Finding::Failure),
-            (Kind::Strict, Some(Cause::Failure)) => Some(Finding::NoSkip),
+            (FailurePolicy::Strict, Some(_)) if ran.culprit().is_none() => Some(Finding::Failure),
+            (FailurePolicy::Strict, Some(Cause::Failure)) => Some(Finding::NoSkip),
             _ => None,
         };
-        finding.zip(judgement.reason).into_iter().for_each(|(kind, reason)| locked(&site.journal).find(kind, reason));
+        finding
+            .zip(judgement.reason)
+            .into_iter()
+            .for_each(|(kind, reason)| locked(&site.journal).add_finding(kind, reason));
         hosts.iter().zip(&ran.programs).try_for_each(|(host, process)| verify(site, host, process, cancel))
     }
 }
@@ -115,7 +124,7 @@ fn verify(site: &Site, host: &Host, process: &Process, cancel: &Cancel) -> Resul
     if process.cause() == Some(Cause::Unsupported) && provider.is_some() && provider == suite.provider.as_deref() {
         let prepared = site.suite.prepare(host, &[], cancel)?;
         let reason = verify::why_unsupported_is_a_failure(host, &suite, &prepared, process, cancel)?;
-        reason.into_iter().for_each(|reason| locked(&site.journal).find(Finding::NoSkip, reason));
+        reason.into_iter().for_each(|reason| locked(&site.journal).add_finding(Finding::NoSkip, reason));
     }
     let needs = Needs { provider: suite.provider, ..Needs::default() };
     let prepared = Prepared { env: host.env(&site.forced, None), ..Prepared::default() };
