@@ -31,7 +31,7 @@ def examples():
 @pytest.mark.parametrize("kind", FIRST_KEYS)
 def test_examples_are_valid_and_a_slip_is_not(kind):
     schema = validator(kind)
-    own = [example for example in examples() if FIRST_KEYS[kind] & set(example)]
+    own = [example for example in examples() if isinstance(example, dict) and FIRST_KEYS[kind] & set(example)]
     assert own
     for example in own:
         schema.validate(example)
