@@ -8,7 +8,6 @@ use fabcheck::base::cancel::Cancel;
 use fabcheck::base::error::Result;
 use fabcheck::base::process::Ending;
 use fabcheck::engine::group::{Group, OnFailure};
-use fabcheck::engine::prepare::{Needs, Prepared};
 use fabcheck::engine::verify;
 use fabcheck::fabtests::Command;
 use fabcheck::fabtests::free_ports::{FreePorts, PortsToMove};
@@ -119,17 +118,17 @@ impl Peers {
 
 /// Asks the host which libfabric the program loaded, and whether its "not supported" is true.
 fn verify(site: &Site, host: &Host, process: &Process, cancel: &Cancel) -> Result<()> {
-    let suite = site.suite.needs(host);
+    if process.finished.libfabrics.is_empty() && process.cause() != Some(Cause::Unsupported) {
+        return Ok(());
+    }
+    let (suite, prepared) = (site.suite.needs(host), site.suite.prepare(host, &[], cancel)?);
     let provider = Command::find(&process.argv).and_then(|command| command.provider());
     if process.cause() == Some(Cause::Unsupported) && provider.is_some() && provider == suite.provider.as_deref() {
-        let prepared = site.suite.prepare(host, &[], cancel)?;
         let reason = verify::why_unsupported_is_a_failure(host, &suite, &prepared, process, cancel)?;
         reason.into_iter().for_each(|reason| locked(&site.journal).add_finding(Finding::NoSkip, reason));
     }
-    let needs = Needs { provider: suite.provider, ..Needs::default() };
-    let prepared = Prepared { env: host.env(&site.forced, None), ..Prepared::default() };
     for path in process.finished.libfabrics.chunks(1) {
-        if let Some((version, library)) = verify::loaded(host, &needs, &prepared, path, cancel)? {
+        if let Some((version, library)) = verify::loaded(host, &suite, &prepared, path, cancel)? {
             locked(&site.journal).note_libfabric(host.name(), &version, &library);
         }
     }
