@@ -120,8 +120,9 @@ class Bench:
         print(f"{many.peak_mib / few.peak_mib:.1f} times the memory")
 
     def flood(self) -> None:
-        # The program's parent is the agent, whose peak it prints last.
-        script = f"yes | head -c {1 << 30}; grep VmHWM /proc/$PPID/status; exit 1"
+        # The program's grandparent is the agent, whose peak it prints last.
+        agent = "/proc/$(sed -n 's/^PPid:\\s*//p' /proc/$PPID/status)"
+        script = f"yes | head -c {1 << 30}; grep VmHWM {agent}/status; exit 1"
         case: dict[str, object] = {"client_command": ["sh", "-c", script], "xfail": "to be shown"}
         suite = self.scratch / "flood.yaml"
         cases = [{"name": "flood", **case}, {"name": "other", "command": ["true"]}]
