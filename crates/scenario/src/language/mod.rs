@@ -2,6 +2,7 @@
 //!
 //! `docs/scenarios.md` describes the language.
 
+mod action;
 pub mod expr;
 mod step;
 #[cfg(test)]
@@ -10,10 +11,11 @@ mod verb;
 
 use std::collections::BTreeSet;
 
+pub use action::{Action, call_name};
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-pub use step::{Action, Expected, Name, RANKS, Step, call_name};
+pub use step::{Expected, Name, RANKS, Step};
 
 use crate::abi;
 use crate::wire::Verb;

@@ -42,7 +42,7 @@ impl Completion<'_> {
         match self.error {
             Some(error) => {
                 let text = error.text.as_deref().unwrap_or_default();
-                let err = abi::error(error.err as u64);
+                let err = if error.err > 0 { abi::error(error.err as u64) } else { error.err.to_string() };
                 format!("the error {err}{} (prov_errno {}: {text})", flags.unwrap_or_default(), error.prov_errno)
             }
             None => format!("a completion{}", flags.unwrap_or_default()),

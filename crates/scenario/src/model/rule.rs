@@ -76,7 +76,7 @@ impl Rule {
     /// Whether a scenario cannot go on after this rule is broken. After any other, the rest is still checked.
     pub fn ends_scenario(self) -> bool {
         use Rule::*;
-        matches!(self, Crash | Hang | Overrun | Accepted | Completes | Succeeds | Match | Cancel | Read)
+        matches!(self, Crash | Hang | Overrun | Accepted | Busy | Completes | Succeeds | Match | Cancel | Read)
     }
 }
 

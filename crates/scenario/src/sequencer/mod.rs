@@ -4,8 +4,10 @@
 
 mod addresses;
 mod buffers;
+mod info;
 mod link;
 mod open;
+mod operands;
 mod post;
 mod ranks;
 mod runner;

@@ -95,7 +95,7 @@ fn run_together(
         outcome.time = began.elapsed();
         // What could not be opened for one cannot for those like it.
         let like_it =
-            scenarios[index + 1..].iter().take_while(|next| unopened && outcome.skipped.is_some() && alike(next));
+            scenarios[index + 1..].iter().take_while(|next| unopened && outcome.failures.is_empty() && alike(next));
         outcomes.extend(std::iter::repeat_n(outcome.clone(), 1 + like_it.count()));
         if !goes_on {
             break;

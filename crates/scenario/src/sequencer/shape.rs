@@ -108,6 +108,7 @@ impl World<'_> {
             (count > max_count, "an atomic of this many elements"),
             (op.len > limit(false) && !op.is_multi(), "this size"),
             (op.is_injected() && op.len > self.model.endpoints[ep].limit(verb.family(), true), "injecting this size"),
+            (op.is_injected() && info.number("tx_attr.inject_size") == 0, "injecting"),
             (iov > info.number(&format!("{side}.iov_limit")).max(1), "this many segments"),
             (verb.is_remote() && rma_iov > info.number("tx_attr.rma_iov_limit").max(1), "this many remote segments"),
             (has_data && data_mask == 0, "remote CQ data"),

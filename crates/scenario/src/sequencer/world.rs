@@ -145,8 +145,9 @@ impl<'a> World<'a> {
     /// Whether the state that `finding` describes has lasted long enough to be reported.
     pub fn has_lasted(&self, finding: &Finding, since: Instant) -> bool {
         let blocking = self.blocked().map(|blocked| Duration::from_millis(blocked.timeout_ms)).max();
-        let lasted = since.elapsed().saturating_sub(blocking.unwrap_or_default());
-        lasted > self.config.patience || lasted > BRIEF && (self.known)(self.scenario, finding)
+        let lasted = since.elapsed();
+        lasted > self.config.patience + blocking.unwrap_or_default()
+            || lasted > BRIEF && (self.known)(self.scenario, finding)
     }
 
     pub fn blocked(&self) -> impl Iterator<Item = &Blocked> {
