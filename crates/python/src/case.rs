@@ -61,6 +61,12 @@ fn plan(json: &str, site: &Site) -> Result<Case> {
 
 pub fn run(site: &Site, json: &str, names: Sides<&str>, cancel: &Cancel) -> Result<Outcome> {
     let case = plan(json, site)?;
+    // A scenario's target says whether its ranks share a host.
+    let names = if case.same_host && case.program.scenarios().is_some() {
+        Sides { client: names.server, ..names }
+    } else {
+        names
+    };
     let hosts = site.connect([names.server, names.client], cancel)?;
     if !case.counters().is_empty() {
         let mut on_hosts = BTreeSet::new();

@@ -174,7 +174,7 @@ impl Case {
             libfabric: Sides::from_fn(|_| overrides.libfabric.clone()),
             instance_type: None,
             requires,
-            min_libfabric: spec.min_libfabric,
+            min_libfabric: spec.min_libfabric.max(spec.target.and_then(Target::since)),
             protocol,
             constants,
             axes: values.iter().map(|(name, value)| (name.clone(), secrets::label(name, value))).collect(),

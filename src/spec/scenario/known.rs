@@ -86,7 +86,11 @@ impl Fault {
     }
 
     pub fn describe(&self) -> String {
-        let fix = self.fix.as_ref().map_or("no fix yet".to_owned(), |fix| format!("fixed by {fix}"));
+        let fix = match (&self.fix, self.before) {
+            (Some(fix), _) => format!("fixed by {fix}"),
+            (None, Some(release)) => format!("gone in {release}"),
+            (None, None) => "no fix yet".to_owned(),
+        };
         format!("{} ({fix})", self.reason.trim().trim_end_matches('.'))
     }
 }

@@ -3,6 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::base::units::Version;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Target {
@@ -33,6 +35,15 @@ impl Target {
     pub fn of(provider: &str, same_host: bool) -> Option<Self> {
         let efa = if same_host { Self::EfaLocal } else { Self::Efa };
         [efa, Self::Tcp, Self::Rxm, Self::Shm].into_iter().find(|target| target.provider() == provider)
+    }
+
+    /// The first release that has it. Before 1.18, `tcp` has reliable datagrams only through rxm.
+    pub fn since(self) -> Option<Version> {
+        match self {
+            Self::EfaDirect => "2.1".parse().ok(),
+            Self::Tcp => "1.18".parse().ok(),
+            _ => None,
+        }
     }
 
     /// What it adds to every scenario's `setup`.
