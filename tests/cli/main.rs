@@ -25,6 +25,7 @@ mod report;
 mod roles;
 mod run;
 mod runt;
+mod scenarios;
 mod skips;
 mod slurm;
 mod snapshots;

@@ -1,1 +1,165 @@
-# Faults of efa that the conformance suite shows. docs/scenarios.md describes the keys.
+# Faults of efa. docs/scenarios.md describes the keys.
+
+- reason: An untagged receive completes with the tag of an earlier tagged message
+  target: [efa]
+  shows: {rule: tag, came: "untagged message's tag is 0x(123456789abc|[0-9a-f]{1,2}),"}
+
+- reason: An untagged receive completes with bytes of its packet as the tag
+  fix: e6eabd154
+  target: [efa, efa-local]
+  before: 1.22
+  shows: {rule: tag, came: untagged message's tag}
+
+- reason: cq_data_size is 8, and only 4 bytes arrive
+  fix: ead305192
+  target: [efa, efa-local]
+  before: 1.18
+  shows: {rule: data, came: "data is 0x[0-9a-f]{1,8}, not 0x[0-9a-f]{9,}"}
+
+- reason: A message that was unexpected, peeked at or put in a multi-receive buffer loses its CQ data
+  target: [efa, efa-local]
+  before: 1.22
+  shows: {rule: flags, came: the completion lacks FI_REMOTE_CQ_DATA}
+
+- reason: A queue of FI_CQ_FORMAT_MSG does not flag remote CQ data
+  target: [efa-direct, efa-dgram]
+  shows: {rule: flags, came: lacks FI_REMOTE_CQ_DATA, scenario: ^cq-formats.*format=MSG}
+
+- reason: fi_cq_readerr writes beyond a small err_data buffer
+  fix: 4fb7a7066
+  target: [efa-direct, efa-dgram]
+  before: 2.7
+  shows: {rule: overrun, came: fi_cq_readerr's err_data}
+
+- reason: Reading a datagram queue that has a small format crashes
+  target: [efa-dgram]
+  before: 1.22
+  shows: {rule: crash, came: in progress, scenario: ^cq-formats}
+
+- reason: With FI_MSG_PREFIX a send does not skip the prefix, and the receive fails
+  target: [efa]
+  since: 2.6
+  shows: {rule: [succeeds, length, bytes], came: "FI_EIO|len is|in the buffer", scenario: ^send-with-prefix}
+
+- reason: With FI_MSG_PREFIX, len leaves out the prefix
+  target: [efa, efa-local]
+  before: 2.6
+  shows: {rule: length, came: len is, scenario: ^send-with-prefix}
+
+- reason: A truncated message of several packets aborts or crashes the receiver, or is refused, or never completes at its sender
+  target: [efa, efa-local]
+  shows:
+    - {rule: [crash, completes], came: "rank b was killed|a stall", scenario: "^t?recv-truncated.* n=(9000|65K|300K|1M)"}
+    - {rule: accepted, came: fi_trecv returned -FI_ETRUNC, scenario: ^trecv-truncated-unexpected}
+
+- reason: A discarded message of several packets is refused as truncated, or never completes at its sender
+  target: [efa, efa-local]
+  shows:
+    - {rule: completes, came: "a stall, with 1 pending: `a tsend size=300K", scenario: ^discard}
+    - {rule: accepted, came: returned -FI_ETRUNC, scenario: "^discard.* n=(9000|300K)"}
+
+- reason: Unexpected messages fill a multi-receive buffer out of order, or not at all
+  target: [efa, efa-local]
+  before: 1.22
+  shows: {rule: [order, bytes, completes], came: "out of order|in the buffer|a stall", scenario: ^multi-recv-unexpected}
+
+- reason: Receives and local atomics write completions that were not selected
+  target: [efa, efa-local]
+  before: 1.22
+  shows: {rule: [silent, once], came: a completion with flags, scenario: ^selective-(receives|transmits-of-each-kind)}
+
+- reason: fi_cntr_wait ignores its timeout, or returns 0 before the threshold is reached
+  target: [efa, efa-local, efa-direct]
+  shows:
+    - {rule: hang, came: long after its timeout, step: cntr_wait, scenario: '^counter-wait(-for-rma|-ends-at-an-error)?\['}
+    - {rule: wakes, came: before (its timeout|the threshold), step: cntr_wait}
+    - {rule: counter, came: "counted 0 errors, not 1", scenario: ^counter-wait-ends-at-an-error}
+
+- reason: After a counter with FI_WAIT_FD, the domain or the fabric cannot be closed
+  target: [efa, efa-local]
+  shows: {rule: accepted, came: "fi_close of the (domain|fabric) .* -FI_EBUSY", scenario: ^counter-wait.*FD}
+
+- reason: A counter does not count fi_inject_write when the device writes
+  fix: b1ecc7853
+  target: [efa]
+  since: 1.18
+  before: 2.7
+  shows: {rule: counter, came: FI_WRITE counter .* counted 0, scenario: '^count-rma\[.*inject_write'}
+
+- reason: Within a host, a counter does not count injected writes and atomics
+  target: [efa-local]
+  before: 1.22
+  shows: {rule: counter, came: FI_WRITE counter .* counted 0, scenario: ^count-(rma|atomics).*inject_}
+
+- reason: A read without FI_COMPLETION is not counted as a read
+  target: [efa-direct]
+  shows: {rule: counter, came: FI_(READ|WRITE) counter, scenario: ^count-without-completions}
+
+- reason: Counters of datagram endpoints stay at 0
+  target: [efa-dgram]
+  before: 2.6
+  shows: {rule: counter, came: counted 0 successes}
+
+- reason: >-
+    A large fi_writedata that is emulated on a device with RDMA write fails or aborts the target, which may not read a
+    source that is registered for FI_WRITE
+  target: [efa]
+  since: 2.0
+  shows:
+    rule: [crash, succeeds]
+    came: "SIGABRT|FI_ECANCELED|FI_ENOTCONN"
+    scenario: ^options-of-efa-on-one-side.*UNSOLICITED_WRITE_RECV=no, n=2M
+
+- reason: FI_SETOPSFLAG does not change what fi_send does
+  target: [efa-direct, efa-dgram]
+  shows: {rule: completes, came: "a stall, with 1 pending: `a send`", scenario: ^changed-default-flags}
+
+- reason: An empty receive with a NULL buffer and descriptor is refused
+  target: [efa-direct]
+  shows: {rule: accepted, came: fi_recv returned -FI_EINVAL, step: null=yes}
+
+- reason: FI_OPT_FI_HMEM_P2P does not read back, and FI_OPT_MAX_RMA_SIZE is above max_msg_size without FI_RMA
+  target: [efa-direct, efa-dgram]
+  shows: {rule: options, came: "FI_OPT_FI_HMEM_P2P is 1, and was set|FI_OPT_MAX_RMA_SIZE is [0-9]+, above"}
+
+- reason: Two endpoints cannot be bound to one address vector, even one after the other
+  fix: 298503d9e
+  target: [efa, efa-local, efa-dgram]
+  before: 2.2
+  shows: {rule: accepted, came: fi_ep_bind returned -FI_ENOSYS, step: " open"}
+
+- reason: After a refused fi_close of a bound queue, fi_enable fails
+  target: [efa, efa-local]
+  shows: {rule: accepted, came: fi_enable returned -FI_EINVAL, scenario: ^close-in-use-before-enable.*what=cq}
+
+- reason: fi_enable of an endpoint with nothing bound crashes, or leaves it impossible to close
+  target: [efa, efa-local]
+  shows: {rule: [crash, accepted], came: "in fi_enable|fi_close of the endpoint", scenario: ^enable-unbound}
+
+- reason: fi_close of an address vector, a counter or a domain that is in use returns 0, or frees it before refusing
+  target: [efa, efa-local, efa-direct, efa-dgram]
+  shows:
+    rule: [busy, crash]
+    came: "returned 0|was killed"
+    scenario: ^close-(in-use.*what=(av|domain)|counter-in-use|domain-with-region)
+
+- reason: A refused fi_close of a datagram queue frees it
+  target: [efa-dgram]
+  before: 2.6
+  shows: {rule: [crash, completes, hang], came: "was killed|a stall|has not returned", scenario: ^close-in-use.*what=cq}
+
+- reason: At the target, an emulated fi_writedata completes with the context of an earlier operation
+  target: [efa, efa-local]
+  since: 1.18
+  shows: {rule: once, came: the target's completion has a context}
+
+- reason: At the target, an emulated fi_writedata completes with FI_WRITE
+  target: [efa, efa-local]
+  before: 1.22
+  shows: {rule: flags, came: the target's completion has FI_WRITE;}
+
+- reason: fi_inject_writedata does not send its data
+  fix: 9606c2435
+  target: [efa-direct]
+  before: 2.7
+  shows: {rule: completes, came: the remote data of `a inject_writedata}

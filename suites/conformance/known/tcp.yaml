@@ -1,1 +1,96 @@
-# Faults of tcp that the conformance suite shows. docs/scenarios.md describes the keys.
+# Faults of tcp, and of rxm over it. docs/scenarios.md describes the keys.
+
+- reason: Tagged messages do not cross between 1.17 and a later release
+  target: [rxm]
+  before: 1.18
+  mixed: true
+  shows: {rule: [completes, succeeds], came: "a stall|never finds|the error", step: " t(recv|send|inject)"}
+
+- reason: An untagged receive ignores its source, although FI_DIRECTED_RECV is offered
+  target: [tcp]
+  shows: {rule: [match, order], came: "no message that was sent|out of order", scenario: '^recv-directed\['}
+
+- reason: A message that is truncated to nothing never completes
+  target: [tcp]
+  shows: {rule: completes, came: a stall, scenario: "^t?recv-truncated.*room=0"}
+
+- reason: FI_RMA_EVENT is offered, but the target's counters count only writes with data
+  target: [tcp]
+  shows: {rule: counter, came: FI_REMOTE_(READ|WRITE) counter .* counted 0, scenario: ^count-rma-at-the-target}
+
+- reason: A read that fails is not counted as an error
+  target: [tcp, rxm]
+  shows: {rule: counter, came: FI_READ counter of a has counted 0 errors, scenario: ^count-errors}
+
+- reason: Asked for FI_REMOTE_COMM, fi_getinfo also returns the loopback interface, which lacks it
+  target: [tcp, rxm]
+  shows: {rule: hints, came: ^caps lacks FI_REMOTE_COMM$}
+
+- reason: A peek does not give the message's source
+  target: [tcp]
+  shows: {rule: source, came: the source is -1, step: FI_PEEK}
+
+- reason: A truncated message above the eager size stalls, crashes, or spills into the next receive
+  target: [rxm]
+  shows:
+    rule: [completes, crash, hang, once, succeeds, bytes, flags, accepted]
+    came: "."
+    scenario: "^t?recv-truncated.* n=(65K|300K|1M)"
+
+- reason: A truncated message breaks the connection
+  target: [rxm]
+  before: 1.18
+  shows: {rule: [succeeds, completes], came: "FI_ENOTCONN|a stall", scenario: "^(t?recv-truncated|errors-among-successes)"}
+
+- reason: A discarded message above the eager size never completes at its sender
+  target: [rxm]
+  shows: {rule: completes, came: "a stall, with 1 pending: `a tsend size=300K", scenario: ^discard}
+
+- reason: A peek gives no CQ data, no length if it discards, and finds a segmented message that was claimed
+  fix: 622a77315
+  target: [rxm]
+  before: 2.1
+  shows:
+    - {rule: flags, came: lacks FI_REMOTE_CQ_DATA, step: FI_PEEK}
+    - {rule: length, came: len is 0, step: FI_PEEK.FI_DISCARD}
+    - {rule: match, came: no message that was sent, scenario: '^claim\[.*n=65K'}
+
+- reason: A truncated receive loses its CQ data
+  target: [rxm]
+  before: 2.1
+  shows: {rule: flags, came: lacks FI_REMOTE_CQ_DATA, scenario: "truncated|errors-among-successes"}
+
+- reason: A multi-receive buffer is released before large unexpected messages have arrived in it
+  fix: 622a77315
+  target: [rxm]
+  before: 2.1
+  shows: {rule: [multi-recv, once, bytes, accepted], came: ".", scenario: ^multi-recv-unexpected.*n=320K}
+
+- reason: At the target, fi_writedata completes with len 0
+  fix: 3ffc0ebf2
+  target: [rxm]
+  before: 1.18
+  shows: {rule: length, came: the target's len is 0}
+
+- reason: fi_cntr_wait returns before its timeout or its threshold
+  target: [rxm]
+  before: 1.22
+  shows:
+    - {rule: wakes, came: before (its timeout|the threshold), step: cntr_wait}
+    - {rule: counter, came: "counted 0 errors, not 1", scenario: ^counter-wait-ends-at-an-error}
+
+- reason: A large send that is unmatched when its endpoint closes keeps its registration, so the domain cannot be closed
+  target: [rxm]
+  shows: {rule: accepted, came: fi_close of the domain .* -FI_EBUSY, scenario: "^close-with-unexpected.*n=(40K|2M)"}
+
+- reason: fi_close of a queue or a domain that is in use frees it before refusing
+  target: [rxm]
+  shows:
+    rule: [crash, accepted, once, completes, hang]
+    came: "."
+    scenario: ^close-(in-use.*what=(cq|domain)|domain-with-region)
+
+- reason: Closing an endpoint that was never bound crashes
+  target: [rxm]
+  before: 1.22
+  shows: {rule: crash, came: "in fi_close", scenario: "^(close-unused.*created|options-(read.*created|above-limits|lower-limits))"}
