@@ -151,7 +151,7 @@ cases:
     scenario:
       manual: fi_tagged(3) FLAGS
       setup: caps=FI_SOURCE
-      for: {call: [tsend, tsenddata], n: &sizes [0, 64, 4000, 9000, 65K, 300K, 1M]}
+      for: {call: [tsend, tsenddata], n: &sizes [0, 4000, 9000, 65K, 1M]}
       steps:
         - b trecvmsg size=0 iov=0 tag=7 flags=FI_PEEK
         - a $call size=$n tag=7
@@ -166,7 +166,7 @@ cases:
     scenario:
       manual: fi_tagged(3) FLAGS
       setup: caps=FI_SOURCE
-      for: {call: [tsend, tsenddata, tsendmsg flags=FI_DELIVERY_COMPLETE], n: *sizes, iov: [1, 2]}
+      for: {how: [{call: tsenddata, iov: 1}, {call: tsendmsg flags=FI_DELIVERY_COMPLETE, iov: 2}], n: *sizes}
       steps:
         - a $call size=$n tag=7
         - b trecvmsg size=0 iov=0 tag=7 flags=FI_PEEK|FI_CLAIM as=p

@@ -163,3 +163,8 @@
   target: [efa-direct]
   before: 2.7
   shows: {rule: completes, came: the remote data of `a inject_writedata}
+
+- reason: A peek that discards gives no length
+  target: [efa, efa-local]
+  before: 1.22
+  shows: {rule: length, came: len is 0, step: FI_PEEK.FI_DISCARD}

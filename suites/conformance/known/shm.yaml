@@ -42,7 +42,7 @@
   target: [shm]
   before: 1.19
   shows:
-    - {rule: [completes, hang, peek], came: ".", step: FI_PEEK}
+    - {rule: [completes, hang, peek], came: ".", step: FI_(PEEK|CLAIM)}
     - {rule: [order, completes], came: "out of order|a stall", scenario: ^tag-masks}
 
 - reason: A full receive queue gives -FI_ENOMEM

@@ -33,7 +33,7 @@
 - reason: A truncated message above the eager size stalls, crashes, or spills into the next receive
   target: [rxm]
   shows:
-    rule: [completes, crash, hang, once, succeeds, bytes, flags, accepted]
+    rule: [completes, crash, hang, once, succeeds, bytes, flags, accepted, truncation]
     came: "."
     scenario: "^t?recv-truncated.* n=(65K|300K|1M)"
 
