@@ -1,0 +1,24 @@
+# Faults that need a provider's setting. docs/scenarios.md describes the keys.
+
+- reason: With FI_MR_CACHE_MONITOR=disabled, fi_domain fails unless the application offers FI_MR_LOCAL
+  target: [efa]
+  shows:
+    - {rule: [accepted], came: opening the domain returned -FI_ENOSYS, scenario: FI_MR_CACHE_MONITOR=disabled}
+
+- reason: With FI_EFA_TRACK_MR, operations complete with each other's contexts
+  fix: 06478df0c
+  target: [efa-direct]
+  before: "2.7"
+  shows:
+    - {rule: [once, completes, flags, data, length], came: ".", scenario: FI_EFA_TRACK_MR=1}
+
+- reason: A long message stalls if its window has more packets than tx_attr.size
+  target: [efa]
+  shows:
+    - {rule: [completes], came: a stall, scenario: "^efa-setting.*FI_EFA_TX_SIZE=16.* n=(300|1100)K"}
+
+- reason: With FI_OFI_RXM_ENABLE_PASSTHRU, tagged receives complete with tag 0, and an unexpected message crashes
+  target: [rxm]
+  shows:
+    - {rule: [tag], came: "tag is 0x0,", scenario: FI_OFI_RXM_ENABLE_PASSTHRU=1}
+    - {rule: [crash], came: "in progress, .* SIGSEGV", scenario: FI_OFI_RXM_ENABLE_PASSTHRU=1}
