@@ -84,16 +84,22 @@
   target: [efa]
   since: 1.18
   before: 2.7
-  shows: {rule: counter, came: FI_WRITE counter .* counted 0, scenario: '^count-rma\[.*inject_write'}
+  shows:
+    - {rule: counter, came: FI_WRITE counter .* counted 0, scenario: '^count-rma\[.*inject_write'}
+    - {rule: counter, came: FI_WRITE counter .* counted 0, scenario: ^rma-counters.*inject_write}
 
 - reason: Within a host, a counter does not count injected writes and atomics
   target: [efa-local]
   before: 1.22
-  shows: {rule: counter, came: FI_WRITE counter .* counted 0, scenario: ^count-(rma|atomics).*inject_}
+  shows:
+    - {rule: counter, came: FI_WRITE counter .* counted 0, scenario: ^count-(rma|atomics).*inject_}
+    - {rule: counter, came: FI_WRITE counter .* counted 0, scenario: ^rma-counters.*inject_write}
 
 - reason: A read without FI_COMPLETION is not counted as a read
   target: [efa-direct]
-  shows: {rule: counter, came: FI_(READ|WRITE) counter, scenario: ^count-without-completions}
+  shows:
+    - {rule: counter, came: FI_(READ|WRITE) counter, scenario: ^count-without-completions}
+    - {rule: counter, came: FI_(READ|WRITE) counter, scenario: ^rma-selective-completion.*readmsg}
 
 - reason: Counters of datagram endpoints stay at 0
   target: [efa-dgram]

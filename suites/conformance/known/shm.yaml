@@ -5,12 +5,14 @@
   shows:
     - {rule: refused, came: completed without an error, step: key=wrong}
     - {rule: completes, came: "a stall, with 1 pending: `a read key=wrong`", scenario: ^selective-errors}
+    - {rule: [refused, completes], came: "completed without an error|a stall", scenario: ^(rma|atomic)-refused}
 
 - reason: A truncated message above the inject size hangs its receiver, and a truncated unexpected one crashes it
   target: [shm, efa-local]
   shows:
     - {rule: hang, came: rank b has not returned, scenario: "^t?recv-truncated.* n=(9000|65K|300K|1M)"}
     - {rule: crash, came: "fi_trecv, rank b was killed", scenario: ^trecv-truncated-unexpected}
+    - {rule: [completes, crash], came: "a stall|fi_trecv, rank b was killed", scenario: "^shm-without-cma.*trecv size=4K"}
 
 - reason: An error entry has a negative err
   fix: 3c1fc65db
@@ -35,7 +37,9 @@
   fix: 896fbab0d
   target: [shm, efa-local]
   before: 1.20
-  shows: {rule: [completes, accepted], came: "a stall|-FI_EAGAIN again", scenario: "DELIVERY_COMPLETE.* n=0$"}
+  shows:
+    - {rule: [completes, accepted], came: "a stall|-FI_EAGAIN again", scenario: "DELIVERY_COMPLETE.* n=0$"}
+    - {rule: [completes, accepted], came: "a stall|-FI_EAGAIN again", scenario: ^rma-empty.*DELIVERY_COMPLETE}
 
 - reason: A peek takes its message as a receive would, and a mask does not match unexpected messages
   fix: 152139ac0

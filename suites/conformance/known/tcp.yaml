@@ -8,7 +8,9 @@
 
 - reason: An untagged receive ignores its source, although FI_DIRECTED_RECV is offered
   target: [tcp]
-  shows: {rule: [match, order], came: "no message that was sent|out of order", scenario: '^recv-directed\['}
+  shows:
+    - {rule: [match, order], came: "no message that was sent|out of order", scenario: '^recv-directed\['}
+    - {rule: [length, bytes, order, match, source], came: ".", scenario: ^unknown-peer-inserted-later.*send=send}
 
 - reason: A message that is truncated to nothing never completes
   target: [tcp]
@@ -16,7 +18,9 @@
 
 - reason: FI_RMA_EVENT is offered, but the target's counters count only writes with data
   target: [tcp]
-  shows: {rule: counter, came: FI_REMOTE_(READ|WRITE) counter .* counted 0, scenario: ^count-rma-at-the-target}
+  shows:
+    - {rule: counter, came: FI_REMOTE_(READ|WRITE) counter .* counted 0, scenario: ^count-rma-at-the-target}
+    - {rule: counter, came: FI_REMOTE_(READ|WRITE) counter .* counted 0, scenario: ^rma-target-counters}
 
 - reason: A read that fails is not counted as an error
   target: [tcp, rxm]
@@ -81,7 +85,9 @@
 
 - reason: A large send that is unmatched when its endpoint closes keeps its registration, so the domain cannot be closed
   target: [rxm]
-  shows: {rule: accepted, came: fi_close of the domain .* -FI_EBUSY, scenario: "^close-with-unexpected.*n=(40K|2M)"}
+  shows:
+    - {rule: accepted, came: fi_close of the domain .* -FI_EBUSY, scenario: "^close-with-unexpected.*n=(40K|2M)"}
+    - {rule: accepted, came: fi_close of the domain of a returned -FI_EBUSY, scenario: ^peer-has-left}
 
 - reason: fi_close of a queue or a domain that is in use frees it before refusing
   target: [rxm]
