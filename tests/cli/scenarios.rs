@@ -24,6 +24,7 @@ fn conforms(flags: &[&str]) {
     assert!(sandbox.read("summary.md").contains("| `tagged` |"));
 }
 
+#[needs(system_1_17)]
 #[test]
 fn the_system_libfabric_conforms() {
     conforms(&[]);
