@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Write};
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, SystemTime};
@@ -21,20 +22,22 @@ const COARSEST_CLOCK: Duration = Duration::from_secs(2);
 /// `None` if there is no such file.
 pub fn identify(path: &str) -> io::Result<Option<LibraryFile>> {
     static HASHES: Mutex<BTreeMap<Stamp, String>> = Mutex::new(BTreeMap::new());
-    let path = match fs::canonicalize(path) {
-        Ok(path) if path.is_file() => path,
+    match fs::metadata(path) {
+        Ok(file) if file.is_file() => {}
         Err(e) if e.kind() != io::ErrorKind::NotFound => return Err(e),
         _ => return Ok(None),
-    };
-    // Opening it makes NFS ask its server again.
-    let file = File::open(&path)?.metadata()?;
+    }
+    // Opening it makes NFS ask its server again. The name, the stamp and the hash are all of this one file.
+    let opened = File::open(path)?;
+    let (file, handle) = (opened.metadata()?, format!("/proc/self/fd/{}", opened.as_raw_fd()));
+    let path = fs::read_link(&handle)?;
     let stamp = (file.dev(), file.ino(), file.len(), file.ctime(), file.ctime_nsec());
     let changed = SystemTime::UNIX_EPOCH + Duration::new(file.ctime().max(0) as u64, file.ctime_nsec() as u32);
     let settled = changed.elapsed().is_ok_and(|age| age > COARSEST_CLOCK);
     let mut hashes = HASHES.lock().unwrap_or_else(PoisonError::into_inner);
     let sha256 = match hashes.get(&stamp) {
         Some(known) => known.clone(),
-        None => Sha256::digest(fs::read(&path)?).iter().map(|byte| format!("{byte:02x}")).collect(),
+        None => Sha256::digest(fs::read(&handle)?).iter().map(|byte| format!("{byte:02x}")).collect(),
     };
     hashes.extend(settled.then(|| (stamp, sha256.clone())));
     Ok(Some(LibraryFile { path: path.to_string_lossy().into_owned(), sha256 }))
