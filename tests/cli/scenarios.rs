@@ -7,7 +7,7 @@ use crate::common::{Sandbox, case, libfabric_prefix, project};
 
 const MESSAGE: &str = "scenario: {for: {n: [0, 9000, 1M]}, steps: [b trecv size=$n, a tsend size=$n]}";
 
-fn conforms(flags: &[&str]) {
+fn conforms(flags: &[&str], newer_targets: &[&str]) {
     // No such folder is in the sandbox, so this is the suite that ships inside fabcheck.
     let sandbox = Sandbox::new();
     // The whole suite would take too long here.
@@ -16,7 +16,7 @@ fn conforms(flags: &[&str]) {
     let run = ["run", "--lab", "-q", "-j", "2", "--out", "out", "--markdown", "summary.md"];
     sandbox.run(&[&run[..], &topics.each_ref().map(String::as_str), flags].concat()).expect(0, &[", 0 failed"]);
     let record = sandbox.json("out/run.json");
-    for target in ["efa", "efa-local", "efa-dgram", "tcp", "rxm", "shm"] {
+    for &target in ["efa", "efa-local", "efa-dgram", "rxm", "shm"].iter().chain(newer_targets) {
         let cases = record["cases"].as_array().unwrap().iter().filter(|case| case["axes"]["target"] == target);
         let passed: u64 = cases.filter_map(|case| case["results"][0]["passed"].as_u64()).sum();
         assert!(passed > 30, "only {passed} scenarios passed on {target}");
@@ -27,13 +27,13 @@ fn conforms(flags: &[&str]) {
 #[needs(system_1_17)]
 #[test]
 fn the_system_libfabric_conforms() {
-    conforms(&[]);
+    conforms(&[], &[]);
 }
 
 #[needs(libfabrics)]
 #[test]
 fn libfabric_2_6_conforms() {
-    conforms(&["--libfabric", &libfabric_prefix("2.6")]);
+    conforms(&["--libfabric", &libfabric_prefix("2.6")], &["tcp", "efa-direct"]);
 }
 
 #[test]

@@ -106,16 +106,6 @@
   before: 2.6
   shows: {rule: counter, came: counted 0 successes}
 
-- reason: >-
-    A large fi_writedata that is emulated on a device with RDMA write fails or aborts the target, which may not read a
-    source that is registered for FI_WRITE
-  target: [efa]
-  since: 2.0
-  shows:
-    rule: [crash, succeeds]
-    came: "SIGABRT|FI_ECANCELED|FI_ENOTCONN"
-    scenario: ^options-of-efa-on-one-side.*UNSOLICITED_WRITE_RECV=no, n=2M
-
 - reason: FI_SETOPSFLAG does not change what fi_send does
   target: [efa-direct, efa-dgram]
   shows: {rule: completes, came: "a stall, with 1 pending: `a send`", scenario: ^changed-default-flags}
@@ -153,22 +143,6 @@
   target: [efa-dgram]
   before: 2.6
   shows: {rule: [crash, completes, hang], came: "was killed|a stall|has not returned", scenario: ^close-in-use.*what=cq}
-
-- reason: At the target, an emulated fi_writedata completes with the context of an earlier operation
-  target: [efa, efa-local]
-  since: 1.18
-  shows: {rule: once, came: the target's completion has a context}
-
-- reason: At the target, an emulated fi_writedata completes with FI_WRITE
-  target: [efa, efa-local]
-  before: 1.22
-  shows: {rule: flags, came: the target's completion has FI_WRITE;}
-
-- reason: fi_inject_writedata does not send its data
-  fix: 9606c2435
-  target: [efa-direct]
-  before: 2.7
-  shows: {rule: completes, came: the remote data of `a inject_writedata}
 
 - reason: A peek that discards gives no length
   target: [efa, efa-local]

@@ -21,6 +21,9 @@
     - rule: [crash, succeeds]
       came: in progress, .* SIGABRT|FI_ECANCELED with flags FI_RMA
       scenario: ^rma-data.* size=70001|^efa-unlike-unsolicited-writes.* n=(70|300|1100)K
+    - rule: [crash, succeeds]
+      came: SIGABRT|FI_ECANCELED|FI_ENOTCONN
+      scenario: ^options-of-efa-on-one-side.*UNSOLICITED_WRITE_RECV=no, n=2M
 
 - reason: RMA takes one local segment, although iov_limit is 2
   target: [efa-direct]
