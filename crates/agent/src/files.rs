@@ -10,6 +10,7 @@ use std::time::{Duration, SystemTime};
 
 use fabcheck_agent::sysfs;
 use fabcheck_agent::wire::LibraryFile;
+use rustix::fs::OFlags;
 use sha2::{Digest, Sha256};
 
 /// Device, inode, size, and the seconds and nanoseconds of the last change. Unlike the time of
@@ -22,13 +23,12 @@ const COARSEST_CLOCK: Duration = Duration::from_secs(2);
 /// `None` if there is no such file.
 pub fn identify(path: &str) -> io::Result<Option<LibraryFile>> {
     static HASHES: Mutex<BTreeMap<Stamp, String>> = Mutex::new(BTreeMap::new());
-    match fs::metadata(path) {
-        Ok(file) if file.is_file() => {}
+    // Opening it makes NFS ask its server again. The name, the stamp and the hash are all of this one file.
+    let opened = match File::options().read(true).custom_flags(OFlags::NONBLOCK.bits() as i32).open(path) {
+        Ok(opened) if opened.metadata()?.is_file() => opened,
         Err(e) if e.kind() != io::ErrorKind::NotFound => return Err(e),
         _ => return Ok(None),
-    }
-    // Opening it makes NFS ask its server again. The name, the stamp and the hash are all of this one file.
-    let opened = File::open(path)?;
+    };
     let (file, handle) = (opened.metadata()?, format!("/proc/self/fd/{}", opened.as_raw_fd()));
     let path = fs::read_link(&handle)?;
     let stamp = (file.dev(), file.ino(), file.len(), file.ctime(), file.ctime_nsec());
