@@ -10,9 +10,10 @@ use std::{env, fs};
 use sha2::{Digest, Sha256};
 
 /// The constant to define, the folder under `crates/`, and the file that it builds.
-const PAYLOADS: [(&str, &str, &str); 4] = [
+const PAYLOADS: [(&str, &str, &str); 5] = [
     ("AGENT", "agent", "fabcheck-agent"),
     ("WORKLOAD", "workloads", "fabcheck-workload"),
+    ("STACKS", "stacks", "libfabcheck_stacks.so"),
     ("DEVICE", "device", "libfabcheck_device.so"),
     ("HMEM", "hmem", "libfabcheck_hmem.so"),
 ];
@@ -64,10 +65,10 @@ fn build(out: &Path) -> PathBuf {
     let status = Command::new("sh").args(["scripts/build-payloads", &target]).arg(&target_dir).status();
     assert!(
         status.is_ok_and(|status| status.success()),
-        "the embedded programs did not build. They need libfabric's and libibverbs' headers and libclang: `make deps` installs them"
+        "the embedded programs did not build. They need libfabric's and libibverbs' headers, libclang and Python's venv: `make deps` installs them"
     );
     let built = target_dir.join(target).join("payload");
-    for file in ["scripts/build-payloads", "Cargo.toml", "Cargo.lock"] {
+    for file in ["scripts/build-payloads", "scripts/zig-linker", "Cargo.toml", "Cargo.lock"] {
         println!("cargo::rerun-if-changed={file}");
     }
     for (_, folder, file) in PAYLOADS {

@@ -15,10 +15,12 @@ import pytest
 import yaml
 
 from ._native import InputError, is_masked
-from ._plugin import STRICT_HELP
+from ._plugin import LIBFABRIC_HELP, STRICT_HELP
 from ._plugin.summary import skip_reason
 
 _BAD_INPUT = 2
+_WORKERS = 8
+_KIB_PER_WORKER = 3 << 20
 _SETS = {
     "quick": ["unit", "functional", "short", "ubertest_quick"],
     "all": ["unit", "functional", "standard", "multinode", "ubertest_all"],
@@ -137,7 +139,7 @@ def _parser(shared: dict[str, dict[str, Any]]) -> argparse.ArgumentParser:
         choices=["no", "log", "system-out", "system-err", "out-err", "all"],
         help="output to keep in it",
     )
-    add("--nworkers", type=int, default=8, metavar="N", help="how many tests run at once (default: 8)")
+    add("--nworkers", type=int, metavar="N", help="how many tests run at once (default: 8, or what a lab has room for)")
 
     add = parser.add_argument_group("fabcheck's own").add_argument
     add(
@@ -152,6 +154,7 @@ def _parser(shared: dict[str, dict[str, Any]]) -> argparse.ArgumentParser:
         metavar="NAME=VALUE",
         help="set a variable, over a test's own value",
     )
+    add("--libfabric", metavar="PREFIX", help=LIBFABRIC_HELP)
     add("--no-skips", action="store_true", help="fail a test that would be skipped")
     add("--fabcheck-strict", action="store_true", help=STRICT_HELP)
 
@@ -198,8 +201,19 @@ def _default_files(arguments: argparse.Namespace, configs: Path) -> dict[str, Pa
     return {name: file for name, file in files.items() if file.exists()}
 
 
+def _default_workers(arguments: argparse.Namespace) -> int:
+    """On a lab this machine plays both hosts. Each test's programs spin, and many clear 1 GiB on each side."""
+    hosts = arguments.fabcheck_hosts
+    if not (arguments.lab or (hosts and Path(hosts).with_name("lab.json").exists())):
+        return _WORKERS
+    free = re.search(r"MemAvailable: *(\d+)", Path("/proc/meminfo").read_text())
+    room = int(free[1]) // _KIB_PER_WORKER if free else _WORKERS
+    return max(1, min(_WORKERS, len(os.sched_getaffinity(0)), room))
+
+
 def _pytest_arguments(arguments: argparse.Namespace, shared: dict[str, dict[str, Any]], suite: Path) -> list[str]:
-    if arguments.nworkers < 1:
+    workers = _default_workers(arguments) if arguments.nworkers is None else arguments.nworkers
+    if workers < 1:
         raise InputError("--nworkers must be at least 1")
     if not (arguments.client_id or arguments.lab or arguments.fabcheck_hosts):
         raise InputError("no hosts\n  Name the server and the client, or give --hosts FILE or --lab.")
@@ -208,11 +222,12 @@ def _pytest_arguments(arguments: argparse.Namespace, shared: dict[str, dict[str,
         "--fabcheck": True,
         "--fabcheck-lab": arguments.lab,
         "--fabcheck-hosts": arguments.fabcheck_hosts and os.path.abspath(arguments.fabcheck_hosts),
+        "--fabcheck-libfabric": arguments.libfabric and os.path.abspath(arguments.libfabric),
         "--fabcheck-no-skips": arguments.no_skips,
         "--fabcheck-strict": arguments.fabcheck_strict,
-        "--numprocesses": arguments.nworkers > 1 and arguments.nworkers,
+        "--numprocesses": workers > 1 and workers,
         # xdist would send tests in batches, and a whole batch would wait behind one long test.
-        "--maxschedchunk": arguments.nworkers > 1 and 1,
+        "--maxschedchunk": workers > 1 and 1,
         "--provider": arguments.provider,
         "--server-id": arguments.server_id,
         "--client-id": arguments.client_id,

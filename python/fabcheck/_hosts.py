@@ -41,13 +41,14 @@ def _close(native: _native.Site, owner_pid: int) -> None:
 class Site:
     """The hosts of a hosts file, or of a new lab. With neither, hosts are reached by their names.
 
-    `env` is set for every program, and wins over a case's own. Closing the site ends all that it started.
+    `env` is set for every program, and wins over a case's own. `libfabric` is the prefix or the build tree to use on
+    every host. Closing the site ends all that it started.
     """
 
     def __init__(
-        self, hosts: str | os.PathLike[str] | None = None, *, lab: bool = False, env: Mapping[str, object] | None = None
+        self, hosts: str | os.PathLike[str] | None = None, *, lab: bool = False, env: Mapping[str, object] | None = None, libfabric: str | os.PathLike[str] | None = None
     ) -> None:
-        self._native = _native.Site(hosts, lab, _texts(env))
+        self._native = _native.Site(hosts, lab, _texts(env), os.path.abspath(libfabric) if libfabric else None)
         #: Keys for every case, from the running test's markers.
         self._defaults: Mapping[str, Any] = {}
         #: The lease belongs to the whole site, so it does not keep the site's threads apart. These do, by host.

@@ -12,6 +12,8 @@ pub enum Status {
     BadInput = 2,
     CouldNotTell = 3,
     NothingRan = 4,
+    /// What `git bisect run` takes for a commit that cannot be tested.
+    Untestable = 125,
     Interrupted = 130,
 }
 

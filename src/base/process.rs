@@ -3,6 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
+use fabcheck_agent::wire::Stack;
 use serde::{Deserialize, Serialize};
 
 /// A program that has not ended this long after it was stopped is stuck in the kernel, and is not waited for.
@@ -39,6 +40,8 @@ pub struct Finished {
     pub trace: Vec<u8>,
     /// The path of each libfabric that it or a descendant loaded, if that was asked for.
     pub libfabrics: Vec<String>,
+    /// Of the threads that crashed, and of all at a timeout, if they were asked for.
+    pub stacks: Vec<Stack>,
     pub time: Duration,
 }
 
@@ -84,6 +87,7 @@ impl Default for Finished {
             output: empty(),
             trace: Vec::new(),
             libfabrics: Vec::new(),
+            stacks: Vec::new(),
             time: Duration::ZERO,
         }
     }
@@ -94,16 +98,38 @@ impl Finished {
     pub fn last_words(&self) -> Option<String> {
         self.stderr.last_line().or_else(|| self.stdout.last_line())
     }
+
+    /// The signal with which it or a descendant first crashed, and where, unless it went on to end well.
+    pub fn crash(&self) -> Option<(i32, &Stack)> {
+        let first = self.stacks.iter().find_map(|stack| Some((stack.crash?, stack)));
+        first.filter(|_| self.ending != Ending::Status(0))
+    }
+
+    /// Its stacks as text, each with at most that many frames.
+    pub fn describe_stacks(&self, frames: usize) -> String {
+        let describe = |stack: &Stack| {
+            let when = stack.crash.map_or("the timeout".into(), signal_name);
+            let frames: String = stack.frames.iter().take(frames).map(|frame| format!("  {frame}\n")).collect();
+            format!("Stack of {} (pid {}) at {when}:\n{frames}", stack.thread, stack.pid)
+        };
+        self.stacks.iter().map(describe).collect()
+    }
+
+    /// What goes into its log: its output, and then its stacks.
+    pub fn log(&self) -> Vec<u8> {
+        [self.output.bytes(), self.describe_stacks(usize::MAX).as_bytes()].concat()
+    }
+}
+
+pub fn signal_name(signal: i32) -> String {
+    signal_hook::low_level::signal_name(signal).map_or_else(|| format!("signal {signal}"), str::to_owned)
 }
 
 impl fmt::Display for Ending {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Status(status) => write!(f, "exited with status {status}"),
-            Self::Signal(signal) => match signal_hook::low_level::signal_name(*signal) {
-                Some(name) => write!(f, "was killed by {name}"),
-                None => write!(f, "was killed by signal {signal}"),
-            },
+            Self::Signal(signal) => write!(f, "was killed by {}", signal_name(*signal)),
             Self::Stopped => f.write_str("was stopped"),
             Self::TimedOut => f.write_str("timed out"),
             Self::Missing => f.write_str("was not found"),

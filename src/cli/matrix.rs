@@ -32,7 +32,7 @@ pub struct Args {
     #[command(flatten)]
     overrides: ConditionArgs,
     #[command(flatten)]
-    session: SessionArgs,
+    pub session: SessionArgs,
     /// Add cells, such as instance_type=p5,memory=cuda
     #[arg(long, value_name = "CELLS", value_parser = cells)]
     include: Vec<(String, Cells)>,

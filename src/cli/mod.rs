@@ -71,7 +71,7 @@ enum Command {
     Bench(bench::Args),
     /// Run libfabric's pytest suites, in place of runfabtests.py
     Fabtests(fabtests::Args),
-    /// Start or end a lab of emulated hosts that stays up between commands
+    /// Run a command with an emulated EFA device, or keep a lab of emulated hosts up between commands
     Lab(lab::Args),
     /// Run suites under broken conditions, and list the checks that still pass
     Mutate(mutate::Args),
@@ -90,6 +90,12 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> u8 {
             return if e.use_stderr() { Status::BadInput } else { Status::Success } as u8;
         }
     };
+    let bisects = match &cli.command {
+        Command::Run(args) => args.session.bisect,
+        Command::Matrix(args) => args.session.bisect,
+        _ => false,
+    };
+    let mut own_status = None;
     let result = log::start(cli.verbose).map_err(Error::from).and_then(|()| match cli.command {
         Command::Run(args) => run::execute(args),
         Command::List(args) => list::execute(args),
@@ -103,15 +109,20 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> u8 {
         Command::Doctor(args) => doctor::execute(args),
         Command::Bench(args) => bench::execute(args),
         Command::Fabtests(args) => fabtests::execute(args),
-        Command::Lab(args) => lab::execute(args),
+        Command::Lab(args) => lab::execute(args).map(|status| {
+            own_status = Some(status);
+            Status::Success
+        }),
         Command::Mutate(args) => mutate::execute(args),
         Command::Schema(args) => schema::execute(args),
         Command::Completions { shell } => Ok(completions(shell)),
     });
-    result.unwrap_or_else(|e| {
+    let status = result.unwrap_or_else(|e| {
         note(format_args!("{} {}", style("error:").for_stderr().red().bold(), printable(&e.to_string())));
         e.status()
-    }) as u8
+    });
+    let untestable = bisects && !matches!(status, Status::Success | Status::Failed | Status::Interrupted);
+    own_status.unwrap_or(if untestable { Status::Untestable } else { status } as u8)
 }
 
 fn completions(shell: clap_complete::Shell) -> Status {

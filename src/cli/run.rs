@@ -8,6 +8,8 @@ use super::session::{self, SessionArgs};
 use super::site::SiteArgs;
 use crate::base::error::{Result, Status};
 use crate::base::print::note;
+use crate::base::quote::shell_line;
+use crate::base::side::Sides;
 use crate::base::units::Time;
 use crate::engine::testbed::Pick;
 use crate::spec::env;
@@ -18,7 +20,7 @@ pub struct Args {
     #[command(flatten)]
     suites: SuiteArgs,
     #[command(flatten)]
-    session: SessionArgs,
+    pub session: SessionArgs,
 }
 
 /// Which cases to run, where, and under what conditions.
@@ -37,7 +39,7 @@ pub struct SuiteArgs {
 
 #[derive(clap::Args, Clone, Default)]
 pub struct OverrideArgs {
-    /// Use the libfabric build with this prefix on the hosts
+    /// Use the libfabric build with this prefix on the hosts, or in this build tree
     #[arg(long, value_name = "PREFIX")]
     libfabric: Option<PathBuf>,
     #[command(flatten)]
@@ -56,6 +58,31 @@ pub struct ConditionArgs {
     /// Try a case that does not pass this many more times. One that then passes is flaky
     #[arg(long, value_name = "N")]
     retries: Option<u8>,
+    /// Run each case this many times. It passes only if it does every time
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    repeat: Option<u32>,
+    /// Run every program under this command, such as 'valgrind -q'
+    #[arg(long, value_name = "CMD")]
+    wrap: Option<Wrapper>,
+    /// The same for the server alone
+    #[arg(long, value_name = "CMD")]
+    server_wrap: Option<Wrapper>,
+    /// The same for the clients alone
+    #[arg(long, value_name = "CMD")]
+    client_wrap: Option<Wrapper>,
+}
+
+/// A command's words, split as a shell would split them. No shell sees them.
+#[derive(Clone)]
+struct Wrapper(Vec<String>);
+
+impl std::str::FromStr for Wrapper {
+    type Err = &'static str;
+
+    fn from_str(line: &str) -> Result<Self, Self::Err> {
+        let words = shlex::split(line).ok_or("a quote is not closed")?;
+        if words.is_empty() { Err("it is empty") } else { Ok(Self(words)) }
+    }
 }
 
 impl SuiteArgs {
@@ -90,8 +117,9 @@ impl OverrideArgs {
 
     /// For a `command` that tries each case once.
     pub fn warn_of_retries(&self, command: &str) {
-        if self.conditions.retries.is_some_and(|retries| retries > 0) {
-            note(format_args!("warning: {command} tries nothing again, so --retries has no effect"));
+        let ConditionArgs { retries, repeat, .. } = self.conditions;
+        for (flag, _) in [("retries", retries > Some(0)), ("repeat", repeat > Some(1))].iter().filter(|flag| flag.1) {
+            note(format_args!("warning: {command} tries nothing again, so --{flag} has no effect"));
         }
     }
 
@@ -109,6 +137,11 @@ impl ConditionArgs {
             env: self.env.iter().cloned().collect(),
             timeout: self.timeout.map(|time| time.0),
             retries: self.retries,
+            repeat: self.repeat,
+            wrap: Sides::from_fn(|side| {
+                let own = Sides { server: &self.server_wrap, client: &self.client_wrap }[side];
+                own.as_ref().or(self.wrap.as_ref()).map(|wrapper| wrapper.0.clone()).unwrap_or_default()
+            }),
             ..Overrides::default()
         }
     }
@@ -116,7 +149,11 @@ impl ConditionArgs {
     pub fn words(&self) -> Vec<String> {
         let env = self.env.iter().map(|(name, value)| ("--env", format!("{name}={value}")));
         let timeout = self.timeout.iter().map(|time| ("--timeout", format!("{:?}", time.0)));
-        env.chain(timeout).flat_map(|(flag, value)| [flag.to_owned(), value]).collect()
+        let repeat = self.repeat.map(|times| ("--repeat", times.to_string()));
+        let wraps =
+            [("--wrap", &self.wrap), ("--server-wrap", &self.server_wrap), ("--client-wrap", &self.client_wrap)];
+        let wraps = wraps.into_iter().filter_map(|(flag, wrapper)| Some((flag, shell_line(&wrapper.as_ref()?.0))));
+        env.chain(timeout).chain(repeat).chain(wraps).flat_map(|(flag, value)| [flag.to_owned(), value]).collect()
     }
 }
 

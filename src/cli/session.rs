@@ -38,6 +38,12 @@ pub struct SessionArgs {
     /// Fail a case that would be skipped. A known fault is no skip
     #[arg(long)]
     no_skips: bool,
+    /// Start no more cases once one has gone wrong
+    #[arg(long)]
+    fail_fast: bool,
+    /// Exit as `git bisect run` wants: 0, 1, or 125 for any other outcome
+    #[arg(long)]
+    pub bisect: bool,
     #[command(flatten)]
     pub reports: ReportArgs,
     /// Cases at once on each pair. One that asserts on counters still runs alone
@@ -69,7 +75,15 @@ impl SessionArgs {
             _ => (self.out.as_ref(), Start::Afresh),
         };
         let pick = if self.on.is_empty() { pick } else { Pick::Named(self.on.clone()) };
-        Options { dir: dir.cloned(), start, shard: self.shard, pick, jobs: self.jobs.into(), no_skips: self.no_skips }
+        Options {
+            dir: dir.cloned(),
+            start,
+            shard: self.shard,
+            pick,
+            jobs: self.jobs.into(),
+            no_skips: self.no_skips,
+            fail_fast: self.fail_fast,
+        }
     }
 
     /// Runs the cases, and gives the folder if there is one. `again` gives the command that runs just one case.
@@ -145,6 +159,7 @@ fn describe(case: &Case) {
     let mut lines = vec![case.name.clone()];
     for side in Side::BOTH {
         let argv = case.program.argv(side.into(), case.provider.as_deref(), &Wiring::UNKNOWN);
+        let argv = argv.map(|argv| [case.wrap[side].clone(), argv].concat());
         lines.extend(argv.map(|argv| format!("{side}: {}", ProgramRecord::new(argv, &case.env[side]).command)));
     }
     lines.extend((case.hosts_needed() > 2).then(|| format!("hosts: {}", case.hosts_needed())));

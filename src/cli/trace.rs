@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use crate::base::error::{InputError, Result, Status};
 use crate::base::print::{note, say};
 use crate::base::quote::printable;
-use crate::judge::trace::Trace;
+use crate::judge::trace::{Trace, Usage};
 use crate::store::folder;
 use crate::store::record::CaseRecord;
 
@@ -20,6 +20,9 @@ pub struct Args {
     /// Print JSON, a line for each case
     #[arg(long)]
     json: bool,
+    /// Print the messages and bytes of each protocol, in place of the packets
+    #[arg(long, conflicts_with = "json")]
+    protocols: bool,
 }
 
 pub fn execute(args: Args) -> Result<Status> {
@@ -49,6 +52,11 @@ pub fn execute(args: Args) -> Result<Status> {
             say(
                 serde_json::json!({"name": case.name, "emulated": true, "truncated": trace.truncated, "packets": trace.packets}),
             );
+        } else if args.protocols {
+            let mut usage = Usage::default();
+            trace.packets.iter().for_each(|packet| usage.add(packet));
+            let cut = if trace.truncated { "\nThe trace was cut, so these are only the first." } else { "" };
+            say(printable(&format!("{}  {}\n{usage}{cut}", case.name, case.setting())));
         } else {
             say(printable(&format!("{}  {}\n{}", case.name, case.setting(), trace.sequence())));
         }

@@ -128,8 +128,10 @@ impl Attempt<'_> {
                 workload: &if is_workload { host.workload(cancel)? } else { String::new() },
                 fabrics: &probe.fabrics,
             };
+            let stacks_library = host.stacks_library(cancel)?;
             Ok(case.program.argv(role, case.provider.as_deref(), &wiring).map(|argv| Spawn {
-                argv,
+                argv: [case.wrap[role.side].clone(), argv].concat(),
+                stacks_library,
                 env: env.clone(),
                 ready: (role.side == Side::Server).then(|| case.program.readiness(port)),
                 keep_bytes: Some(KEEP_BYTES),
@@ -157,7 +159,7 @@ impl Attempt<'_> {
         for (role, program) in record.programs.iter_mut() {
             if let Some((program, process)) = program.as_mut().zip(ran.of(role).next()) {
                 program.ending = Some(process.finished.ending.clone());
-                self.outcome.logs.insert(role, Some(process.finished.output.bytes().to_vec()));
+                self.outcome.logs.insert(role, Some(process.finished.log()));
             }
         }
         // A trace has two ends, so it shows the first client.

@@ -35,8 +35,37 @@ pub fn unrun(case: &Case, verdict: Verdict, reason: String) -> Outcome {
     Outcome { record, ..Outcome::default() }
 }
 
+/// Runs the case as often as it must pass, and gives the first outcome that does not, or else the last.
+///
 /// `team` is asked before each try, and gives the same hosts, connected again if they were lost.
-pub fn with_retries(
+pub fn run(
+    case: &Case,
+    team: impl Fn() -> Result<Team>,
+    cancel: &Cancel,
+    on_wait: OnWait<'_>,
+) -> Result<Outcome, Interrupted> {
+    let (mut round, mut retried) = (0, Vec::new());
+    loop {
+        round += 1;
+        let mut outcome = with_retries(case, &team, cancel, on_wait)?;
+        let record = &mut outcome.record;
+        if round >= case.repeat || record.verdict != Verdict::Pass && !record.expected_failure {
+            record.prepend_tries(&retried);
+            if round > 1 && record.is_plain_skip() {
+                let reason = format!("it ran, and then was skipped: {}", record.reason.take().unwrap_or_default());
+                (record.verdict, record.reason) = (Verdict::Fail, Some(reason));
+            }
+            if case.repeat > 1 && matches!(record.verdict, Verdict::Fail | Verdict::Error) {
+                let hint = format!("This was run {round} of {}.", case.repeat);
+                record.hint = Some(record.hint.take().map(|own| own + "\n").unwrap_or_default() + &hint);
+            }
+            return Ok(outcome);
+        }
+        retried.append(&mut record.retried);
+    }
+}
+
+fn with_retries(
     case: &Case,
     team: impl Fn() -> Result<Team>,
     cancel: &Cancel,

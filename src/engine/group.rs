@@ -191,7 +191,11 @@ impl State {
 
     fn stop(&mut self, at: usize, ending: &Ending) {
         if let Some(running) = self.running[at].as_mut().filter(|running| running.stopping.is_none()) {
-            running.ticket.stop();
+            if *ending == Ending::TimedOut {
+                running.ticket.time_out()
+            } else {
+                running.ticket.stop()
+            }
             running.stopping = Some((ending.clone(), Instant::now() + STOP_LIMIT));
             self.ran.programs[at].finished.ending = ending.clone();
         }

@@ -13,7 +13,7 @@ use crate::judge::counters::{Delta, Problem};
 use crate::judge::variables::{self, Build};
 use crate::judge::verdict::{Judgement, Verdict};
 use crate::spec::env::Env;
-use crate::spec::plan::{self, Case};
+use crate::spec::plan::{self, Case, Program};
 use crate::spec::suite::Capability;
 use crate::spec::workload::word;
 use crate::spec::{matrix, profiles};
@@ -34,6 +34,8 @@ pub struct Needs {
     pub build_name: Option<String>,
     /// A fabtests program, which may find a libfabric by a path of its own.
     pub fabtests: Option<String>,
+    /// Whether the program is fabcheck's own.
+    pub built_in: bool,
     /// Laid over the host's variables.
     pub env: Env,
     pub unchecked_env: Vec<String>,
@@ -76,6 +78,7 @@ impl Needs {
             libfabric: case.libfabric[role.side].clone(),
             build_name: case.axes.get(&matrix::libfabric_key(role.side)).cloned(),
             fabtests: case.program.fabtests(role.side),
+            built_in: !matches!(case.program, Program::Command { .. }),
             env: case.env[role.side].clone(),
             unchecked_env: case.unchecked_env.clone(),
             may_lack_variables: case.may_lack_variables,
@@ -108,6 +111,10 @@ pub fn prepare(host: &Host, needs: &Needs, cancel: &Cancel) -> Result<Prepared> 
         prepared.probe = host.probe(&env, needs.provider.as_deref(), cancel)?;
     }
     if needs.needs_libfabric() {
+        // Not for any other command: in a shell, say, it would report the shell's leaks.
+        if needs.built_in || needs.fabtests.is_some() {
+            prepared.env = host.with_sanitizer(prepared.env, cancel)?;
+        }
         prepared.libfabric = identify(host, needs, &prepared.probe, cancel)?;
     }
     prepared.lack = lack(host, needs, &prepared.probe, cancel)?;
@@ -132,8 +139,10 @@ pub(super) fn identify(
     let prefix = needs.libfabric.as_deref().or(host.spec.libfabric.as_deref());
     let wrong = |prefix: &str, what: &str| host.fault(format!("the libfabric in {prefix} was asked for, but {what}"));
     let Some(found) = &probe.libfabric else {
-        let problem =
-            format!("{}. The prefix must hold lib/libfabric.so.1", probe.problem.as_deref().unwrap_or_default());
+        let problem = format!(
+            "{}. The prefix must hold lib/libfabric.so.1, or src/.libs/libfabric.so.1 in a build tree",
+            probe.problem.as_deref().unwrap_or_default()
+        );
         return prefix.map_or(Ok(None), |prefix| Err(wrong(prefix, &problem)));
     };
     // If the prefix has no libfabric, the loader silently takes the system's, and the wrong build would pass.

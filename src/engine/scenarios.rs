@@ -1,5 +1,6 @@
 //! Runs a case's scenarios on hosts that are leased and prepared. The ranks are kept for the next such case.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -9,12 +10,13 @@ use fabcheck_scenario::wire::Call;
 
 use crate::base::cancel::Cancel;
 use crate::base::error::{Error, Result};
-use crate::base::process::Ending;
+use crate::base::process::{Ending, Finished};
 use crate::base::role::{Role, Roles};
 use crate::base::side::{Side, Sides};
 use crate::hosts::{Host, KEEP_BYTES, RankProcesses, ReadLine, Spawn};
+use crate::judge::sanitizers;
 use crate::judge::scenarios::Trial;
-use crate::judge::verdict::{Judgement, Verdict};
+use crate::judge::verdict::{Cause, Judgement, Verdict};
 use crate::spec::env::Env;
 use crate::spec::plan::Case;
 use crate::spec::scenario::Scenarios;
@@ -31,12 +33,22 @@ struct Processes<'a> {
     ranks: RankProcesses,
     /// What ranks wrote to stderr before they ended.
     logs: Sides<Vec<u8>>,
+    /// The ranks that have not answered their last line.
+    busy: BTreeSet<usize>,
     deadline: Instant,
     cancel: &'a Cancel,
 }
 
 fn side_of(rank: usize) -> Side {
     if rank.is_multiple_of(2) { Side::Client } else { Side::Server }
+}
+
+fn how_it_ended(rank: &Finished) -> String {
+    let (text, crash) = (rank.stderr.text(), rank.crash());
+    let words = sanitizers::report(&text).map(|report| report.summary.to_owned()).or_else(|| rank.stderr.last_line());
+    let place = crash.and_then(|(_, stack)| stack.frames.first()).map(|frame| format!(" ({frame})"));
+    let ending = crash.map_or(rank.ending.clone(), |(signal, _)| Ending::Signal(signal));
+    format!("{ending}{}{}", words.map(|words| format!(": {words:.300}")).unwrap_or_default(), place.unwrap_or_default())
 }
 
 impl Ranks for Processes<'_> {
@@ -49,12 +61,16 @@ impl Ranks for Processes<'_> {
 
     fn stop(&mut self, rank: usize) {
         if let Some(mut member) = self.ranks.members.remove(&rank) {
-            self.logs[side_of(rank)].extend(member.take_stderr().bytes());
+            if self.busy.remove(&rank) {
+                member.time_out(self.cancel);
+            }
+            self.logs[side_of(rank)].extend(member.take_so_far().log());
         }
     }
 
     fn send(&mut self, rank: usize, line: &[Call]) -> Result<(), String> {
         let line = serde_json::to_string(line).map_err(|e| e.to_string())?;
+        self.busy.insert(rank);
         self.ranks
             .members
             .get(&rank)
@@ -71,17 +87,14 @@ impl Ranks for Processes<'_> {
         else {
             return Ok(None);
         };
+        self.busy.remove(&rank);
         let host = self.hosts[side_of(rank)].name();
         let answer = match read {
             ReadLine::Line(line) => Answer::Replies(
                 serde_json::from_str(&line).map_err(|e| format!("a rank on {host} wrote what is no reply: {e}"))?,
             ),
-            ReadLine::Ended(ending @ (Ending::Status(_) | Ending::Signal(_))) => {
-                // A library's handler of signals may print a backtrace, and then exit.
-                let text = self.ranks.members[&rank].stderr().text();
-                let is_frame = |line: &&str| line.contains("[0x");
-                let words = text.lines().rev().map(str::trim).find(|line| !line.is_empty() && !is_frame(line));
-                Answer::Ended(format!("{ending}{}", words.map(|words| format!(": {words:.300}")).unwrap_or_default()))
+            ReadLine::Ended(Ending::Status(_) | Ending::Signal(_)) => {
+                Answer::Ended(how_it_ended(self.ranks.members[&rank].so_far()))
             }
             ReadLine::Ended(ending) => return Err(format!("a rank on {host}: {ending}")),
             ReadLine::TimedOut => return Ok(None),
@@ -106,17 +119,16 @@ pub fn run(
     if shares_memory && versions.iter().any(|version| *version != versions[0]) {
         return Ok(Judgement::of(Verdict::Skip, "these releases lay out their shared memory differently"));
     }
-    let programs = Sides { server: hosts.server.workload(cancel)?, client: hosts.client.workload(cancel)? };
-    let spawns = Sides::from_fn(|side| {
-        // Without this, a library that Debian's libfabric loads hides a crash's signal, and leaves a file behind.
-        let env = [("IPATH_NO_BACKTRACE".into(), "1".into())].into_iter().chain(envs[side].clone()).collect();
-        Spawn {
-            argv: vec![programs[side].clone(), "scenario".into()],
-            env,
+    let spawn = |side: Side| -> Result<Spawn> {
+        Ok(Spawn {
+            argv: [case.wrap[side].clone(), vec![hosts[side].workload(cancel)?, "scenario".into()]].concat(),
+            env: envs[side].clone(),
             keep_bytes: Some(KEEP_BYTES),
+            stacks_library: hosts[side].stacks_library(cancel)?,
             ..Spawn::default()
-        }
-    });
+        })
+    };
+    let spawns = Sides { server: spawn(Side::Server)?, client: spawn(Side::Client)? };
     let memory = [(Capability::Cuda, "cuda"), (Capability::Neuron, "neuron")]
         .into_iter()
         .find(|(own, _)| case.requires.contains(own));
@@ -132,10 +144,11 @@ pub fn run(
         patience: PATIENCE.min(case.timeout / 4),
     };
     // A device's faults count from the start of a process, and its runtime must be started before libfabric.
-    let key = (case.faults.is_empty() && memory.is_none()).then(|| format!("{:?}", (hosts.server.name(), &envs)));
+    let key = (case.faults.is_empty() && memory.is_none()).then(|| format!("{:?}", (hosts.server.name(), &spawns)));
     let ranks = key.as_ref().map(|key| hosts.client.idle_ranks.take(key, cancel)).transpose()?.unwrap_or_default();
     let deadline = Instant::now() + case.timeout;
-    let mut processes = Processes { hosts, spawns, ranks, logs: Sides::default(), deadline, cancel };
+    let mut processes =
+        Processes { hosts, spawns, ranks, logs: Sides::default(), busy: BTreeSet::new(), deadline, cancel };
 
     let trial = Trial { name: &case.name, scenarios, versions };
     let ran = sequencer::run(
@@ -146,8 +159,17 @@ pub fn run(
     );
     cancel.check()?;
     let Processes { mut ranks, mut logs, spawns, .. } = processes;
-    ranks.members.iter_mut().for_each(|(&rank, member)| logs[side_of(rank)].extend(member.take_stderr().bytes()));
-    if let Some(key) = key.filter(|_| ran.is_ok()) {
+    // A report that ended its rank is a finding already. This is one after which the rank went on.
+    let mut reported = None;
+    for (&rank, member) in &mut ranks.members {
+        let so_far = member.take_so_far();
+        if let Some(report) = sanitizers::report(&so_far.stderr.text()) {
+            let reason = format!("a rank on {}: {}", hosts[side_of(rank)].name(), report.summary);
+            reported = Some(Judgement::of(Verdict::Fail, reason).with_hint(report.opening));
+        }
+        logs[side_of(rank)].extend(so_far.log());
+    }
+    if let Some(key) = key.filter(|_| ran.is_ok() && reported.is_none()) {
         hosts.client.idle_ranks.keep(key, ranks);
     }
     logs.client.splice(..0, ran.iter().flat_map(|outcomes| trial.log(outcomes).into_bytes()));
@@ -157,7 +179,12 @@ pub fn run(
         outcome.logs.insert(side.into(), Some(std::mem::take(&mut logs[side])));
     }
     match ran {
-        Ok(outcomes) => Ok(trial.judge(&outcomes)),
+        Ok(outcomes) => Ok(match (trial.judge(&outcomes), reported) {
+            (judged, Some(Judgement { verdict, reason, hint, .. })) if judged.verdict != Verdict::Fail => {
+                Judgement { verdict, reason, hint, cause: Some(Cause::Crash), expected_failure: false, ..judged }
+            }
+            (judged, _) => judged,
+        }),
         Err(Trouble::Invalid(why)) => Err(Error::Harness(format!("the scenario is not valid: {why}"))),
         Err(Trouble::Lost(why)) => Err(Error::Harness(why)),
     }

@@ -45,11 +45,11 @@ impl<'a> Queue<'a> {
 }
 
 /// Runs `jobs` cases at a time on each pair. Every case ends in [`Event::Finished`], unless the run is cancelled or
-/// `consume` fails, which cancels it.
+/// `consume` fails, which cancels it. With `fail_fast`, none starts after one has gone wrong.
 pub fn run<'a>(
     assignments: &'a [Assignment<'a>],
     testbed: &Testbed,
-    jobs: usize,
+    (jobs, fail_fast): (usize, bool),
     cancel: &Cancel,
     consume: &mut dyn FnMut(Event<'a>) -> Result<()>,
 ) -> Result<()> {
@@ -69,7 +69,16 @@ pub fn run<'a>(
         let start = |pair| {
             let (emit, queue) = (emit.clone(), &queue);
             scope.spawn(move || {
-                work(pair, testbed, queue, cancel, &|event| drop(emit.send(event))).err().map(|e| (pair, e))
+                let emit = |event| {
+                    if let Event::Finished(_, outcome) = &event
+                        && fail_fast
+                        && matches!(outcome.record.verdict, Verdict::Fail | Verdict::Error)
+                    {
+                        queue.0.lock().unwrap_or_else(PoisonError::into_inner).clear();
+                    }
+                    drop(emit.send(event))
+                };
+                work(pair, testbed, queue, cancel, &emit).err().map(|e| (pair, e))
             })
         };
         let workers: Vec<_> = slots.map(start).collect();

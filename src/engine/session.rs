@@ -42,6 +42,7 @@ pub struct Options {
     pub jobs: usize,
     /// A skip is then a failure. An expected failure is no skip.
     pub no_skips: bool,
+    pub fail_fast: bool,
 }
 
 /// What a session tells while it runs.
@@ -187,9 +188,9 @@ impl<'a> Session<'a> {
         tell: &mut dyn FnMut(Progress<'_>),
         cancel: &Cancel,
     ) -> Result<Stored> {
-        let (assignments, jobs) = (self.assignments(), self.plan.options.jobs.max(1));
+        let (assignments, pace) = (self.assignments(), (self.plan.options.jobs.max(1), self.plan.options.fail_fast));
         self.store(again, tell, |testbed, emit| {
-            schedule::run(&assignments, testbed, jobs, cancel, &mut |event| emit(event))
+            schedule::run(&assignments, testbed, pace, cancel, &mut |event| emit(event))
         })
     }
 

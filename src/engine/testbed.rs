@@ -140,7 +140,7 @@ impl Testbed {
 
     pub fn run(&self, case: &Case, pair: &Pair, cancel: &Cancel, on_wait: OnWait<'_>) -> Result<Outcome, Interrupted> {
         match self.place(case, pair) {
-            Ok(names) => case::with_retries(case, || self.connect(&names, cancel), cancel, on_wait),
+            Ok(names) => case::run(case, || self.connect(&names, cancel), cancel, on_wait),
             Err(too_few) => Ok(case::unrun(case, Verdict::Skip, too_few)),
         }
     }

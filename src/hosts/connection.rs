@@ -195,6 +195,11 @@ impl Ticket {
     pub fn stop(&self) {
         self.shared.state().send(self.id, &Request::Release, &[]).ok();
     }
+
+    /// Like `stop`, but has the program's stacks taken first.
+    pub fn time_out(&self) {
+        self.shared.state().send(self.id, &Request::TimeOut, &[]).ok();
+    }
 }
 
 impl Drop for Ticket {

@@ -9,7 +9,7 @@ use fabcheck_agent::wire::{Reply, Spawn, Stream};
 use super::Host;
 use super::connection::{Event, Ticket};
 use crate::base::cancel::{Cancel, Interrupted};
-use crate::base::process::{Capture, Ending, Finished};
+use crate::base::process::{Ending, Finished, STOP_LIMIT};
 
 /// A longer line is handed over in pieces.
 const MAX_LINE_BYTES: usize = 256 << 20;
@@ -76,14 +76,21 @@ impl InteractiveProcess {
         }
     }
 
-    /// What the program has written to stderr, as far as its output has been read.
-    pub fn stderr(&self) -> &Capture {
-        &self.so_far.stderr
+    /// What has come of the program but its stdout, as far as that has been read.
+    pub fn so_far(&self) -> &Finished {
+        &self.so_far
     }
 
     /// The same, which is then forgotten.
-    pub fn take_stderr(&mut self) -> Capture {
-        std::mem::take(&mut self.so_far).stderr
+    pub fn take_so_far(&mut self) -> Finished {
+        std::mem::take(&mut self.so_far)
+    }
+
+    /// Ends a program that does not answer, and waits for its stacks.
+    pub fn time_out(&mut self, cancel: &Cancel) {
+        self.ticket.time_out();
+        let deadline = Some(Instant::now() + STOP_LIMIT);
+        while let Ok(ReadLine::Line(_)) = self.read_line(deadline, cancel) {}
     }
 
     fn absorb(&mut self, event: Event) {

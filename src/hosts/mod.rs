@@ -39,7 +39,7 @@ pub use self::ssh::own_user;
 pub use self::watch::Watch;
 use crate::base::cancel::Cancel;
 use crate::base::error::{Error, Result};
-use crate::base::payload;
+use crate::base::payload::{self, Payload};
 use crate::base::process::Finished;
 use crate::judge::counters::Snapshot;
 use crate::spec::env::Env;
@@ -52,6 +52,9 @@ const NOTICEABLE_WAIT: Duration = Duration::from_secs(3);
 /// How many hosts are connected to, or asked, at once.
 const FAN_OUT: usize = 64;
 
+/// Where a build has its library: below its prefix, or in a tree that was built and not installed.
+const LIBRARY_FOLDERS: [&str; 3] = ["lib", "lib64", "src/.libs"];
+
 /// A program's environment and argv.
 type Invocation = (Env, Vec<String>);
 
@@ -62,7 +65,8 @@ pub struct Host {
     /// Programs that wait for the next case that has this host as its client.
     pub idle_ranks: IdleRanks,
     connection: Connection,
-    workload: Mutex<Option<String>>,
+    /// The path on the host of each payload that it has been given, by its file's name.
+    installed: Mutex<HashMap<&'static str, String>>,
     /// The output of programs that tell about the host, by their environment and argv.
     answers: Mutex<HashMap<Invocation, Arc<Finished>>>,
 }
@@ -90,7 +94,7 @@ impl Host {
             spec: HostSpec { fabric_address, ..spec.clone() },
             facts: Facts::default(),
             connection,
-            workload: Mutex::default(),
+            installed: Mutex::default(),
             answers: Mutex::default(),
             idle_ranks: IdleRanks::default(),
         };
@@ -199,8 +203,17 @@ impl Host {
     pub fn env(&self, overrides: &Env, libfabric: Option<&str>) -> Env {
         let mut env = self.spec.env.clone();
         env.extend(overrides.clone());
+        // On a lab host, the login's own is the device.
+        let device = self.facts.env.get("LD_PRELOAD").filter(|_| self.facts.emulated);
+        if let Some((own, device)) = env.get_mut("LD_PRELOAD").zip(device) {
+            *own = format!("{own}:{device}").trim_start_matches(':').into();
+        }
         if let Some(prefix) = libfabric.or(self.spec.libfabric.as_deref()) {
-            self.search_first(&mut env, "LD_LIBRARY_PATH", &format!("{prefix}/lib:{prefix}/lib64"));
+            self.search_first(
+                &mut env,
+                "LD_LIBRARY_PATH",
+                &LIBRARY_FOLDERS.map(|folder| format!("{prefix}/{folder}")).join(":"),
+            );
             self.search_first(&mut env, "PATH", &format!("{prefix}/bin"));
         }
         env
@@ -211,21 +224,30 @@ impl Host {
         env.insert(variable.to_owned(), rest.map_or_else(|| folders.to_owned(), |rest| format!("{folders}:{rest}")));
     }
 
-    /// The path on the host of the built-in workloads' program, which is uploaded on first use.
+    /// The path on the host of the built-in workloads' program.
     pub fn workload(&self, cancel: &Cancel) -> Result<String> {
-        let mut path = self.workload.lock().unwrap_or_else(PoisonError::into_inner);
-        if path.is_none() {
-            let program = programs::for_host(&self.spec, &payload::WORKLOAD, &self.facts.arch)
-                .map_err(|cause| self.fault(cause))?;
-            for upload in [&[][..], &program.bytes] {
-                let request = Request::Install { name: program.cache_name(), bytes: program.bytes.len() as u64 };
-                if let Reply::Path(Some(found)) = self.ask(request, upload, cancel)?.0 {
-                    *path = Some(found);
-                    break;
-                }
+        self.install(&payload::WORKLOAD, cancel)
+    }
+
+    /// The path on the host of the library for [`Spawn::stacks_library`], unless the loader would misread it.
+    pub fn stacks_library(&self, cancel: &Cancel) -> Result<Option<String>> {
+        Ok(Some(self.install(&payload::STACKS, cancel)?).filter(|path| !path.contains([' ', ':', '$'])))
+    }
+
+    /// Uploads a payload on first use, and gives its path.
+    fn install(&self, embedded: &Payload, cancel: &Cancel) -> Result<String> {
+        let mut installed = self.installed.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(path) = installed.get(embedded.file) {
+            return Ok(path.clone());
+        }
+        let program = programs::for_host(&self.spec, embedded, &self.facts.arch).map_err(|cause| self.fault(cause))?;
+        for upload in [&[][..], &program.bytes] {
+            let request = Request::Install { name: program.cache_name(), bytes: program.bytes.len() as u64 };
+            if let Reply::Path(Some(path)) = self.ask(request, upload, cancel)?.0 {
+                return Ok(installed.entry(embedded.file).or_insert(path).clone());
             }
         }
-        path.clone().ok_or_else(|| self.misunderstood())
+        Err(self.misunderstood())
     }
 }
 

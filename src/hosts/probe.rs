@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Host, KEEP_BYTES, Spawn};
+use super::{Host, KEEP_BYTES, LIBRARY_FOLDERS, Spawn};
 use crate::base::cancel::Cancel;
 use crate::base::error::Result;
 use crate::base::process::{Ending, Finished};
@@ -100,7 +100,7 @@ impl Host {
     pub fn probe_under(&self, env: Env, provider: Option<&str>, cancel: &Cancel) -> Result<Probe> {
         let mut argv = vec![self.workload(cancel)?, "probe".into()];
         argv.extend(provider.into_iter().flat_map(|provider| ["--provider".into(), provider.into()]));
-        let ran = self.answer(argv, env, cancel)?;
+        let ran = self.answer(argv, self.with_sanitizer(env, cancel)?, cancel)?;
         let probe = ran.stdout.text().lines().find_map(|line| serde_json::from_str(line).ok());
         probe.filter(|_| ran.ending == Ending::Status(0)).ok_or_else(|| {
             self.fault(format!("the probe of its libfabric {}: {}", ran.ending, ran.last_words().unwrap_or_default()))
@@ -121,7 +121,23 @@ impl Host {
 
     /// Whether `library` is the libfabric of the build at `prefix`, through whatever links.
     pub fn is_of_build(&self, library: &str, prefix: &str, cancel: &Cancel) -> Result<bool> {
-        let script = r#"for lib in lib lib64; do [ "$1" -ef "$2/$lib/libfabric.so.1" ] && echo yes; done; true"#;
-        Ok(self.script(script, &[library, prefix], &Env::new(), cancel)?.contains("yes"))
+        let script = r#"found=$1; shift; for own; do [ "$found" -ef "$own" ] && echo yes; done; true"#;
+        let own = LIBRARY_FOLDERS.map(|folder| format!("{prefix}/{folder}/libfabric.so.1"));
+        let args: Vec<_> = [library].into_iter().chain(own.iter().map(String::as_str)).collect();
+        Ok(self.script(script, &args, &Env::new(), cancel)?.contains("yes"))
+    }
+
+    /// `env`, changed so that a program which was built without a sanitizer can load a libfabric that was built with
+    /// one. The sanitizer's runtime must then be the first library in the process.
+    pub fn with_sanitizer(&self, mut env: Env, cancel: &Cancel) -> Result<Env> {
+        let script = "LD_TRACE_LOADED_OBJECTS=1 LD_PRELOAD=libfabric.so.1 /bin/sh; true";
+        let libraries = self.script(script, &[], &env, cancel)?;
+        let is_runtime = |name: &str| ["libasan.", "libtsan.", "libclang_rt."].iter().any(|own| name.starts_with(own));
+        let runtime =
+            libraries.lines().filter_map(|line| line.trim().split_once(" => ")).find(|(name, _)| is_runtime(name));
+        if let Some((path, _)) = runtime.and_then(|(_, found)| found.rsplit_once(" (")) {
+            self.search_first(&mut env, "LD_PRELOAD", path);
+        }
+        Ok(env)
     }
 }

@@ -31,6 +31,10 @@ impl Finished {
                 self.libfabrics = paths;
                 return None;
             }
+            Event::Reply(Reply::Stacks(stacks), _) => {
+                self.stacks = stacks;
+                return None;
+            }
             Event::Lost(cause) => return Some(Ending::Lost(cause)),
             Event::Reply(..) => return None,
         };
@@ -68,7 +72,7 @@ impl Host {
         };
         let ending = follow(timeout.and_then(|timeout| began.checked_add(timeout)))?;
         if ending.is_none() {
-            ticket.stop();
+            ticket.time_out();
             follow(Some(Instant::now() + STOP_LIMIT))?;
         }
         Ok(Finished { ending: ending.unwrap_or(Ending::TimedOut), time: began.elapsed(), ..finished })

@@ -3,6 +3,7 @@
 pub mod counters;
 pub mod protocol;
 pub mod results;
+pub mod sanitizers;
 pub mod scenarios;
 pub mod trace;
 pub mod variables;

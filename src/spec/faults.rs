@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::base::error::InputError;
-use crate::base::units::Time;
+use crate::base::units::{Bytes, Time};
 
 /// The variable from which the device reads its faults.
 pub const VARIABLE: &str = "FABCHECK_DEVICE_FAULTS";
@@ -17,11 +17,12 @@ pub const VARIABLE: &str = "FABCHECK_DEVICE_FAULTS";
 enum Takes {
     Count,
     Probability,
+    Size,
     Switch,
     Time,
 }
 
-const KNOWN: [(&str, Takes); 11] = [
+const KNOWN: [(&str, Takes); 15] = [
     ("seed", Takes::Count),
     ("reorder", Takes::Probability),
     ("rnr", Takes::Probability),
@@ -33,6 +34,10 @@ const KNOWN: [(&str, Takes); 11] = [
     ("foreign-traffic", Takes::Time),
     ("no-rdma-read", Takes::Switch),
     ("no-rdma-write", Takes::Switch),
+    ("rate", Takes::Size),
+    ("port-down", Takes::Switch),
+    ("other-zone", Takes::Switch),
+    ("count-refused-sends", Takes::Switch),
 ];
 
 /// Faults for the software device, by name.
@@ -44,6 +49,10 @@ pub struct Faults(BTreeMap<String, String>);
 impl Faults {
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+
+    pub fn takes_port_down(&self) -> bool {
+        self.0.contains_key("port-down")
     }
 }
 
@@ -63,6 +72,10 @@ impl TryFrom<BTreeMap<String, String>> for Faults {
                     .filter(|p: &f64| (0.0..=1.0).contains(p))
                     .ok_or_else(|| wrong("a probability from 0 to 1"))?
                     .to_string(),
+                Takes::Size => match text.parse::<Bytes>().map_err(InputError::new)?.0 {
+                    0 => return Err(wrong("more than 0 bytes")),
+                    bytes => bytes.to_string(),
+                },
                 Takes::Time => text.parse::<Time>().map_err(InputError::new)?.0.as_millis().to_string(),
                 Takes::Switch => match text.as_str() {
                     "true" | "1" => "1".to_owned(),

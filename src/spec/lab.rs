@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 
+use super::env::Env;
 use super::faults::Faults;
 use super::profiles;
 
@@ -17,11 +18,26 @@ pub struct LabOptions {
     pub instance_types: Vec<String>,
     /// Faults for every host's software device.
     pub faults: Faults,
+    /// Hosts and devices that have faults of their own.
+    pub broken: Vec<Broken>,
+    /// More variables for every host.
+    #[serde(skip)]
+    pub env: Env,
+}
+
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Broken {
+    /// Its name: a, b, c and so on.
+    pub host: String,
+    /// Counts from 0, in order of name. Without it, all of the host's devices are meant.
+    pub device: Option<u32>,
+    pub faults: Faults,
 }
 
 impl Default for LabOptions {
     fn default() -> Self {
-        Self { pairs: 1, instance_types: Vec::new(), faults: Faults::default() }
+        Self { pairs: 1, instance_types: Vec::new(), faults: Faults::default(), broken: Vec::new(), env: Env::new() }
     }
 }
 

@@ -4,6 +4,8 @@ pub mod bench;
 pub mod checker;
 pub mod compare;
 pub mod doctor;
+pub mod lab_exec;
 pub mod map;
 pub mod mutate;
+pub mod relay;
 pub mod report;

@@ -9,7 +9,7 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -22,6 +22,7 @@ use crate::output::Output;
 use crate::ready::ReadyCheck;
 use crate::replier::Replier;
 use crate::scratch::{Scratch, path_of};
+use crate::stacks::Recorder;
 use crate::supervise::OUTER_GRACE;
 
 const MAX_TRACE_BYTES: u64 = 16 << 20;
@@ -30,7 +31,11 @@ struct Job {
     /// To the keeper, which ends the program when this is shut.
     control: Arc<UnixStream>,
     input: Option<mpsc::Sender<Vec<u8>>>,
+    recording: Arc<Recording>,
 }
+
+/// Set once the keeper runs, if stacks are wanted.
+type Recording = OnceLock<(Recorder, Pid)>;
 
 #[derive(Clone, Default)]
 pub struct Jobs {
@@ -48,12 +53,15 @@ impl Jobs {
             Err(e) => return replier.send(not_started(&e)),
         };
         let (input, more_input) = mpsc::channel();
-        let job = Job { control: control.clone(), input: spawn.interactive.then_some(input) };
+        let recording = Arc::<Recording>::default();
+        let job =
+            Job { control: control.clone(), input: spawn.interactive.then_some(input), recording: recording.clone() };
         self.running().insert(replier.id, job);
         let jobs = self.clone();
         thread::spawn(move || {
             let input = std::iter::once(stdin).filter(|bytes| !bytes.is_empty()).chain(more_input);
-            let last = run(spawn, input, &control, keepers_end, &replier).unwrap_or_else(|e| not_started(&e));
+            let last =
+                run(spawn, input, &control, keepers_end, &recording, &replier).unwrap_or_else(|e| not_started(&e));
             if !jobs.ending.load(Ordering::SeqCst) {
                 replier.send(last);
             }
@@ -67,6 +75,16 @@ impl Jobs {
 
     pub fn stop(&self, id: u64) {
         let _ = self.running().get(&id).map(|job| job.control.shutdown(Shutdown::Write));
+    }
+
+    pub fn time_out(&self, id: u64) {
+        let (jobs, recording) = (self.clone(), self.running().get(&id).map(|job| job.recording.clone()));
+        thread::spawn(move || {
+            if let Some((recorder, keeper)) = recording.as_ref().and_then(|recording| recording.get()) {
+                recorder.request(*keeper);
+            }
+            jobs.stop(id);
+        });
     }
 
     /// Works even while the jobs' own threads are blocked on a dead connection.
@@ -94,9 +112,12 @@ fn run(
     mut input: impl Iterator<Item = Vec<u8>> + Send + 'static,
     mut control: &UnixStream,
     keepers_end: UnixStream,
+    recording: &Recording,
     replier: &Replier,
 ) -> io::Result<Reply> {
-    let Spawn { argv, mut env, ready, keep_bytes, trace_var, note_libfabric, interactive } = spawn;
+    let Spawn { argv, mut env, ready, keep_bytes, trace_var, note_libfabric, interactive, stacks_library } = spawn;
+    let recorder = stacks_library.map(|library| Recorder::attach(&library, &mut env)).transpose()?;
+    let path = env.get("PATH").cloned();
     let trace = trace_var.as_ref().map(|_| Scratch::new()).transpose()?;
     env.extend(trace_var.zip(trace.as_ref().map(Scratch::path)));
     let (stdin, _kept_open): (_, Box<dyn Send>) = if interactive {
@@ -120,6 +141,7 @@ fn run(
         .stderr(Stdio::piped())
         .process_group(0)
         .spawn()?;
+    let recording = recorder.map(|recorder| recording.get_or_init(|| (recorder, Pid::from_child(&keeper))));
     // This fails if the program is stopped already. The keeper then ends without starting it.
     let _ = wire::write(&mut control, 0, &Order { argv, env, stdin, note_libfabric }, &[]);
     let mut outputs = [
@@ -132,6 +154,9 @@ fn run(
     outputs.into_iter().for_each(|output| output.finish(replier));
     if let Some(file) = trace {
         replier.send_with(Reply::Output(Stream::Trace), &file.contents(MAX_TRACE_BYTES)?);
+    }
+    if let Some((recorder, _)) = recording {
+        replier.send(Reply::Stacks(recorder.finish(path.as_ref())));
     }
     // Without a report the keeper was killed, and the program with it.
     let Ok(report) = report else { return Ok(Reply::Exited(keeper::exit_of(status))) };

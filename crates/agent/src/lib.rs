@@ -3,6 +3,7 @@
 //! This crate is internal to fabcheck. Its interface may change in any release.
 
 pub mod child;
+pub mod emulated;
 pub mod lock;
 pub mod netlink;
 pub mod owners;

@@ -22,6 +22,7 @@ mod replier;
 mod scratch;
 mod serve;
 mod sockets;
+mod stacks;
 mod supervise;
 
 use std::process::ExitCode;

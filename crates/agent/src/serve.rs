@@ -64,6 +64,7 @@ pub fn run(greeting_limit: Duration) -> io::Result<()> {
                     held.remove(&id);
                     jobs.stop(id);
                 }
+                Request::TimeOut => jobs.time_out(id),
                 Request::Identify { path } => drop(thread::spawn(move || {
                     let named = |e| io::Error::other(format!("cannot read {path}: {e}"));
                     replier.answer(files::identify(&path).map(Reply::Library).map_err(named));

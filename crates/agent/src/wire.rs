@@ -14,7 +14,7 @@ use crate::owners::Owner;
 use crate::sysfs::Snapshot;
 
 /// Raised whenever a message changes. Only an agent that the user supplies can differ.
-pub const VERSION: u32 = 3;
+pub const VERSION: u32 = 4;
 
 /// The largest header or payload, which bounds what a garbled length can allocate.
 const MAX_PART_BYTES: usize = 64 << 20;
@@ -46,6 +46,8 @@ pub enum Request {
     Install { name: String, bytes: u64 },
     /// Ends what the request of the same id started: a program, a lock, a port or a watch. Not answered.
     Release,
+    /// Like `Release` for a program, but first takes its stacks.
+    TimeOut,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -70,6 +72,20 @@ pub struct Spawn {
     pub note_libfabric: bool,
     /// Whether stdin stays open for [`Request::Input`]. All of stdout is then sent, whatever `keep_bytes` is.
     pub interactive: bool,
+    /// The path of the library that records stacks, which are then sent as [`Reply::Stacks`].
+    pub stacks_library: Option<String>,
+}
+
+/// Where one thread was at a crash or a timeout.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stack {
+    pub pid: u32,
+    /// Its name, which is the program's unless it has set one.
+    pub thread: String,
+    /// The signal, if it crashed.
+    pub crash: Option<i32>,
+    /// Innermost first.
+    pub frames: Vec<String>,
 }
 
 /// A library as it is on a host's disk.
@@ -112,6 +128,7 @@ pub enum Reply {
     Omitted(Stream, u64),
     /// The paths by which a libfabric was loaded.
     Loaded(Vec<String>),
+    Stacks(Vec<Stack>),
     Exited(Exit),
 }
 

@@ -35,6 +35,8 @@ pub struct Fabric {
     /// Kept open for good: closing a file drops all of a process's locks on it.
     qpn_locks: BTreeMap<Gid, File>,
     outgoing: BTreeMap<PathBuf, LinkId>,
+    /// Where each address was last found.
+    routes: BTreeMap<Address, LinkId>,
     last_link: LinkId,
     pub links: BTreeMap<LinkId, Link>,
     pub epoll: Epoll,
@@ -70,6 +72,7 @@ impl Fabric {
             listener,
             qpn_locks: BTreeMap::new(),
             outgoing: BTreeMap::new(),
+            routes: BTreeMap::new(),
             last_link: LISTENER,
             links: BTreeMap::new(),
             epoll,
@@ -102,8 +105,19 @@ impl Fabric {
         }
     }
 
-    /// The link to the process that has `address`. It is looked up each time, as numbers are reused.
+    /// The link to the process that had `address` when it was last looked up. Numbers are reused, so a request that
+    /// is refused there must [look it up](Self::look_up) again.
     pub fn route(&mut self, address: Address) -> Result<LinkId, Status> {
+        self.routes.get(&address).copied().map_or_else(|| self.look_up(address), Ok)
+    }
+
+    /// The link to the process that has `address` now.
+    pub fn look_up(&mut self, address: Address) -> Result<LinkId, Status> {
+        self.routes.remove(&address);
+        self.connect(address).inspect(|id| _ = self.routes.insert(address, *id))
+    }
+
+    fn connect(&mut self, address: Address) -> Result<LinkId, Status> {
         let Ok(socket) = fs::read_link(self.entry(address)) else {
             let device_known = self.dir.join(gid_name(address.gid)).exists();
             return Err(if device_known { Status::BAD_DEST_QPN } else { Status::UNREACHABLE });
@@ -145,6 +159,7 @@ impl Fabric {
 
     pub fn disconnect(&mut self, id: LinkId) {
         self.outgoing.retain(|_, link| *link != id);
+        self.routes.retain(|_, link| *link != id);
         if let Some(link) = self.links.remove(&id) {
             link.close(&self.epoll);
         }

@@ -3,13 +3,15 @@
 use std::time::Duration;
 
 const NAMES: &str = "seed, reorder, rnr, read-error, corrupt, unresponsive, counter-reset, \
-    counter-stale, foreign-traffic, no-rdma-read, no-rdma-write";
+    counter-stale, foreign-traffic, no-rdma-read, no-rdma-write, rate, port-down, other-zone, \
+    count-refused-sends";
 const MAX_FOREIGN_TRAFFIC_MS: u64 = 600_000;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Faults {
     pub seed: u64,
-    pub reorder: f64,
+    /// Without it, a few work requests are overtaken, and none is delayed.
+    pub reorder: Option<f64>,
     pub rnr: f64,
     pub read_error: f64,
     pub corrupt: f64,
@@ -19,12 +21,18 @@ pub struct Faults {
     pub foreign_traffic: Duration,
     pub no_rdma_read: bool,
     pub no_rdma_write: bool,
+    /// In bytes a second.
+    pub rate: Option<u64>,
+    pub port_down: bool,
+    pub other_zone: bool,
+    pub count_refused_sends: bool,
 }
 
 impl Faults {
-    pub fn from_env() -> Result<Self, String> {
+    /// Those of the process, with a device's `own` laid over them.
+    pub fn from_env(own: &str) -> Result<Self, String> {
         let text = std::env::var_os("FABCHECK_DEVICE_FAULTS").unwrap_or_default();
-        Self::parse(&text.to_string_lossy())
+        Self::parse(&format!("{},{own}", text.to_string_lossy()))
     }
 
     pub fn parse(text: &str) -> Result<Self, String> {
@@ -46,7 +54,7 @@ impl Faults {
         };
         match name.trim() {
             "seed" => self.seed = number()?,
-            "reorder" => self.reorder = probability()?,
+            "reorder" => self.reorder = Some(probability()?),
             "rnr" => self.rnr = probability()?,
             "read-error" => self.read_error = probability()?,
             "corrupt" => self.corrupt = probability()?,
@@ -59,6 +67,10 @@ impl Faults {
             },
             "no-rdma-read" => self.no_rdma_read = switch()?,
             "no-rdma-write" => self.no_rdma_write = switch()?,
+            "rate" => self.rate = Some(number().ok().filter(|rate| *rate > 0).ok_or("bytes a second")?),
+            "port-down" => self.port_down = switch()?,
+            "other-zone" => self.other_zone = switch()?,
+            "count-refused-sends" => self.count_refused_sends = switch()?,
             _ => return Err(format!("one of {NAMES}")),
         }
         Ok(())

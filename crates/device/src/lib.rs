@@ -1,19 +1,21 @@
 //! A software EFA device, preloaded in place of libibverbs and libefa.
 //!
 //! It stands below libfabric's unmodified EFA provider and knows nothing of its protocols.
-//! It exports verbs and nothing else, and does nothing until the first of them is called.
+//! It exports nothing of the C library's, and does nothing until the first verb is called.
 //! Dependencies point downwards:
 //!
 //! - `verbs`: the C entry points and the objects that callers hold.
 //! - `runtime`: the process's lock, its service thread, `fork` and `exit`.
-//! - `nic`: queue pairs, and work requests from posting to completion.
+//! - `nic`: queue pairs, their rings, and work requests from posting to completion.
 //! - `fabric`, `link`, `wire`: finding other processes and exchanging frames with them.
-//! - `memory`, `counters`, `trace`, `faults`, `model`, `status`, `os`, `sys`: the parts of those.
+//! - `memory`, `dma`, `counters`, `trace`, `faults`, `model`, `status`, `lock`, `os`, `sys`: the parts of those.
 
 mod counters;
+mod dma;
 mod fabric;
 mod faults;
 mod link;
+mod lock;
 mod memory;
 mod model;
 mod nic;
@@ -26,3 +28,9 @@ mod tests;
 mod trace;
 mod verbs;
 mod wire;
+
+/// AddressSanitizer refuses to start behind a preloaded library, which might hide its `malloc`. This one does not.
+#[unsafe(no_mangle)]
+extern "C" fn __asan_default_options() -> *const std::ffi::c_char {
+    c"verify_asan_link_order=0".as_ptr()
+}

@@ -1,6 +1,8 @@
 //! Memory regions, and every access that the device makes to its host program's memory.
 
+use crate::dma;
 use crate::model::MAX_MRS;
+use crate::os::{self, Mapping};
 use crate::status::{EXHAUSTED, Errno};
 use std::collections::BTreeMap;
 
@@ -21,6 +23,17 @@ pub struct Region {
     pub iova: u64,
     pub bytes: u64,
     pub access: u32,
+    /// For device memory, the device's own view of it, into which `address` points.
+    pub view: Option<Mapping>,
+}
+
+impl Region {
+    /// What it counts against memlock. Like the kernel, this counts a page for each region that has it.
+    fn pinned_bytes(&self) -> u64 {
+        let page_bytes = os::page_bytes() as u64;
+        let pages = (self.address as u64 % page_bytes + self.bytes).next_multiple_of(page_bytes);
+        if self.view.is_some() { 0 } else { pages }
+    }
 }
 
 /// A key, a range or an access that the region does not allow.
@@ -30,6 +43,7 @@ pub struct Denied;
 pub struct Regions {
     by_key: BTreeMap<u32, Region>,
     last_key: u32,
+    pinned_bytes: u64,
 }
 
 pub fn total_bytes(spans: &[Span]) -> u64 {
@@ -38,11 +52,12 @@ pub fn total_bytes(spans: &[Span]) -> u64 {
 
 impl Regions {
     /// # Safety
-    /// The region's memory must stay mapped, with the access it grants, while work requests name it.
-    pub unsafe fn register(&mut self, region: Region) -> Result<u32, Errno> {
-        if self.by_key.len() >= MAX_MRS as usize {
+    /// The program must have given the region's memory to the device, with the access that it grants.
+    pub unsafe fn register(&mut self, region: Region, memlock_bytes: u64) -> Result<u32, Errno> {
+        if self.by_key.len() >= MAX_MRS as usize || self.pinned_bytes + region.pinned_bytes() > memlock_bytes {
             return Err(EXHAUSTED);
         }
+        self.pinned_bytes += region.pinned_bytes();
         // EFA's keys have 24 bits. They go round, so that a stale key stays invalid for long, and
         // in large steps, so that a key that is off by a little is invalid too.
         loop {
@@ -55,7 +70,7 @@ impl Regions {
     }
 
     pub fn deregister(&mut self, key: u32) {
-        self.by_key.remove(&key);
+        self.pinned_bytes -= self.by_key.remove(&key).map_or(0, |region| region.pinned_bytes());
     }
 
     pub fn any_in(&self, pd: Pd) -> bool {
@@ -81,14 +96,14 @@ impl Regions {
         (pd, access): (Pd, u32),
         spans: &[Span],
         (mut offset, mut bytes): (usize, usize),
-        mut visit: impl FnMut(usize, usize),
+        mut visit: impl FnMut(usize, usize) -> Result<(), Denied>,
     ) -> Result<(), Denied> {
         self.check(pd, spans, access)?;
         for span in spans {
             let skip = offset.min(span.bytes as usize);
             let take = bytes.min(span.bytes as usize - skip);
             if take > 0 {
-                visit(self.resolve(pd, *span, access)? + skip, take);
+                visit(self.resolve(pd, *span, access)? + skip, take)?;
             }
             offset -= skip;
             bytes -= take;
@@ -105,22 +120,17 @@ impl Regions {
         out: &mut Vec<u8>,
     ) -> Result<(), Denied> {
         self.walk(rights, spans, (offset as usize, bytes as usize), |address, bytes| {
-            out.reserve(bytes);
-            // SAFETY: the source lies in a registered region, and the room was just reserved.
-            unsafe {
-                std::ptr::copy(address as *const u8, out.as_mut_ptr().add(out.len()), bytes);
-                out.set_len(out.len() + bytes);
-            }
+            dma::read(address, bytes, out).then_some(()).ok_or(Denied)
         })
     }
 
     /// Places `data` at `offset` in `spans`.
     pub fn scatter(&self, rights: (Pd, u32), spans: &[Span], offset: u32, mut data: &[u8]) -> Result<(), Denied> {
         self.walk(rights, spans, (offset as usize, data.len()), |address, bytes| {
-            // SAFETY: the destination lies in a region registered for writing, and `walk` hands
-            // out no more than `data.len()` bytes in all.
-            unsafe { std::ptr::copy(data.as_ptr(), address as *mut u8, bytes) };
+            // SAFETY: the destination lies in a region registered for writing.
+            unsafe { dma::write(address, &data[..bytes]) };
             data = &data[bytes..];
+            Ok(())
         })
     }
 }

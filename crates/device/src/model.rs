@@ -8,6 +8,8 @@ use std::time::Duration;
 pub const MTU_BYTES: u32 = 8928;
 pub const MAX_RDMA_BYTES: u32 = 1 << 30;
 pub const MAX_INLINE_BYTES: u32 = 32;
+/// In a wide descriptor.
+pub const MAX_WIDE_INLINE_BYTES: u32 = 80;
 pub const MAX_QPS: u32 = 1024;
 pub const MAX_SEND_WRS: u32 = 4096;
 pub const MAX_RECV_WRS: u32 = 32768;
@@ -35,9 +37,21 @@ pub struct Model {
     pub rdma_read: bool,
     pub rdma_write: bool,
     pub lifespan: Duration,
+    /// Those of this device alone, in the form of `FABCHECK_DEVICE_FAULTS`.
+    pub faults: String,
+    pub port_down: bool,
 }
 
 impl Model {
+    /// Whether it has wide descriptors and completion counters. Which hardware does is not published.
+    pub fn is_recent(&self) -> bool {
+        self.pci_device >= 0xefa2
+    }
+
+    pub fn max_inline_bytes(&self) -> u32 {
+        if self.is_recent() { MAX_WIDE_INLINE_BYTES } else { MAX_INLINE_BYTES }
+    }
+
     /// The root of the tree that the device is in.
     pub fn sysfs(&self) -> &Path {
         self.dir.ancestors().nth(3).unwrap_or(&self.dir)
@@ -74,6 +88,10 @@ fn read_model(dir: PathBuf) -> Result<Model, String> {
         rdma_read: capability("rdma_read")?,
         rdma_write: capability("rdma_write")?,
         lifespan: Duration::from_millis(lifespan_ms.into()),
+        faults: field(&dir, "emulated", |text| {
+            Some(text.lines().filter_map(|line| line.strip_prefix("faults=")).collect())
+        })?,
+        port_down: field(&dir, "ports/1/state", |text| Some(!text.ends_with("ACTIVE")))?,
         dir,
     })
 }

@@ -1,11 +1,8 @@
 //! Safe wrappers for the system calls that the standard library lacks.
 
-use std::ffi::CString;
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
-use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
 use std::ptr;
 use std::time::Duration;
 
@@ -48,17 +45,18 @@ impl Epoll {
     }
 }
 
-pub fn eventfd(flags: i32) -> io::Result<File> {
+pub fn eventfd() -> io::Result<File> {
     // SAFETY: a successful call returns a descriptor that nothing else owns.
-    unsafe { Ok(File::from_raw_fd(checked(libc::eventfd(0, flags | libc::EFD_CLOEXEC))?)) }
+    unsafe { Ok(File::from_raw_fd(checked(libc::eventfd(0, libc::EFD_NONBLOCK | libc::EFD_CLOEXEC))?)) }
 }
 
-/// Sleeps until one of `fds` is readable or `timeout` has passed.
-pub fn wait_readable<const N: usize>(fds: [RawFd; N], timeout: Duration) {
+/// Sleeps until one of `fds` is readable or `timeout` has passed, and says which are.
+pub fn wait_readable<const N: usize>(fds: [RawFd; N], timeout: Duration) -> [bool; N] {
     let mut fds = fds.map(|fd| libc::pollfd { fd, events: libc::POLLIN, revents: 0 });
     let timeout = libc::timespec { tv_sec: timeout.as_secs() as _, tv_nsec: timeout.subsec_nanos().into() };
     // SAFETY: `fds` holds N entries, and both outlive the call.
     unsafe { libc::ppoll(fds.as_mut_ptr(), N as _, &timeout, ptr::null()) };
+    fds.map(|fd| fd.revents != 0)
 }
 
 /// Writes to a socket without risking `SIGPIPE`, whose handling belongs to the host program.
@@ -80,46 +78,81 @@ pub fn set_byte_lock(file: &File, byte: u32, held: bool) -> bool {
     }
 }
 
-/// Waits for an exclusive lock that lasts until `file` is closed.
-pub fn lock(file: &File) -> io::Result<()> {
-    loop {
-        // SAFETY: the call takes no pointer.
-        match checked(unsafe { libc::flock(file.as_raw_fd(), libc::LOCK_EX) }) {
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-            result => return result.map(drop),
+pub fn page_bytes() -> usize {
+    // SAFETY: the call takes no pointer.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
+}
+
+/// The soft limit on locked memory.
+pub fn memlock_bytes() -> u64 {
+    let mut limit = libc::rlimit { rlim_cur: u64::MAX, rlim_max: u64::MAX };
+    // SAFETY: `limit` is a valid place for the result.
+    unsafe { libc::getrlimit(libc::RLIMIT_MEMLOCK, &mut limit) };
+    limit.rlim_cur
+}
+
+pub fn set_nonblocking(fd: RawFd) -> io::Result<()> {
+    // SAFETY: the call takes no pointer.
+    checked(unsafe { libc::fcntl(fd, libc::F_SETFL, libc::O_NONBLOCK) }).map(drop)
+}
+
+/// Shared pages that can be read and written. libfabric hooks the C library's `mmap` and `munmap` to take a lock of
+/// its own, so the system calls are made directly.
+pub struct Mapping {
+    /// Of the first byte that was asked for.
+    pub address: usize,
+    pages: (usize, usize),
+}
+
+impl Mapping {
+    fn made(start: libc::c_long, lead: usize, bytes: usize) -> io::Result<Self> {
+        let start = usize::try_from(start).map_err(|_| io::Error::last_os_error())?;
+        Ok(Self { address: start + lead, pages: (start, lead + bytes) })
+    }
+
+    pub fn of_file(file: &File, offset: u64, bytes: usize) -> io::Result<Self> {
+        let (lead, access) = (offset as usize % page_bytes(), libc::PROT_READ | libc::PROT_WRITE);
+        let (fd, offset) = (file.as_raw_fd(), offset - lead as u64);
+        // SAFETY: the kernel picks an unused range.
+        let start =
+            unsafe { libc::syscall(libc::SYS_mmap, 0usize, lead + bytes, access, libc::MAP_SHARED, fd, offset) };
+        Self::made(start, lead, bytes)
+    }
+
+    /// Maps the pages of a shared mapping a second time.
+    pub fn again(address: usize, bytes: usize) -> io::Result<Self> {
+        let lead = address % page_bytes();
+        // SAFETY: with an old size of 0 the first mapping stays, and only the new one's access changes.
+        unsafe {
+            let start = libc::syscall(libc::SYS_mremap, address - lead, 0usize, lead + bytes, libc::MREMAP_MAYMOVE);
+            let mapping = Self::made(start, lead, bytes)?;
+            checked(libc::mprotect(start as _, lead + bytes, libc::PROT_READ | libc::PROT_WRITE))?;
+            Ok(mapping)
         }
     }
-}
 
-/// Puts `new` in the place of `old` in one step.
-pub fn replace(new: &Path, old: &Path) -> io::Result<()> {
-    let from = CString::new(new.as_os_str().as_bytes())?;
-    let to = CString::new(old.as_os_str().as_bytes())?;
-    let (cwd, exchange) = (libc::AT_FDCWD, libc::RENAME_EXCHANGE);
-    // ext4 starts disk I/O for a rename over a file, but not for an exchange.
-    // SAFETY: both strings outlive the call.
-    match unsafe { libc::renameat2(cwd, from.as_ptr(), cwd, to.as_ptr(), exchange) } {
-        0 => std::fs::remove_file(new),
-        _ => std::fs::rename(new, old),
+    pub fn leak(self) -> usize {
+        std::mem::ManuallyDrop::new(self).address
     }
 }
 
-/// Whether the kernel could pin the range: all of it is mapped, and its ends allow the access.
-///
-/// Only the ends are tried, because trying a page makes it resident.
-pub fn is_pinnable(address: usize, bytes: usize, writable: bool) -> bool {
-    let advice = if writable { libc::MADV_POPULATE_WRITE } else { libc::MADV_POPULATE_READ };
-    let Some(end) = address.checked_add(bytes).filter(|end| *end > address) else {
-        return false;
-    };
-    // SAFETY: these calls look pages up or fault them in, and change no byte.
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        // SAFETY: the range is this mapping's own.
+        unsafe { libc::syscall(libc::SYS_munmap, self.pages.0, self.pages.1) };
+    }
+}
+
+/// Has the kernel wake this thread on time, and ahead of a program that spins. Both are only requests.
+pub fn ask_for_prompt_wakeups() {
+    // SAFETY: all zeroes is a valid `sched_attr`, which outlives the calls.
     unsafe {
-        let page_bytes = libc::sysconf(libc::_SC_PAGESIZE) as usize;
-        let [first, last] = [address, end - 1].map(|byte| byte - byte % page_bytes);
-        let populate = |page: usize, bytes| libc::madvise(page as *mut _, bytes, advice) == 0;
-        // Before Linux 5.14 the advice is unknown, and fails for an empty range too.
-        libc::msync(first as *mut _, end - first, libc::MS_ASYNC) == 0
-            && ((populate(first, 1) && populate(last, 1)) || !populate(first, 0))
+        libc::prctl(libc::PR_SET_TIMERSLACK, 1usize);
+        let mut attr: libc::sched_attr = std::mem::zeroed();
+        libc::syscall(libc::SYS_sched_getattr, 0, &raw mut attr, size_of_val(&attr), 0);
+        // From Linux 6.12, a thread with a shorter time slice preempts the others.
+        attr.sched_runtime = 100_000;
+        libc::syscall(libc::SYS_sched_setattr, 0, &raw const attr, 0);
     }
 }
 

@@ -1,24 +1,31 @@
 //! The process around the device: its one lock, the service thread, `fork` and `exit`.
 
-use crate::counters::{self, Counts};
+use crate::counters;
+use crate::lock::{Guard, Mutex};
 use crate::model::{Address, Model};
 use crate::nic::{Completion, CqId, Nic, QpConfig};
 use crate::os;
 use crate::status::{Errno, INVALID, complain};
+use fabcheck_agent::emulated;
 use std::cell::{Cell, RefCell};
 use std::fs::File;
 use std::io::{ErrorKind, Read, Write};
 use std::mem::ManuallyDrop;
 use std::os::fd::{AsRawFd, RawFd};
-use std::sync::{Mutex, MutexGuard, Once, PoisonError};
+use std::sync::Once;
 use std::time::Duration;
 
 /// A program that has polled in vain for `SPIN` sleeps for `DOZE`, or until a frame arrives.
 /// Unlike `sched_yield`, that gets the processor back at once on a busy machine.
-const SPIN: Duration = Duration::from_micros(30);
+const SPIN: Duration = Duration::from_micros(100);
 const DOZE: Duration = Duration::from_micros(200);
 /// While the program polls, and so makes progress itself, the thread only looks in this often.
 const NAP: Duration = Duration::from_millis(1);
+/// A doorbell is a plain store, so the thread must look for it. It sleeps for this share of the time that the device
+/// has been quiet, within these bounds: a busy program is served at once, and an idle one costs next to nothing.
+const LOOK_SHARE: u32 = 8;
+const LOOK_SOONEST: Duration = Duration::from_micros(15);
+const LOOK_LATEST: Duration = Duration::from_millis(4);
 const IDLE: Duration = Duration::from_secs(3600);
 
 struct Runtime {
@@ -48,19 +55,11 @@ enum Pause {
 }
 
 static RUNTIME: Mutex<Option<Runtime>> = Mutex::new(None);
-/// Held while counts are on their way to the files, and taken before `RUNTIME`.
-static PUBLISHING: Mutex<()> = Mutex::new(());
-
-type BothLocks = (MutexGuard<'static, ()>, MutexGuard<'static, Option<Runtime>>);
 
 thread_local! {
-    /// A signal handler that calls `exit` comes back in here with the locks held.
+    /// A signal handler that calls `exit` comes back in here with the lock held.
     static INSIDE: Cell<bool> = const { Cell::new(false) };
-    static FORKING: RefCell<ManuallyDrop<Option<BothLocks>>> = const { RefCell::new(ManuallyDrop::new(None)) };
-}
-
-fn lock<T>(mutex: &'static Mutex<T>) -> MutexGuard<'static, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+    static FORKING: RefCell<ManuallyDrop<Option<Guard<Option<Runtime>>>>> = const { RefCell::new(ManuallyDrop::new(None)) };
 }
 
 fn this_thread() -> usize {
@@ -78,8 +77,10 @@ fn unless_inside<T>(body: impl FnOnce() -> Result<T, Errno>) -> Result<T, Errno>
 
 fn enter<T>(body: impl FnOnce(&mut Runtime) -> Result<T, Errno>) -> Result<T, Errno> {
     unless_inside(|| {
-        let mut guard = lock(&RUNTIME);
+        let mut guard = RUNTIME.lock();
         let runtime = guard.as_mut().ok_or(INVALID)?;
+        // Hardware would have taken what was rung for before any later call.
+        runtime.nic.answer_doorbells();
         let result = body(runtime);
         runtime.rouse();
         result
@@ -103,7 +104,7 @@ pub fn open(model: Model) -> Result<Model, Errno> {
         libc::atexit(at_exit);
     });
     unless_inside(|| {
-        let mut guard = lock(&RUNTIME);
+        let mut guard = RUNTIME.lock();
         let runtime = match &mut *guard {
             Some(runtime) => runtime,
             none => none.insert(Runtime {
@@ -116,7 +117,7 @@ pub fn open(model: Model) -> Result<Model, Errno> {
                 lifespan: model.lifespan,
             }),
         };
-        Ok(runtime.nic.open(model))
+        runtime.nic.open(model).map_err(complain).or(Err(INVALID))
     })
 }
 
@@ -133,12 +134,12 @@ pub fn create_qp(model: &Model, config: QpConfig) -> Result<Address, Errno> {
     let (address, foreign_traffic) = enter(|runtime| {
         let first = runtime.nic.devices.get(&model.gid).is_some_and(|device| !device.used);
         if runtime.thread.is_none() {
-            let bell = os::eventfd(libc::EFD_NONBLOCK)?;
+            let bell = os::eventfd()?;
             os::spawn_quiet(serve)?;
             runtime.thread = Some(ServiceThread { bell, sleeps_until: Duration::ZERO, napping: false });
         }
         let address = runtime.nic.create_qp(model.gid, config)?;
-        Ok((address, Some(runtime.nic.faults.foreign_traffic).filter(|time| first && !time.is_zero())))
+        Ok((address, Some(runtime.nic.faults(model.gid).foreign_traffic).filter(|time| first && !time.is_zero())))
     })?;
     if let Some(duration) = foreign_traffic {
         os::detach(|| counters::foreign_traffic(model, duration));
@@ -169,7 +170,7 @@ pub fn poll(cq: CqId) -> Option<Completion> {
         Pause::None => {}
         Pause::Yield => std::thread::yield_now(),
         Pause::DozeOn(fd) => {
-            os::wait_readable([fd], DOZE);
+            _ = os::wait_readable([fd], DOZE);
             let after = with(|nic| {
                 nic.progress();
                 Ok(nic.poll(cq))
@@ -182,11 +183,14 @@ pub fn poll(cq: CqId) -> Option<Completion> {
 
 impl Runtime {
     fn next_timer(&mut self) -> Option<Duration> {
-        let zero = Counts::default();
-        if self.publish_at.is_none() && self.nic.devices.values().any(|device| device.counts != zero) {
+        if self.publish_at.is_none() && self.nic.devices.values().any(|device| device.unpublished) {
             self.publish_at = Some(os::now() + self.lifespan);
         }
-        self.publish_at.into_iter().chain(self.nic.next_timer()).min()
+        let look = self.nic.any_direct().then(|| {
+            let now = os::now();
+            now + (now.saturating_sub(self.last_busy) / LOOK_SHARE).clamp(LOOK_SOONEST, LOOK_LATEST)
+        });
+        self.publish_at.into_iter().chain(self.nic.next_timer()).chain(look).min()
     }
 
     /// Wakes the thread if it would otherwise sleep through something.
@@ -196,7 +200,7 @@ impl Runtime {
             return;
         };
         let needed = match thread.napping {
-            true => self.nic.any_armed(),
+            true => self.nic.any_armed() || self.nic.any_direct(),
             false => due.is_some_and(|due| due < thread.sleeps_until),
         };
         if needed {
@@ -208,13 +212,18 @@ impl Runtime {
 
 /// The service thread: what hardware does while the program is busy elsewhere.
 fn serve() {
+    os::ask_for_prompt_wakeups();
+    let [mut rung, mut arrived] = [true; 2];
     loop {
-        let mut guard = lock(&RUNTIME);
+        let mut guard = RUNTIME.lock();
         let Some(runtime) = guard.as_mut() else {
             return;
         };
-        runtime.nic.progress();
+        let busy = runtime.nic.progress_within() | (arrived && runtime.nic.take_arrivals());
         let now = os::now();
+        if busy {
+            runtime.last_busy = now;
+        }
         if runtime.publish_at.is_some_and(|due| due <= now) {
             drop(guard);
             publish(false);
@@ -224,36 +233,35 @@ fn serve() {
         let Some(thread) = &mut runtime.thread else {
             return;
         };
-        let _ = thread.bell.read(&mut [0; 8]);
-        thread.napping = std::mem::take(&mut runtime.polled) && !runtime.nic.any_armed();
-        thread.sleeps_until = if thread.napping { now + NAP } else { due };
-        let fabric = runtime.nic.fabric.as_ref().filter(|_| !thread.napping);
+        if rung {
+            let _ = thread.bell.read(&mut [0; 8]);
+        }
+        let napping = std::mem::take(&mut runtime.polled) && !runtime.nic.any_armed() && !runtime.nic.any_direct();
+        (thread.napping, thread.sleeps_until) = (napping, if napping { now + NAP } else { due });
+        let fabric = runtime.nic.fabric.as_ref().filter(|_| !napping);
         let fds = [thread.bell.as_raw_fd(), fabric.map_or(-1, |fabric| fabric.epoll.fd())];
         let timeout = thread.sleeps_until.saturating_sub(now);
         drop(guard);
-        os::wait_readable(fds, timeout);
+        [rung, arrived] = os::wait_readable(fds, timeout);
     }
 }
 
 fn publish(closing: bool) {
-    let _publishing = lock(&PUBLISHING);
-    let mut guard = lock(&RUNTIME);
+    let mut guard = RUNTIME.lock();
     let Some(runtime) = guard.as_mut() else {
         return;
     };
     runtime.publish_at = None;
-    let faults = runtime.nic.faults;
     let mut batch = Vec::new();
     for device in runtime.nic.devices.values_mut() {
-        let counts = std::mem::take(&mut device.counts);
-        let reset = closing && faults.counter_reset && device.used;
-        if reset || (counts != Counts::default() && !faults.counter_stale) {
-            batch.push((device.model.dir.clone(), counts, reset));
+        // On closing, the thread may be in the middle of publishing, and must be waited for.
+        if std::mem::take(&mut device.unpublished) || closing && device.used {
+            batch.push((device.model.dir.clone(), closing && device.used && device.faults.counter_reset));
         }
     }
     drop(guard);
-    for (dir, counts, reset) in batch {
-        match if reset { counters::reset(&dir) } else { counts.publish(&dir) } {
+    for (dir, reset) in batch {
+        match if reset { emulated::reset(&dir) } else { emulated::publish(&dir) } {
             // A tree that has gone was removed with its lab, and has no reader left to mislead.
             Err(error) if error.kind() != ErrorKind::NotFound => {
                 complain(format_args!("cannot update the counters of {}: {error}", dir.display()));
@@ -273,16 +281,16 @@ extern "C" fn at_exit() {
 
 extern "C" fn before_fork() {
     if !INSIDE.get() {
-        FORKING.with_borrow_mut(|locks| **locks = Some((lock(&PUBLISHING), lock(&RUNTIME))));
+        FORKING.with_borrow_mut(|guard| **guard = Some(RUNTIME.lock()));
     }
 }
 
 extern "C" fn after_fork() {
-    FORKING.with_borrow_mut(|locks| **locks = None);
+    FORKING.with_borrow_mut(|guard| **guard = None);
 }
 
 extern "C" fn in_child() {
-    if let Some((_publishing, mut guard)) = FORKING.with_borrow_mut(|locks| locks.take())
+    if let Some(mut guard) = FORKING.with_borrow_mut(|guard| guard.take())
         && let Some(runtime) = guard.as_mut()
     {
         runtime.nic.disown();

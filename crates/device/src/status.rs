@@ -28,6 +28,8 @@ pub struct Status(pub u32);
 
 impl Status {
     pub const OK: Self = Self(0);
+    pub const QP_INTERNAL_ERROR: Self = Self(2);
+    pub const UNSUPPORTED_OP: Self = Self(3);
     pub const INVALID_AH: Self = Self(4);
     pub const INVALID_LKEY: Self = Self(5);
     pub const LOCAL_BAD_LENGTH: Self = Self(6);
@@ -39,18 +41,19 @@ impl Status {
     pub const UNRESPONSIVE: Self = Self(13);
     pub const UNKNOWN_PEER: Self = Self(14);
     pub const UNREACHABLE: Self = Self(15);
+    pub const FEATURE_MISMATCH: Self = Self(18);
 
     /// The status that libefa reports for this one.
     pub fn to_verbs(self) -> sys::ibv_wc_status {
         match self {
             Self::OK => sys::IBV_WC_SUCCESS,
-            Self::INVALID_AH => sys::IBV_WC_LOC_QP_OP_ERR,
+            Self::QP_INTERNAL_ERROR | Self::UNSUPPORTED_OP | Self::INVALID_AH => sys::IBV_WC_LOC_QP_OP_ERR,
             Self::INVALID_LKEY => sys::IBV_WC_LOC_PROT_ERR,
             Self::LOCAL_BAD_LENGTH => sys::IBV_WC_LOC_LEN_ERR,
             Self::REMOTE_BAD_ADDRESS => sys::IBV_WC_REM_ACCESS_ERR,
             Self::BAD_DEST_QPN => sys::IBV_WC_REM_INV_RD_REQ_ERR,
             Self::RNR => sys::IBV_WC_RNR_RETRY_EXC_ERR,
-            Self::REMOTE_BAD_LENGTH => sys::IBV_WC_REM_INV_REQ_ERR,
+            Self::REMOTE_BAD_LENGTH | Self::FEATURE_MISMATCH => sys::IBV_WC_REM_INV_REQ_ERR,
             Self::REMOTE_BAD_STATUS => sys::IBV_WC_BAD_RESP_ERR,
             Self::UNRESPONSIVE | Self::UNREACHABLE => sys::IBV_WC_RESP_TIMEOUT_ERR,
             Self::UNKNOWN_PEER => sys::IBV_WC_REM_OP_ERR,

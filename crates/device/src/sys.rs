@@ -16,6 +16,7 @@ pub const EFADV_CAPS_RNR_RETRY: u32 = 1 << 1;
 pub const EFADV_CAPS_CQ_WITH_SGID: u32 = 1 << 2;
 pub const EFADV_CAPS_RDMA_WRITE: u32 = 1 << 3;
 pub const EFADV_CAPS_UNSOLICITED_WRITE_RECV: u32 = 1 << 4;
+pub const EFADV_CAPS_COMP_CNTR: u32 = 1 << 6;
 pub const EFADV_QP_UNSOLICITED_WRITE_RECV: u16 = 1 << 0;
 pub const EFADV_QP_INLINE_WRITE: u16 = 1 << 1;
 
@@ -71,4 +72,73 @@ pub struct efadv_cq {
 pub struct efadv_qp {
     pub comp_mask: u64,
     pub wr_set_processing_hints: extern "C" fn(*mut efadv_qp, u32),
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct efadv_wq_attr {
+    pub comp_mask: u64,
+    pub buffer: *mut u8,
+    pub entry_size: u32,
+    pub num_entries: u32,
+    pub doorbell: *mut u32,
+    pub max_batch: u32,
+    pub caps: u32,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct efadv_cq_attr {
+    pub comp_mask: u64,
+    pub buffer: *mut u8,
+    pub entry_size: u32,
+    pub num_entries: u32,
+    pub doorbell: *mut u32,
+}
+
+#[repr(C)]
+pub struct efadv_sq_depth_attr {
+    pub comp_mask: u64,
+    pub flags: u32,
+    pub max_send_sge: u32,
+    pub max_rdma_sge: u32,
+    pub max_inline_data: u32,
+}
+
+/// The start of it.
+#[repr(C)]
+#[derive(Default)]
+pub struct efadv_comp_cntr_init_attr {
+    pub comp_mask: u64,
+    pub flags: u32,
+}
+
+// These four are libibverbs', and newer than the headers that this may be built against.
+
+#[repr(C)]
+pub struct ibv_comp_cntr {
+    pub context: *mut ibv_context,
+    pub handle: u32,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct ibv_comp_cntr_caps {
+    pub max_value: u64,
+    pub max_counters: u32,
+    pub supported_qp_attach_ops: u32,
+}
+
+#[repr(C)]
+#[derive(Default)]
+pub struct ibv_comp_cntr_init_attr {
+    pub comp_mask: u32,
+    pub kind: u32,
+    pub flags: u32,
+}
+
+#[repr(C)]
+pub struct ibv_qp_attach_comp_cntr_attr {
+    pub comp_mask: u32,
+    pub op_mask: u32,
 }

@@ -37,7 +37,7 @@ impl Trace {
     }
 
     /// Appends a record, and returns the trace unless that was its last.
-    pub fn record(mut self, request: &Header, head: &[u8]) -> Option<Self> {
+    pub fn record(mut self, request: &Header, head: &[u8], direct: bool) -> Option<Self> {
         let (op, bytes, qkey) = (request.op.name(), request.total_bytes, request.qkey);
         let ends = [request.source, request.destination];
         let mut line = format!(r#"{{"at_ns":{}"#, os::now().as_nanos());
@@ -49,6 +49,7 @@ impl Trace {
                 let (gid, qpn) = (Ipv6Addr::from(address.gid), address.qpn);
                 let _ = write!(line, r#","{end}_gid":"{gid}","{end}_qpn":{qpn}"#);
             }
+            line.push_str(if direct { r#","direct":true"# } else { "" });
             let _ = write!(line, r#","qkey":{qkey},"bytes":{bytes},"head":""#);
             head.iter().for_each(|byte| _ = write!(line, "{byte:02x}"));
             line.push_str("\"}\n");

@@ -20,6 +20,11 @@ impl Op {
     /// A send between UD queue pairs, which gets no reply.
     pub const DATAGRAM: Self = Self(3);
 
+    /// As the hardware's descriptors number it.
+    pub fn descriptor_type(self) -> u8 {
+        if self == Self::DATAGRAM { Self::SEND.0 } else { self.0 }
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::READ => "read",
@@ -50,7 +55,8 @@ pub struct Header {
     pub is_reply: u8,
     pub has_immediate: u8,
     pub rnr_retry: u8,
-    pub reserved: u32,
+    /// Whether the requester's queue pair was made with unsolicited write receive.
+    pub unsolicited: u32,
 }
 
 const _: () = assert!(HEADER_BYTES == 16 + 40 + 32 + 8, "the header must have no padding");

@@ -27,6 +27,7 @@ struct Pin {
     connection: usize,
     /// Keeps the pages, should the buffer be freed while it is pinned.
     allocation: Arc<Allocation>,
+    /// Where the CPU reaches it, once it is mapped.
     address: usize,
     bytes: usize,
     /// Zero while there is no mapping.
@@ -82,10 +83,11 @@ extern "C" fn gdr_pin_buffer(
     let handle = handle.filter(|_| valid).ok_or(EINVAL)?.write(new_handle());
     // The driver pins whole GPU pages.
     let start = address - address % GPU_PAGE_BYTES;
+    let window = allocation.reach(start) as usize;
     let pin = Pin {
         connection,
         allocation,
-        address: start,
+        address: window,
         bytes: (address + bytes).next_multiple_of(GPU_PAGE_BYTES) - start,
         mapped_bytes: 0,
     };

@@ -2,7 +2,8 @@
 //!
 //! One shared library exports all five C interfaces. The lab links it under each vendor's file
 //! name, and the loader, which knows a library by its inode, gives them one table of allocations.
-//! "Device memory" is ordinary shared memory, so the software EFA device reaches it by address.
+//! "Device memory" is shared memory that is mapped without access, so a program that touches it
+//! crashes. This library and the software EFA device each map it a second time.
 //!
 //! Exported functions return `Result<(), E>` where `E` is a transparent non-zero integer. Rust
 //! guarantees that this has the ABI of the integer, with 0 for `Ok`: the vendors' own convention.

@@ -4,7 +4,8 @@
 //! cost one descriptor. A peer opens that file through `/proc`, which Yama does not restrict.
 
 use std::fs::File;
-use std::os::fd::{AsRawFd, FromRawFd};
+use std::io::{Seek, SeekFrom};
+use std::os::fd::{AsRawFd, FromRawFd, IntoRawFd, RawFd};
 use std::os::unix::fs::MetadataExt;
 use std::sync::Mutex;
 use std::{fs, io, process, ptr};
@@ -33,8 +34,9 @@ struct MemoryFile {
 
 impl MemoryFile {
     fn create() -> io::Result<Self> {
-        // SAFETY: the name is a C string.
-        let fd = unsafe { libc::memfd_create(c"fabcheck-hmem".as_ptr(), libc::MFD_CLOEXEC) };
+        // SAFETY: the name is a C string. glibc has a function for this call only from 2.27.
+        let fd =
+            unsafe { libc::syscall(libc::SYS_memfd_create, c"fabcheck-hmem".as_ptr(), libc::MFD_CLOEXEC) } as RawFd;
         if fd < 0 {
             return Err(io::Error::last_os_error());
         }
@@ -60,22 +62,22 @@ fn extend_memory_file(bytes: usize) -> io::Result<Location> {
     Ok(Location { pid: own.pid, fd: own.file.as_raw_fd(), inode: own.inode, offset })
 }
 
-/// Readable and writable pages, followed by an inaccessible one. Unmapped when dropped.
+/// Pages, followed by an inaccessible one. Unmapped when dropped.
 pub struct Mapping {
+    /// Where the program is told that they are.
     pub base: usize,
+    /// Where they can be read and written. For a device's memory, that is not `base`.
+    pub window: usize,
     pub location: Location,
     bytes: usize,
     reservation: usize,
 }
 
 impl Mapping {
-    /// Room to align the start, and for the guard page.
-    const SLACK_BYTES: usize = 2 * GPU_PAGE_BYTES;
-
-    pub fn new(bytes: usize) -> io::Result<Self> {
+    pub fn new(bytes: usize, on_device: bool) -> io::Result<Self> {
         let bytes = bytes.next_multiple_of(GPU_PAGE_BYTES);
         let location = extend_memory_file(bytes)?;
-        Self::map(location.fd, location, bytes)
+        Self::map(location.fd, location, bytes, on_device)
     }
 
     /// Maps pages that another process allocated.
@@ -87,10 +89,23 @@ impl Mapping {
             return Err(io::ErrorKind::NotFound.into());
         }
         let file = File::options().read(true).write(true).open(path)?;
-        Self::map(file.as_raw_fd(), location, bytes)
+        Self::map(file.as_raw_fd(), location, bytes, true)
     }
 
-    fn map(fd: i32, location: Location, bytes: usize) -> io::Result<Self> {
+    /// A stand-in for the dma-buf of the pages from `address` on: the memory file, positioned there.
+    pub fn export(&self, address: usize) -> io::Result<RawFd> {
+        let Location { pid, fd, offset, .. } = self.location;
+        let mut file = File::options().read(true).write(true).open(format!("/proc/{pid}/fd/{fd}"))?;
+        file.seek(SeekFrom::Start(offset + (address - self.base) as u64))?;
+        Ok(file.into_raw_fd())
+    }
+
+    /// Room for the pages at `base` and at `window`, each with its guard, and to align the start.
+    fn reserved_bytes(bytes: usize) -> usize {
+        2 * bytes + 3 * GPU_PAGE_BYTES
+    }
+
+    fn map(fd: i32, location: Location, bytes: usize, on_device: bool) -> io::Result<Self> {
         let checked = |address| match address {
             libc::MAP_FAILED => Err(io::Error::last_os_error()),
             address => Ok(address as usize),
@@ -99,25 +114,21 @@ impl Mapping {
         let reservation = checked(unsafe {
             libc::mmap(
                 ptr::null_mut(),
-                bytes + Self::SLACK_BYTES,
+                Self::reserved_bytes(bytes),
                 libc::PROT_NONE,
                 libc::MAP_PRIVATE | libc::MAP_ANONYMOUS,
                 -1,
                 0,
             )
         })?;
-        let mapping = Self { base: reservation.next_multiple_of(GPU_PAGE_BYTES), location, bytes, reservation };
-        // SAFETY: the range lies within the reservation just made.
-        checked(unsafe {
-            libc::mmap(
-                mapping.base as *mut _,
-                bytes,
-                libc::PROT_READ | libc::PROT_WRITE,
-                libc::MAP_SHARED | libc::MAP_FIXED,
-                fd,
-                location.offset as libc::off_t,
-            )
-        })?;
+        let base = reservation.next_multiple_of(GPU_PAGE_BYTES);
+        let window = if on_device { base + bytes + GPU_PAGE_BYTES } else { base };
+        let mapping = Self { base, window, location, bytes, reservation };
+        for (address, access) in [(base, libc::PROT_NONE), (window, libc::PROT_READ | libc::PROT_WRITE)] {
+            let (flags, offset) = (libc::MAP_SHARED | libc::MAP_FIXED, location.offset as libc::off_t);
+            // SAFETY: the range lies within the reservation just made.
+            checked(unsafe { libc::mmap(address as *mut _, bytes, access, flags, fd, offset) })?;
+        }
         Ok(mapping)
     }
 }
@@ -128,9 +139,9 @@ impl Drop for Mapping {
         // gives them back to the kernel; a peer or a forked child merely unmaps them.
         unsafe {
             if self.location.pid == process::id() {
-                libc::madvise(self.base as *mut _, self.bytes, libc::MADV_REMOVE);
+                libc::madvise(self.window as *mut _, self.bytes, libc::MADV_REMOVE);
             }
-            libc::munmap(self.reservation as *mut _, self.bytes + Self::SLACK_BYTES);
+            libc::munmap(self.reservation as *mut _, Self::reserved_bytes(self.bytes));
         }
     }
 }

@@ -4,10 +4,11 @@
 //! `munmap` to take its own lock, and asks for pointer attributes while it holds that.
 
 use std::collections::BTreeMap;
+use std::os::fd::RawFd;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 
-use crate::mapping::Mapping;
+use crate::mapping::{GPU_PAGE_BYTES, Mapping};
 use crate::{lock, new_handle};
 
 /// Pages are committed on first touch, so without a limit no size would ever be refused.
@@ -55,6 +56,17 @@ impl Allocation {
         within(self.base, self.bytes, address, bytes)
     }
 
+    /// Where the byte that the program knows by `address` can be read and written.
+    pub fn reach(&self, address: usize) -> *mut u8 {
+        self.mapping.as_ref().map_or(address, |mapping| mapping.window + (address - self.base)) as *mut u8
+    }
+
+    /// A dma-buf of a range of its pages, which must start on one of the host's.
+    pub fn export(&self, address: usize, bytes: usize) -> Option<RawFd> {
+        let fits = bytes > 0 && within(self.base, self.bytes.next_multiple_of(GPU_PAGE_BYTES), address, bytes);
+        self.mapping.as_ref().filter(|_| fits && address.is_multiple_of(4096))?.export(address).ok()
+    }
+
     pub fn on_cuda_device(&self) -> bool {
         matches!(self.kind, Kind::Cuda(_) | Kind::CudaImported(_))
     }
@@ -77,11 +89,11 @@ pub fn within(outer: usize, outer_bytes: usize, address: usize, bytes: usize) ->
 }
 
 /// `None` when there is no room.
-pub fn allocate(bytes: usize, kind: Kind) -> Option<Arc<Allocation>> {
+pub fn allocate(bytes: usize, kind: Kind, on_device: bool) -> Option<Arc<Allocation>> {
     if bytes > MAX_ALLOCATION_BYTES {
         return None;
     }
-    Some(adopt(Mapping::new(bytes).ok()?, bytes, kind))
+    Some(adopt(Mapping::new(bytes, on_device).ok()?, bytes, kind))
 }
 
 pub fn adopt(mapping: Mapping, bytes: usize, kind: Kind) -> Arc<Allocation> {

@@ -87,7 +87,7 @@ extern "C" fn nrt_tensor_allocate(
         && u32::try_from(core).is_ok_and(|core| core < cores)
         && bytes > 0;
     let handle = handle.filter(|_| valid).ok_or(INVALID)?;
-    let allocation = memory::allocate(bytes, Kind::Neuron).ok_or(RESOURCE)?;
+    let allocation = memory::allocate(bytes, Kind::Neuron, placement == PLACEMENT_DEVICE).ok_or(RESOURCE)?;
     lock(&TENSORS).insert(*handle.write(new_handle()), allocation);
     Ok(())
 }
@@ -114,7 +114,7 @@ extern "C" fn nrt_tensor_get_size(handle: usize) -> usize {
 fn part(tensor: &Allocation, offset: usize, bytes: usize, host: *const u8) -> Result<*mut u8, Error> {
     let address = tensor.base.checked_add(offset);
     let address = address.filter(|&address| tensor.holds(address, bytes) && !host.is_null());
-    Ok(address.ok_or(INVALID)? as *mut u8)
+    Ok(tensor.reach(address.ok_or(INVALID)?))
 }
 
 #[unsafe(no_mangle)]
@@ -146,14 +146,17 @@ unsafe extern "C" fn nrt_memcpy_to_device(to: usize, from: *const u8, bytes: usi
     Ok(())
 }
 
-/// Only a kernel driver can export a dma-buf. libfabric takes any failure but `RESOURCE` to mean
-/// that it should register by address.
 #[unsafe(no_mangle)]
-extern "C" fn nrt_get_dmabuf_fd(_address: u64, _bytes: u64, _fd: Out<c_int>) -> Status {
-    Err(INVALID)
+extern "C" fn nrt_get_dmabuf_fd(address: usize, bytes: usize, fd: Out<c_int>) -> Status {
+    cores()?;
+    let tensor = memory::find(address).filter(|found| found.kind == Kind::Neuron).ok_or(INVALID)?;
+    fd.ok_or(INVALID)?.write(tensor.export(address, bytes).ok_or(INVALID)?);
+    Ok(())
 }
 
+/// This form takes any address, and tells how far into the dma-buf it is.
 #[unsafe(no_mangle)]
-extern "C" fn nrt_get_dmabuf_fd_v2(address: u64, bytes: u64, fd: Out<c_int>, _offset: Out<u64>) -> Status {
-    nrt_get_dmabuf_fd(address, bytes, fd)
+extern "C" fn nrt_get_dmabuf_fd_v2(address: usize, bytes: usize, fd: Out<c_int>, offset: Out<usize>) -> Status {
+    let lead = *offset.ok_or(INVALID)?.write(address % 4096);
+    nrt_get_dmabuf_fd(address - lead, bytes.saturating_add(lead), fd)
 }

@@ -87,6 +87,8 @@ impl<'a> Connection<'a> {
 
     fn first_exchange(&mut self) -> Result<()> {
         self.post_control_receive(1)?;
+        // efa gives the device its receive buffers at the first poll. A greeting that came sooner would be sent again.
+        self.progress_for(Duration::ZERO)?;
         self.barrier()?;
         self.deadline = Some((Instant::now() + FIRST_MESSAGE_TIMEOUT, "the first message did not cross the fabric"));
         if self.is_server {

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from .hooks import Plugin
 
 _NAME = "fabcheck-hooks"
+LIBFABRIC_HELP = "use the libfabric build with this prefix on the hosts, or in this build tree"
 STRICT_HELP = "fail a test that reads counters and checks nothing, even where the device lacks what they count"
 
 
@@ -31,6 +32,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         metavar="NAME=VALUE",
         help="set a variable for every program on the hosts, over the test's own value",
     )
+    add("--fabcheck-libfabric", metavar="PREFIX", help=LIBFABRIC_HELP)
     add("--fabcheck-strict", action="store_true", help=STRICT_HELP)
     add("--fabcheck-no-skips", action="store_true", help="fail a test that would be skipped")
     parser.addini("fabcheck", "as --fabcheck", type="bool", default=False)
@@ -38,7 +40,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 def _asked(config: pytest.Config, options: Any) -> bool:
     chosen = (options.fabcheck, options.fabcheck_hosts, options.fabcheck_lab, options.fabcheck_env)
-    return bool(any(chosen) or options.fabcheck_strict or options.fabcheck_no_skips or config.getini("fabcheck"))
+    more = (options.fabcheck_libfabric, options.fabcheck_strict, options.fabcheck_no_skips)
+    return bool(any(chosen) or any(more) or config.getini("fabcheck"))
 
 
 @pytest.hookimpl(hookwrapper=True)

@@ -29,7 +29,7 @@ def open_site(option: Any, from_controller: dict[str, Any]) -> Site:
         hosts, lab = from_controller["hosts"], False
     elif not (hosts or lab or getattr(option, "server_id", None)) and os.path.exists(DEFAULT_HOSTS):
         hosts = DEFAULT_HOSTS
-    return Site(hosts, lab=lab, env=env)
+    return Site(hosts, lab=lab, env=env, libfabric=option.fabcheck_libfabric)
 
 
 def choose_pair(site: Site, option: Any) -> list[Host]:

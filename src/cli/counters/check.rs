@@ -10,9 +10,9 @@ use crate::base::error::{Error, Result, Status};
 use crate::base::print::note;
 use crate::base::quote::printable;
 use crate::tools::checker::check::Assertions;
-use crate::tools::checker::command::Relay;
 use crate::tools::checker::render::{Format, Measure, RenderOptions, render};
 use crate::tools::checker::run;
+use crate::tools::relay::Relay;
 
 #[derive(clap::Args)]
 pub struct Args {

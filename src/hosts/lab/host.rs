@@ -5,6 +5,8 @@ use std::io;
 use std::net::Ipv4Addr;
 use std::path::PathBuf;
 
+use rustix::process::{Resource, getrlimit};
+
 use super::model::HostModel;
 use super::sshd::Sshd;
 use super::{accelerators, sysfs};
@@ -13,7 +15,17 @@ use crate::base::payload;
 use crate::base::quote::shell_line;
 use crate::base::temp::SweptDir;
 use crate::spec::env::Env;
-use crate::spec::faults::{self, Faults};
+use crate::spec::faults;
+use crate::spec::lab::LabOptions;
+
+/// In a host's folder: the variables that make a program on this machine one of that host's.
+pub const VARIABLES: &str = "variables.json";
+
+/// `a` to `z`, then `aa` and so on.
+pub fn name(index: u8) -> String {
+    let letter = |number: u8| char::from(b'a' + number);
+    (index / 26).checked_sub(1).into_iter().chain([index % 26]).map(letter).collect()
+}
 
 pub struct LabHost {
     pub name: String,
@@ -25,13 +37,23 @@ pub struct LabHost {
 
 impl LabHost {
     /// Makes the host's files below `state`, and starts its sshd.
-    pub fn start(state: &SweptDir, index: u8, model: &HostModel, faults: &Faults, cancel: &Cancel) -> io::Result<Self> {
-        let letter = |number: u8| char::from(b'a' + number);
-        let name: String = (index / 26).checked_sub(1).into_iter().chain([index % 26]).map(letter).collect();
+    pub fn start(
+        state: &SweptDir,
+        index: u8,
+        model: &HostModel,
+        options: &LabOptions,
+        cancel: &Cancel,
+    ) -> io::Result<Self> {
+        let (name, faults) = (name(index), &options.faults);
         let dir = state.path().join(&name);
         let (home, sys) = (dir.join("home"), dir.join("sys"));
         fs::create_dir_all(&home)?;
         sysfs::write_tree(&sys, index.into(), &model.device)?;
+        for broken in options.broken.iter().filter(|broken| broken.host == name) {
+            for device in (0..model.device.devices).filter(|device| broken.device.is_none_or(|own| own == *device)) {
+                sysfs::break_device(&sys, device, &broken.faults.to_string(), broken.faults.takes_port_down())?;
+            }
+        }
         if let Some(instance_type) = &model.instance_type {
             fs::create_dir_all(sys.join("class/dmi/id"))?;
             fs::write(sys.join("class/dmi/id/product_name"), format!("{instance_type}\n"))?;
@@ -53,16 +75,21 @@ impl LabHost {
             .into_iter()
             .collect();
         let own = [
-            ("HOME", text(home)),
-            ("PATH", path),
-            ("LD_LIBRARY_PATH", libraries),
+            ("PATH", text(dir.join("bin"))),
+            ("LD_LIBRARY_PATH", text(dir.join("lib"))),
             ("LD_PRELOAD", text(state.path().join(payload::DEVICE.file))),
             ("SYSFS_PATH", text(sys.clone())),
             ("FABCHECK_DEVICE_SYSFS", text(sys)),
             ("FABCHECK_DEVICE_FABRIC", text(state.path().join("fabric"))),
+            ("FABCHECK_DEVICE_MEMLOCK", getrlimit(Resource::Memlock).current.unwrap_or(u64::MAX).to_string()),
         ];
         env.extend(own.map(|(name, value)| (name.to_owned(), value)));
         env.extend((!faults.is_empty()).then(|| (faults::VARIABLE.to_owned(), faults.to_string())));
+
+        env.extend(options.env.clone());
+        fs::write(dir.join(VARIABLES), serde_json::to_vec(&env)?)?;
+        let session = [("HOME", text(home)), ("PATH", path), ("LD_LIBRARY_PATH", libraries)];
+        env.extend(session.map(|(name, value)| (name.to_owned(), value)));
 
         let address = Ipv4Addr::new(127, 0, 0, index + 2);
         let sshd = Sshd::start(state, &dir, address, &env, cancel)?;

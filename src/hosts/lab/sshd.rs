@@ -26,7 +26,15 @@ pub struct Sshd {
     guard: Option<Child>,
 }
 
-pub fn make_keys(state: &Path) -> io::Result<()> {
+/// sshd starts a session in the account's real home, whatever `HOME` is. This script moves it to the host's.
+const ENTER: &str = r#"cd "$HOME" || exit
+[ -z "${SSH_ORIGINAL_COMMAND+set}" ] && exec "$SHELL" -l
+exec "$SHELL" -c "$SSH_ORIGINAL_COMMAND"
+"#;
+
+/// Makes the files that all hosts share.
+pub fn prepare(state: &Path) -> io::Result<()> {
+    fs::write(state.join("enter"), ENTER)?;
     for key in [HOST_KEY, USER_KEY] {
         let made = Command::new("ssh-keygen")
             .args(["-q", "-t", "ed25519", "-N", "", "-C", "fabcheck-lab", "-f"])
@@ -147,6 +155,7 @@ StrictModes no
 PermitUserRC no
 PidFile none
 MaxStartups 256
+ForceCommand exec /bin/sh {state}/enter
 SetEnv {env}
 {pam}"
     )

@@ -72,6 +72,15 @@ pub fn up(dir: &Path, options: &LabOptions, cancel: &Cancel) -> Result<Hosts> {
     Ok(hosts)
 }
 
+/// The folder with the hosts' files of the lab that is up in `dir`.
+pub fn state(dir: &Path) -> Result<PathBuf> {
+    let record = Record::read(dir).filter(|record| !record.running().is_empty());
+    let none = || {
+        InputError::new("no lab is up here").in_file(dir).cure("Start one with `fabcheck lab up`, or leave out --dir.")
+    };
+    Ok(record.ok_or_else(none)?.state)
+}
+
 /// Ends the lab of `dir` and removes its files, and only those. False if there was none.
 pub fn down(dir: &Path) -> Result<bool> {
     let Some(record) = Record::read(dir) else { return Ok(false) };

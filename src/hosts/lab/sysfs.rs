@@ -8,6 +8,7 @@ use std::os::unix::fs::symlink;
 use std::path::Path;
 
 const MAX_DEVICES: u32 = 32;
+const FIRST_BUS: u32 = 0x10;
 
 /// The names and their split between device and port are those of the kernel's `efa_verbs.c`,
 /// which lists them all whatever the device can do.
@@ -48,12 +49,23 @@ pub fn write_tree(root: &Path, host_index: u16, model: &DeviceModel) -> io::Resu
     (0..model.devices).try_for_each(|index| write_device(root, host_index, index, model))
 }
 
+/// Gives one device faults of its own, in the form of `FABCHECK_DEVICE_FAULTS`.
+pub fn break_device(root: &Path, index: u32, faults: &str, port_down: bool) -> io::Result<()> {
+    let device = root.join("class/infiniband").join(device_name(index));
+    put(&device, "emulated", &format!("{}faults={faults},", fs::read_to_string(device.join("emulated"))?))?;
+    if port_down { put(&device.join("ports/1"), "state", "1: DOWN") } else { Ok(()) }
+}
+
+/// As udev names a device on that bus.
+fn device_name(index: u32) -> String {
+    format!("rdmap{}s0", FIRST_BUS + index)
+}
+
 fn write_device(root: &Path, host: u16, index: u32, model: &DeviceModel) -> io::Result<()> {
-    let bus = 0x10 + index;
+    let bus = FIRST_BUS + index;
     let pci_address = format!("0000:{bus:02x}:00.0");
     let pci_dir = format!("devices/pci0000:{bus:02x}/{pci_address}");
-    // As udev names a device that sits there.
-    let name = format!("rdmap{bus}s0");
+    let name = device_name(index);
     let pci = root.join(&pci_dir);
     put(&pci, "vendor", "0x1d0f")?;
     put(&pci, "device", &format!("{:#06x}", model.pci_device))?;
@@ -64,6 +76,7 @@ fn write_device(root: &Path, host: u16, index: u32, model: &DeviceModel) -> io::
     let guid = format!("00ef:a0ff:fe{index:02x}:{host:04x}");
     let (read, write) = (u8::from(model.rdma_read), u8::from(model.rdma_write));
     put(&device, "emulated", &format!("rdma_read={read}\nrdma_write={write}"))?;
+    fs::write(device.join(fabcheck_agent::emulated::FILE), [0; fabcheck_agent::emulated::FILE_BYTES])?;
     put(&device, "node_type", "7: unspecified")?;
     put(&device, "node_guid", &guid)?;
     put(&device, "fw_ver", "0.0.0.0")?;

@@ -7,10 +7,13 @@ mod header;
 mod sequence;
 #[cfg(test)]
 mod tests;
+mod usage;
 
 use header::Header;
 use serde::{Deserialize, Serialize};
 use std::collections::{HashMap, HashSet};
+use std::net::Ipv6Addr;
+pub use usage::{Usage, usage};
 
 /// How the detail of an operation's first packet starts; the protocol's name follows.
 const BEGINS: &str = "begins ";
@@ -37,6 +40,9 @@ pub struct Packet {
     pub bytes: u64,
     /// Whether it went to the queue pair that posted it, as copies to device memory do.
     pub local: bool,
+    /// Whether the provider put it in the device's ring itself, and did not call a verb.
+    #[serde(default)]
+    pub direct: bool,
     /// The length of the whole message or RMA operation, where the packet tells.
     pub message_bytes: Option<u64>,
     /// The header's telling fields, after `begins PROTOCOL` on an operation's first packet.
@@ -49,13 +55,14 @@ pub struct Packet {
 struct Record {
     at_ns: u64,
     op: Option<Op>,
-    src_gid: String,
+    src_gid: Option<Ipv6Addr>,
     src_qpn: u32,
-    dst_gid: String,
+    dst_gid: Option<Ipv6Addr>,
     dst_qpn: u32,
     qkey: u32,
     bytes: u64,
     head: String,
+    direct: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]
@@ -67,7 +74,7 @@ enum Op {
     Cut,
 }
 
-type Endpoint<'a> = (&'a str, u32);
+type Endpoint = (Option<Ipv6Addr>, u32);
 
 /// Decodes the two sides' trace files.
 ///
@@ -97,17 +104,17 @@ pub fn decode(server: &[u8], client: &[u8]) -> Trace {
 
 /// What is needed to tell an operation's first packet from its others.
 #[derive(Default)]
-struct Operations<'a> {
+struct Operations {
     /// The queue key tells apart the endpoints that have had one queue pair number in turn.
-    begun: HashSet<([Endpoint<'a>; 2], u32, &'static str, u64)>,
+    begun: HashSet<([Endpoint; 2], u32, &'static str, u64)>,
     /// Bytes that a reader has been asked to fetch from a sender, by reader and sender.
-    to_read: HashMap<[Endpoint<'a>; 2], u64>,
+    to_read: HashMap<[Endpoint; 2], u64>,
 }
 
-impl<'a> Operations<'a> {
-    fn packet(&mut self, from: &str, record: &'a Record, start_ns: u64) -> Packet {
-        let source = (record.src_gid.as_str(), record.src_qpn);
-        let destination = (record.dst_gid.as_str(), record.dst_qpn);
+impl Operations {
+    fn packet(&mut self, from: &str, record: &Record, start_ns: u64) -> Packet {
+        let source = (record.src_gid, record.src_qpn);
+        let destination = (record.dst_gid, record.dst_qpn);
         let (ends, local) = ([source, destination], source == destination);
         let bare = |kind, protocol| Header::bare(kind, protocol, record.bytes);
         let header = match record.op {
@@ -140,6 +147,7 @@ impl<'a> Operations<'a> {
             kind: header.kind.to_owned(),
             bytes: record.bytes,
             local,
+            direct: record.direct,
             message_bytes: header.message_bytes,
             detail: detail.join(", "),
         }
@@ -162,10 +170,13 @@ impl Trace {
     /// `fetch-atomic` and `compare-atomic`; and `send` for a message without a header. The reads
     /// that fetch a `longread` or `runtread` message belong to it and are not listed.
     pub fn protocols(&self) -> Vec<(String, u64)> {
-        let begun = |packet: &Packet| {
-            let protocol = packet.detail.strip_prefix(BEGINS)?.split(',').next()?;
-            Some((protocol.to_owned(), packet.message_bytes?))
-        };
-        self.packets.iter().filter_map(begun).collect()
+        self.packets.iter().filter_map(Packet::begins).map(|(protocol, bytes)| (protocol.to_owned(), bytes)).collect()
+    }
+}
+
+impl Packet {
+    /// The protocol and the size of the operation whose first packet it is.
+    fn begins(&self) -> Option<(&str, u64)> {
+        Some((self.detail.strip_prefix(BEGINS)?.split(',').next()?, self.message_bytes?))
     }
 }

@@ -7,15 +7,18 @@ use signal_hook::consts::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGPIPE, SIGSEGV};
 
 use super::{Judgement, Verdict};
 use crate::base::payload;
-use crate::base::process::{Ending, Finished};
+use crate::base::process::{Ending, Finished, signal_name};
 use crate::base::role::Role;
 use crate::fabtests::{Command, output};
-use crate::judge::results;
+use crate::judge::{results, sanitizers};
 
 /// The status with which a built-in workload reports a wrong byte.
 const WRONG_BYTE: i32 = 3;
 /// A shell exits with 128 and the signal's number when its command is killed.
 const CRASHES: [i32; 5] = [SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV];
+
+/// How many of a stack's frames are shown with a failure. The log has all.
+const SHOWN_FRAMES: usize = 8;
 
 /// Why a program failed, most serious first. If several failed, the most serious cause explains the case.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -24,6 +27,7 @@ pub enum Cause {
     Corruption,
     /// Its host was lost, or it could not be started.
     Harness,
+    /// A signal ended it, or a sanitizer has reported an error.
     Crash,
     /// It said "not supported" after its set-up had succeeded.
     Refusal,
@@ -62,7 +66,9 @@ pub struct GroupResult {
 
 impl Process {
     pub fn is_workload(&self) -> bool {
-        self.argv.first().is_some_and(|program| program.contains(payload::WORKLOAD.file))
+        // A wrapper may come before it.
+        let is_it = |name: &str| name.starts_with(payload::WORKLOAD.file) && !name.contains(' ');
+        self.argv.iter().filter_map(|word| word.rsplit('/').next()).any(is_it)
     }
 
     /// `None` if it ended well.
@@ -71,6 +77,7 @@ impl Process {
         Some(match self.finished.ending {
             Ending::Status(WRONG_BYTE) if self.is_workload() => Cause::Corruption,
             _ if output::wrong_data(&said()).is_some() => Cause::Corruption,
+            _ if self.finished.crash().is_some() || sanitizers::report(&said()).is_some() => Cause::Crash,
             Ending::Status(0) if !self.unready => return None,
             Ending::Lost(_) | Ending::Missing | Ending::NotStarted(_) => Cause::Harness,
             Ending::Stopped | Ending::Signal(SIGPIPE) => Cause::PeerGone,
@@ -92,8 +99,29 @@ impl Process {
 
     /// Its last words, after a colon.
     fn said(&self) -> String {
-        let wrong_data = output::wrong_data(&self.finished.output.text()).map(str::to_owned);
-        wrong_data.or_else(|| self.finished.last_words()).map(|words| format!(": {words}")).unwrap_or_default()
+        let output = self.finished.output.text();
+        let telling = output::wrong_data(&output).or_else(|| Some(sanitizers::report(&output)?.summary));
+        telling
+            .map(str::to_owned)
+            .or_else(|| self.finished.last_words())
+            .map(|words| format!(": {words}"))
+            .unwrap_or_default()
+    }
+
+    /// How it ended, with the signal that a handler or a shell has turned into a status.
+    fn ending(&self) -> String {
+        let ending = &self.finished.ending;
+        match self.finished.crash().filter(|(signal, _)| *ending != Ending::Signal(*signal)) {
+            Some((signal, stack)) => format!("{ending} after {} got {}", stack.thread, signal_name(signal)),
+            None => ending.to_string(),
+        }
+    }
+
+    /// Where it went wrong, by a sanitizer's report or else by its stacks.
+    fn whereabouts(&self) -> Option<String> {
+        let report = sanitizers::report(&self.finished.output.text()).map(|report| report.opening);
+        let text = report.unwrap_or_else(|| self.finished.describe_stacks(SHOWN_FRAMES));
+        (!text.is_empty()).then(|| format!("On the {}: {}", self.who(), text.trim_end()))
     }
 }
 
@@ -137,19 +165,22 @@ impl GroupResult {
                 let state = if process.unready { "never became ready" } else { "had not ended" };
                 (Verdict::Fail, format!("timed out after {:?}: the {running} {state}{said}", self.timeout))
             }
-            _ => (Verdict::Fail, format!("the {} {ending}{early}{said}", process.who())),
+            _ => (Verdict::Fail, format!("the {} {}{early}{said}", process.who(), process.ending())),
         };
         let hint = match (ending, verdict) {
             (Ending::Missing, _) => {
                 Some("Install it there, give its full path, or add its folder to PATH in the host's `env`.".into())
             }
-            (_, Verdict::Fail) => self.other_endings(process),
+            (_, Verdict::Fail) => {
+                let whereabouts = self.programs.iter().filter_map(Process::whereabouts).take(4);
+                self.other_endings(process).into_iter().chain(whereabouts).reduce(|all, more| format!("{all}\n{more}"))
+            }
             _ => None,
         };
         let damaged = self.programs.iter().filter_map(|process| Some((process.cause()?, process)));
         let damaged = damaged.filter(|(cause, _)| cause.is_corruption_or_crash()).min_by_key(|(cause, _)| *cause);
         let damage = damaged.map(|(cause, process)| match cause {
-            Cause::Crash => process.finished.ending.to_string(),
+            Cause::Crash if sanitizers::report(&process.finished.output.text()).is_none() => process.ending(),
             _ => process.said(),
         });
         let cause = Some(damaged.map_or(cause, |(cause, _)| cause));
@@ -160,7 +191,7 @@ impl GroupResult {
         let failed = |other: &&Process| {
             !std::ptr::eq(*other, culprit) && matches!(other.finished.ending, Ending::Status(1..) | Ending::Signal(_))
         };
-        let line = |other: &Process| format!("The {} {}{}", other.who(), other.finished.ending, other.said());
+        let line = |other: &Process| format!("The {} {}{}", other.who(), other.ending(), other.said());
         self.programs.iter().filter(failed).map(line).reduce(|lines, line| format!("{lines}\n{line}"))
     }
 

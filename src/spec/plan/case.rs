@@ -68,6 +68,10 @@ pub struct Case {
     pub xfail: Option<ExpectedFailure>,
     pub known_faults: Vec<KnownFault>,
     pub retries: u8,
+    /// How often it must pass.
+    pub repeat: u32,
+    /// The words to put before each side's command.
+    pub wrap: Sides<Vec<String>>,
 }
 
 /// Which roles a case has.
@@ -87,6 +91,8 @@ pub struct Overrides {
     pub libfabric: Option<String>,
     pub timeout: Option<Duration>,
     pub retries: Option<u8>,
+    pub repeat: Option<u32>,
+    pub wrap: Sides<Vec<String>>,
 }
 
 impl Case {
@@ -185,6 +191,8 @@ impl Case {
             xfail,
             known_faults: spec.known_faults.into_iter().map(|fault| fault.value).collect(),
             retries: overrides.retries.or(spec.retries).unwrap_or(0),
+            repeat: overrides.repeat.unwrap_or(1),
+            wrap: overrides.wrap.clone(),
         })
     }
 

@@ -24,7 +24,7 @@ pub fn fingerprint(case: &Case) -> String {
     let Case {
         name, tags, provider, program, topology, env, libfabric, instance_type, requires, assertions, min_libfabric,
         protocol, model, timed, constants, axes, same_host, faults, xfail, known_faults, unchecked_env,
-        may_lack_variables, launches,
+        may_lack_variables, launches, repeat, wrap,
         // The file may move, and the limits may be raised for a second try.
         suite: _, line: _, timeout: _, retries: _,
     } = case;
@@ -44,6 +44,8 @@ pub fn fingerprint(case: &Case) -> String {
         "same_host": same_host,
         "launches": launches,
         "timed": timed,
+        "repeat": repeat,
+        "wrap": wrap,
         "env": env,
         "unchecked_env": unchecked_env,
         "may_lack_variables": may_lack_variables,

@@ -3,7 +3,6 @@
 //! Start at [`run`]. [`source`] reads hosts and [`command`] runs a program. The rest is pure.
 
 pub mod check;
-pub mod command;
 pub mod render;
 pub mod run;
 pub mod sample;

@@ -4,13 +4,13 @@ use std::ffi::OsString;
 use std::time::{Duration, Instant};
 
 use super::check::{Assertions, CheckReport};
-use super::command::Relay;
 use super::sample::Sample;
 use super::sheet::Sheet;
 use super::source::{self, Measured, Readers};
 use crate::base::cancel::Cancel;
 use crate::base::error::Result;
 use crate::engine::machine::OnWait;
+use crate::tools::relay::Relay;
 
 /// Runs `command`, and judges the counters' changes over it.
 pub fn check(
@@ -28,7 +28,7 @@ pub fn check(
     // Not the default: the lock would never be granted to a command that runs cases, to the other
     // ranks of a job that each wrap themselves, or to a check that a case has started.
     let lease = exclusive.then(|| readers.lease(cancel, on_wait)).transpose()?;
-    let run = || relay.run(&command[0], &command[1..]);
+    let run = || relay.run(std::process::Command::new(&command[0]).args(&command[1..]));
     let Measured { before, result: ending, after, doubt } =
         readers.around(|host| assertions.watched(host, &present), run, cancel)?;
     drop(lease);

@@ -105,7 +105,7 @@ fn run_round(
     tell(Step::Round { cases: cases.len() });
     let (mut records, mut unfit) = (IndexMap::new(), Vec::new());
     let entries: Vec<_> = cases.iter().map(|case| (case, survey.eligible_pairs(case))).collect();
-    let ran = schedule::run(&entries, testbed, 1, cancel, &mut |event| {
+    let ran = schedule::run(&entries, testbed, (1, false), cancel, &mut |event| {
         match event {
             Event::Finished(case, outcome) => {
                 records.insert(case.name.clone(), outcome.record);

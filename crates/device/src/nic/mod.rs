@@ -1,13 +1,18 @@
 //! The state of all of a process's devices, and the progress that moves it on.
 
+mod completion_counters;
+mod fates;
 mod queues;
 mod requester;
 mod responder;
+mod rings;
 
+pub use completion_counters::{CompletionCounter, MAX_COUNT};
 pub use queues::{Channel, Completion, CqId, Qp, QpConfig, Receive};
 pub use requester::{Payload, WorkRequest};
+pub use rings::Ring;
 
-use crate::counters::Counts;
+use crate::counters::{self, Counts};
 use crate::fabric::{Fabric, LISTENER};
 use crate::faults::Faults;
 use crate::link::LinkId;
@@ -15,6 +20,7 @@ use crate::memory::{Pd, Regions};
 use crate::model::{Address, Gid, Model};
 use crate::os;
 use crate::status::{EXHAUSTED, Errno, INVALID, complain};
+use crate::sys;
 use crate::trace::Trace;
 use fabcheck_agent::owners::lab::Entry;
 use std::collections::BTreeMap;
@@ -30,7 +36,12 @@ const LINGER: Duration = Duration::from_millis(500);
 
 pub struct Device {
     pub model: Model,
-    pub counts: Counts,
+    pub faults: Faults,
+    counts: &'static Counts,
+    /// Whether this process has counted anything that it has not published.
+    pub unpublished: bool,
+    /// Under the fault `rate`, when it will have sent all that was posted.
+    idle_at: Duration,
     /// Whether this process has had a queue pair on it, as opposed to only probing it.
     pub used: bool,
     /// In the host's list of owners, while this process has a queue pair on it.
@@ -43,19 +54,22 @@ struct AddressHandle {
 }
 
 pub struct Nic {
-    pub faults: Faults,
     pub devices: BTreeMap<Gid, Device>,
     pub regions: Regions,
     pub fabric: Option<Fabric>,
     fabric_dir: PathBuf,
     trace: Option<Trace>,
-    rng: fastrand::Rng,
+    dice: fates::Dice,
     handles: BTreeMap<(Pd, Gid), AddressHandle>,
+    handles_by_number: BTreeMap<u16, (Pd, Gid)>,
+    completion_counters: BTreeMap<u32, CompletionCounter>,
     cqs: BTreeMap<CqId, queues::Cq>,
     qps: BTreeMap<Address, Qp>,
     flights: BTreeMap<u64, requester::Flight>,
     /// Work requests that a fault holds back, by when and by number.
-    held: BTreeMap<(Duration, u64), requester::Fate>,
+    held: BTreeMap<(Duration, u64), fates::Fate>,
+    /// Links that have been given work requests, and are yet to be pumped.
+    loaded: Vec<LinkId>,
     /// No parked message runs out of retries before this time.
     next_rnr: Option<Duration>,
     posted: u64,
@@ -65,18 +79,20 @@ pub struct Nic {
 
 impl Nic {
     pub fn from_env() -> Result<Self, String> {
-        let faults = Faults::from_env()?;
+        let faults = Faults::from_env("")?;
         let fabric_dir = std::env::var_os("FABCHECK_DEVICE_FABRIC")
             .and_then(|dir| std::path::absolute(dir).ok())
             .ok_or("FABCHECK_DEVICE_FABRIC must name the directory that the lab's hosts share")?;
         Ok(Self {
-            faults,
             devices: BTreeMap::new(),
             regions: Regions::default(),
             fabric: None,
             fabric_dir,
             trace: Trace::from_env()?,
-            rng: fastrand::Rng::with_seed(faults.seed),
+            dice: fates::Dice::new(faults.seed),
+            handles_by_number: BTreeMap::new(),
+            completion_counters: BTreeMap::new(),
+            loaded: Vec::new(),
             handles: BTreeMap::new(),
             cqs: BTreeMap::new(),
             qps: BTreeMap::new(),
@@ -90,17 +106,33 @@ impl Nic {
     }
 
     /// Returns the device as this process sees it, without the capabilities that faults hide.
-    pub fn open(&mut self, mut model: Model) -> Model {
-        model.rdma_read &= !self.faults.no_rdma_read;
-        model.rdma_write &= !self.faults.no_rdma_write;
-        let device = Device { model, counts: Counts::default(), used: false, owner: None };
-        self.devices.entry(device.model.gid).or_insert(device).model.clone()
+    pub fn open(&mut self, mut model: Model) -> Result<Model, String> {
+        if let Some(device) = self.devices.get(&model.gid) {
+            return Ok(device.model.clone());
+        }
+        let faults = Faults::from_env(&model.faults)?;
+        model.rdma_read &= !faults.no_rdma_read;
+        model.rdma_write &= !faults.no_rdma_write;
+        model.port_down |= faults.port_down;
+        let counts = match faults.counter_stale {
+            true => &*Box::leak(Box::default()),
+            false => counters::shared(&model).map_err(|error| format!("the counts of {}: {error}", model.name))?,
+        };
+        let (unpublished, used, idle_at) = Default::default();
+        let device = Device { model: model.clone(), faults, counts, unpublished, idle_at, used, owner: None };
+        self.devices.insert(model.gid, device);
+        Ok(model)
     }
 
-    pub fn count(&mut self, gid: Gid, change: impl FnOnce(&mut Counts)) {
+    pub fn count(&mut self, gid: Gid, change: impl FnOnce(&Counts)) {
         if let Some(device) = self.devices.get_mut(&gid) {
-            change(&mut device.counts);
+            change(device.counts);
+            device.unpublished = true;
         }
+    }
+
+    pub fn faults(&self, gid: Gid) -> Faults {
+        self.devices.get(&gid).map(|device| device.faults).unwrap_or_default()
     }
 
     /// A number for a new protection domain or completion queue.
@@ -116,8 +148,8 @@ impl Nic {
     }
 
     /// As on EFA, handles for one GID in one protection domain share a number.
-    pub fn create_ah(&mut self, pd: Pd, gid: Gid) -> Result<u16, Errno> {
-        if !gid.starts_with(&[0xfe, 0x80]) {
+    pub fn create_ah(&mut self, own: Gid, pd: Pd, gid: Gid) -> Result<u16, Errno> {
+        if !gid.starts_with(&[0xfe, 0x80]) || self.faults(own).other_zone && !self.devices.contains_key(&gid) {
             return Err(INVALID);
         }
         if let Some(handle) = self.handles.get_mut(&(pd, gid)) {
@@ -125,9 +157,10 @@ impl Nic {
             return Ok(handle.ahn);
         }
         let mut numbers = (self.last_ahn + 1..UNKNOWN_AHN).chain(0..=self.last_ahn);
-        let free = numbers.find(|ahn| self.handles.values().all(|handle| handle.ahn != *ahn));
+        let free = numbers.find(|ahn| !self.handles_by_number.contains_key(ahn));
         self.last_ahn = free.ok_or(EXHAUSTED)?;
         self.handles.insert((pd, gid), AddressHandle { ahn: self.last_ahn, users: 1 });
+        self.handles_by_number.insert(self.last_ahn, (pd, gid));
         Ok(self.last_ahn)
     }
 
@@ -135,6 +168,7 @@ impl Nic {
         if let Some(handle) = self.handles.get_mut(&(pd, gid)) {
             handle.users -= 1;
             if handle.users == 0 {
+                self.handles_by_number.remove(&handle.ahn);
                 self.handles.remove(&(pd, gid));
             }
         }
@@ -198,14 +232,15 @@ impl Nic {
         }
     }
 
-    /// In the child of a `fork`: the queue pairs, the connections and the counts are the parent's.
+    /// In the child of a `fork`: the queue pairs and the connections are the parent's.
     pub fn disown(&mut self) {
         self.fabric = None;
-        self.qps.clear();
+        // The child may still write to their rings.
+        std::mem::forget(std::mem::take(&mut self.qps));
         self.flights.clear();
         self.held.clear();
         for device in self.devices.values_mut() {
-            (device.counts, device.used, device.owner) = (Counts::default(), false, None);
+            (device.unpublished, device.used, device.owner) = (false, false, None);
         }
     }
 
@@ -214,21 +249,45 @@ impl Nic {
         self.held.keys().next().map(|key| key.0).into_iter().chain(self.next_rnr).min()
     }
 
-    /// Handles what is due and what has arrived, and says whether there was anything.
+    /// Handles what is due, what was rung for and what has arrived, and says whether there was anything.
     pub fn progress(&mut self) -> bool {
-        let mut busy = self.next_timer().is_some_and(|due| due <= os::now());
-        if busy {
+        self.progress_within() | self.take_arrivals()
+    }
+
+    /// The part of `progress` that needs no system call while there is nothing to do.
+    pub fn progress_within(&mut self) -> bool {
+        let rung = self.answer_doorbells();
+        let due = self.next_timer().is_some_and(|due| due <= os::now());
+        if due {
             self.release_held();
             self.expire_parked();
         }
-        let Some(fabric) = &self.fabric else {
-            return busy;
-        };
-        for id in fabric.epoll.ready() {
-            busy = true;
-            self.serve(id);
+        rung || due
+    }
+
+    pub fn take_arrivals(&mut self) -> bool {
+        let ready = self.fabric.as_ref().map(|fabric| fabric.epoll.ready());
+        ready.into_iter().flatten().map(|id| self.serve(id)).count() > 0
+    }
+
+    /// Takes the work requests that the program has put in its rings, and says whether there were any.
+    pub fn answer_doorbells(&mut self) -> bool {
+        let (mut sends, mut receives) = (Vec::new(), Vec::new());
+        for (address, qp) in self.qps.iter_mut().filter(|(_, qp)| qp.state == sys::IBV_QPS_RTS) {
+            let Some(rings) = &mut qp.rings else { continue };
+            let handle = |number| self.handles_by_number.get(&number).copied();
+            sends.extend(std::iter::from_fn(|| rings.next_send(handle)).map(|request| (*address, request)));
+            while !qp.parked.is_empty()
+                && let Some(receive) = rings.next_receive()
+            {
+                receives.extend(qp.parked.pop_front().map(|parked| (qp.config, receive, parked)));
+            }
         }
-        busy
+        let any = !sends.is_empty() || !receives.is_empty();
+        receives.into_iter().for_each(|(config, receive, parked)| self.deliver_parked(config, receive, parked));
+        sends.into_iter().for_each(|(source, request)| self.admit(source, request));
+        self.pump_loaded();
+        any
     }
 
     fn serve(&mut self, id: LinkId) {
@@ -241,7 +300,8 @@ impl Nic {
         let Some(mut inbox) = fabric.link(id).and_then(|link| link.receive()) else {
             fabric.disconnect(id);
             self.qps.values_mut().for_each(|qp| qp.parked.retain(|parked| parked.link != id));
-            return self.fail_flights_on(id);
+            self.fail_flights_on(id);
+            return self.pump_loaded();
         };
         while let Some((header, payload)) = inbox.next_frame() {
             match header.is_reply {
@@ -253,5 +313,6 @@ impl Nic {
             link.give_back(inbox);
         }
         self.pump(id);
+        self.pump_loaded();
     }
 }

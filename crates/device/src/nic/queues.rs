@@ -2,14 +2,15 @@
 
 use super::Nic;
 use super::responder::Parked;
+use super::rings::{CompletionRing, Ring, WorkRings};
 use crate::memory::{Pd, Span};
 use crate::model::Address;
-use crate::status::{Errno, INVALID, Status};
+use crate::status::{Errno, INVALID, Status, complain};
 use crate::sys;
+use crate::wire::Op;
 use std::collections::VecDeque;
-use std::fs::File;
-use std::io::Write;
-use std::sync::{Arc, Mutex};
+use std::io::{PipeWriter, Write};
+use std::sync::Arc;
 
 pub type CqId = u32;
 
@@ -25,6 +26,8 @@ pub struct QpConfig {
     pub datagram: bool,
     /// A write with immediate data consumes no receive.
     pub unsolicited_write_recv: bool,
+    /// Its send descriptors have 128 bytes, not 64.
+    pub wide: bool,
 }
 
 pub struct Receive {
@@ -42,6 +45,12 @@ pub struct Qp {
     pub(super) receives_unpolled: u32,
     pub(super) receives: VecDeque<Receive>,
     pub(super) parked: VecDeque<Parked>,
+    /// Made once the program asks for them.
+    pub(super) rings: Option<WorkRings>,
+    /// Whether the program has posted by a verb, and so will poll by one, whatever rings it has asked for.
+    pub(super) uses_verbs: bool,
+    /// The completion counter for each `Counted`.
+    pub(super) counters: [Option<u32>; 6],
 }
 
 impl Qp {
@@ -55,7 +64,22 @@ impl Qp {
             receives_unpolled: 0,
             receives: VecDeque::new(),
             parked: VecDeque::new(),
+            rings: None,
+            uses_verbs: false,
+            counters: [None; 6],
         }
+    }
+
+    pub fn rings(&mut self) -> &WorkRings {
+        self.rings.get_or_insert_with(|| WorkRings::new(self.config.cap, self.config.wide))
+    }
+
+    pub(super) fn is_direct(&self) -> bool {
+        self.rings.is_some() && !self.uses_verbs
+    }
+
+    pub(super) fn next_receive(&mut self) -> Option<Receive> {
+        self.receives.pop_front().or_else(|| self.rings.as_mut()?.next_receive())
     }
 }
 
@@ -63,6 +87,7 @@ impl Qp {
 pub struct Completion {
     pub wr_id: u64,
     pub status: Status,
+    pub op: Op,
     pub opcode: sys::ibv_wc_opcode,
     pub qp: Address,
     pub source: Address,
@@ -72,16 +97,21 @@ pub struct Completion {
     pub unsolicited: bool,
 }
 
-/// A descriptor that counts events, and the caller's handle for the queue behind each.
+/// Where a completion queue's events go. Each is eight bytes, as from the kernel: here the queue's number.
 pub struct Channel {
-    pub signal: File,
-    pub events: Mutex<VecDeque<usize>>,
+    pub events: Arc<PipeWriter>,
+    /// The address of the caller's queue.
+    pub handle: usize,
 }
 
 pub(super) struct Cq {
     entries: VecDeque<Completion>,
-    channel: Option<(Arc<Channel>, usize)>,
+    depth: u32,
+    /// Made once the program asks for it.
+    ring: Option<CompletionRing>,
+    channel: Option<Channel>,
     armed: bool,
+    overflowed: bool,
 }
 
 impl Cq {
@@ -91,20 +121,28 @@ impl Cq {
 }
 
 impl Nic {
-    pub fn create_cq(&mut self, id: CqId, channel: Option<(Arc<Channel>, usize)>) {
-        self.cqs.insert(id, Cq { entries: VecDeque::new(), channel, armed: false });
+    /// `depth` is a power of two.
+    pub fn create_cq(&mut self, id: CqId, depth: u32, channel: Option<Channel>) {
+        self.cqs
+            .insert(id, Cq { entries: VecDeque::new(), depth, ring: None, channel, armed: false, overflowed: false });
     }
 
     pub fn destroy_cq(&mut self, id: CqId) -> Result<(), Errno> {
         if self.qps.values().any(|qp| qp.config.send_cq == id || qp.config.recv_cq == id) {
             return Err(Errno(libc::EBUSY));
         }
-        if let Some((channel, handle)) = self.cqs.remove(&id).and_then(|cq| cq.channel)
-            && let Ok(mut events) = channel.events.lock()
-        {
-            events.retain(|event| *event != handle);
-        }
+        self.cqs.remove(&id);
         Ok(())
+    }
+
+    pub fn completion_ring(&mut self, id: CqId) -> Result<&Ring, Errno> {
+        let cq = self.cqs.get_mut(&id).ok_or(INVALID)?;
+        Ok(&cq.ring.get_or_insert_with(|| CompletionRing::new(cq.depth)).ring)
+    }
+
+    /// The address of the caller's queue, unless that has been destroyed.
+    pub fn handle_of(&self, id: CqId) -> Option<usize> {
+        Some(self.cqs.get(&id)?.channel.as_ref()?.handle)
     }
 
     /// Asks for one event, at the next completion.
@@ -118,13 +156,17 @@ impl Nic {
         self.cqs.values().any(|cq| cq.armed)
     }
 
+    pub fn any_direct(&self) -> bool {
+        self.qps.values().any(Qp::is_direct)
+    }
+
     pub fn poll(&mut self, id: CqId) -> Option<Completion> {
         let completion = self.cqs.get_mut(&id)?.entries.pop_front()?;
         if let Some(qp) = self.qps.get_mut(&completion.qp) {
             if completion.opcode & sys::IBV_WC_RECV == 0 {
-                qp.sends_unpolled -= 1;
+                qp.sends_unpolled = qp.sends_unpolled.saturating_sub(1);
             } else if !completion.unsolicited {
-                qp.receives_unpolled -= 1;
+                qp.receives_unpolled = qp.receives_unpolled.saturating_sub(1);
             }
         }
         Some(completion)
@@ -134,13 +176,24 @@ impl Nic {
         let Some(cq) = self.cqs.get_mut(&id) else {
             return;
         };
-        cq.entries.push_back(completion);
-        if std::mem::take(&mut cq.armed)
-            && let Some((channel, handle)) = &cq.channel
-            && let Ok(mut events) = channel.events.lock()
-        {
-            events.push_back(*handle);
-            let _ = (&channel.signal).write(&1u64.to_ne_bytes());
+        let is_direct = self.qps.get(&completion.qp).is_some_and(Qp::is_direct);
+        let (full, event) = match cq.ring.as_mut().filter(|_| is_direct) {
+            Some(ring) => {
+                let full = ring.is_full();
+                ring.push(&completion);
+                (full, cq.channel.is_some() && ring.take_event())
+            }
+            None => {
+                let full = cq.entries.len() >= cq.depth as usize;
+                cq.entries.extend((!full).then_some(completion));
+                (full, false)
+            }
+        };
+        if full && !std::mem::replace(&mut cq.overflowed, true) {
+            complain(format_args!("a completion queue of {} entries has overflowed, and loses completions", cq.depth));
+        }
+        if let Some(channel) = cq.channel.as_ref().filter(|_| std::mem::take(&mut cq.armed) || event) {
+            let _ = (&*channel.events).write(&u64::from(id).to_ne_bytes());
         }
     }
 }

@@ -1,21 +1,17 @@
 //! The side that posts: a send, read or write from its posting to its completion.
 
-use super::queues::RNR_RETRY_FOREVER;
+use super::completion_counters::Counted;
+use super::fates::Fate;
 use super::{Completion, Nic};
-use crate::link::LinkId;
+use crate::link::{Link, LinkId};
 use crate::memory::{Denied, Pd, Regions, Span, total_bytes};
 use crate::model::{Address, MAX_RDMA_BYTES, MTU_BYTES};
 use crate::status::{EXHAUSTED, Errno, INVALID, Status};
 use crate::wire::{FRAGMENT_BYTES, Header, Op};
-use crate::{os, sys, trace};
-use std::time::Duration;
+use crate::{counters, os, sys, trace};
 
 /// The most that reads may have asked of one peer, and so the most it buffers for them.
 const READ_WINDOW_BYTES: u32 = 4 * FRAGMENT_BYTES;
-/// `corrupt` spares this much of a send, which is more than any of the provider's headers.
-const SPARED_BYTES: u32 = 256;
-/// How long a silent peer is waited for.
-const RESPONSE_TIMEOUT: Duration = Duration::from_millis(50);
 
 pub enum Payload {
     Inline(Vec<u8>),
@@ -57,6 +53,8 @@ pub struct WorkRequest {
     pub destination: Address,
     pub qkey: u32,
     pub payload: Payload,
+    /// The status of a descriptor that made no sense.
+    pub malformed: Option<Status>,
 }
 
 /// A posted work request that has not completed.
@@ -74,12 +72,6 @@ impl Flight {
     pub(super) fn source(&self) -> Address {
         self.header.source
     }
-}
-
-/// What becomes of a posted work request.
-pub(super) enum Fate {
-    Launch,
-    Fail(Status),
 }
 
 fn corrupt(fragment: &mut [u8], fragment_offset: u32, at: Option<u32>) {
@@ -100,29 +92,32 @@ impl Nic {
             return Err(EXHAUSTED);
         }
         qp.sends_unpolled += requests.len() as u32;
-        let (config, rnr_retry) = (qp.config, qp.rnr_retry);
-        for request in requests {
-            self.posted += 1;
-            let header = Header {
-                flight: self.posted,
-                op: if config.datagram { Op::DATAGRAM } else { request.op },
-                source,
-                destination: request.destination,
-                qkey: request.qkey,
-                rkey: request.rkey,
-                remote_iova: request.remote_iova,
-                has_immediate: request.immediate.is_some().into(),
-                immediate: request.immediate.unwrap_or(0),
-                total_bytes: request.payload.bytes().try_into().unwrap_or(u32::MAX),
-                rnr_retry,
-                ..Header::default()
-            };
-            self.admit(config.pd, header, request);
-        }
+        qp.uses_verbs = true;
+        requests.into_iter().for_each(|request| self.admit(source, request));
+        self.pump_loaded();
         Ok(())
     }
 
-    fn admit(&mut self, pd: Pd, header: Header, request: WorkRequest) {
+    /// The caller must then call `pump_loaded`.
+    pub(super) fn admit(&mut self, source: Address, request: WorkRequest) {
+        let Some(qp) = self.qps.get(&source) else { return };
+        let (pd, direct) = (qp.config.pd, qp.is_direct());
+        self.posted += 1;
+        let header = Header {
+            flight: self.posted,
+            op: if qp.config.datagram { Op::DATAGRAM } else { request.op },
+            source,
+            destination: request.destination,
+            qkey: request.qkey,
+            rkey: request.rkey,
+            remote_iova: request.remote_iova,
+            has_immediate: request.immediate.is_some().into(),
+            immediate: request.immediate.unwrap_or(0),
+            total_bytes: request.payload.bytes().try_into().unwrap_or(u32::MAX),
+            rnr_retry: qp.rnr_retry,
+            unsolicited: qp.config.unsolicited_write_recv.into(),
+            ..Header::default()
+        };
         let WorkRequest { wr_id, payload, handle_pd, .. } = request;
         if let Some(trace) = self.trace.take() {
             let mut head = Vec::new();
@@ -130,14 +125,19 @@ impl Nic {
                 let range = (0, header.total_bytes.min(trace::HEAD_BYTES));
                 let _ = payload.gather(&self.regions, pd, range, &mut head);
             }
-            self.trace = trace.record(&header, &head);
+            self.trace = trace.record(&header, &head, direct);
         }
-        let (max_bytes, access, spared) = match header.op {
-            Op::READ => (MAX_RDMA_BYTES, sys::IBV_ACCESS_LOCAL_WRITE, 0),
-            Op::WRITE => (MAX_RDMA_BYTES, 0, 0),
-            _ => (MTU_BYTES, 0, SPARED_BYTES),
+        let model = self.devices.get(&source.gid).map(|device| &device.model);
+        let (offered, max_bytes, access) = match request.op {
+            Op::READ => (model.is_some_and(|model| model.rdma_read), MAX_RDMA_BYTES, sys::IBV_ACCESS_LOCAL_WRITE),
+            Op::WRITE => (model.is_some_and(|model| model.rdma_write), MAX_RDMA_BYTES, 0),
+            _ => (true, MTU_BYTES, 0),
         };
-        let (delay, fate) = if handle_pd != Some(pd) {
+        let (delay, fate) = if let Some(status) = request.malformed {
+            (None, Fate::Fail(status))
+        } else if !offered || header.op == Op::DATAGRAM && request.op != Op::SEND {
+            (None, Fate::Fail(Status::UNSUPPORTED_OP))
+        } else if handle_pd != Some(pd) {
             (None, Fate::Fail(Status::INVALID_AH))
         } else if header.total_bytes > max_bytes {
             (None, Fate::Fail(Status::LOCAL_BAD_LENGTH))
@@ -146,34 +146,12 @@ impl Nic {
         } else {
             self.draw_fate(&header)
         };
-        let corrupted = header.total_bytes > spared && self.chance(self.faults.corrupt);
-        let corrupt_offset = corrupted.then(|| self.rng.u32(spared..header.total_bytes));
+        let corrupt_offset = self.draw_damage(&header);
         self.flights.insert(header.flight, Flight { wr_id, pd, payload, header, link: None, corrupt_offset });
         match delay {
             Some(delay) => _ = self.held.insert((os::now() + delay, header.flight), fate),
             None => self.meet(header.flight, fate),
         }
-    }
-
-    fn chance(&mut self, probability: f64) -> bool {
-        probability > 0.0 && self.rng.f64() < probability
-    }
-
-    /// Faults are drawn as requests are posted, so that timing has no say in which are hit.
-    fn draw_fate(&mut self, header: &Header) -> (Option<Duration>, Fate) {
-        if let Some(answered) = self.faults.unresponsive_after.filter(|n| self.posted > *n) {
-            let status = if answered == 0 { Status::UNREACHABLE } else { Status::UNRESPONSIVE };
-            return (Some(RESPONSE_TIMEOUT), Fate::Fail(status));
-        }
-        if header.op == Op::READ && self.chance(self.faults.read_error) {
-            return (None, Fate::Fail(Status::REMOTE_BAD_ADDRESS));
-        }
-        let not_ready = header.op == Op::SEND && self.chance(self.faults.rnr);
-        if not_ready && header.rnr_retry != RNR_RETRY_FOREVER {
-            return (None, Fate::Fail(Status::RNR));
-        }
-        let late = not_ready || self.chance(self.faults.reorder);
-        (late.then(|| Duration::from_micros(self.rng.u64(200..2000))), Fate::Launch)
     }
 
     pub(super) fn release_held(&mut self) {
@@ -182,6 +160,7 @@ impl Nic {
             let ((_, number), fate) = entry.remove_entry();
             self.meet(number, fate);
         }
+        self.pump_loaded();
     }
 
     fn meet(&mut self, number: u64, fate: Fate) {
@@ -189,6 +168,8 @@ impl Nic {
             return;
         };
         let route = match fate {
+            // A datagram gets no reply, by which a stale route would show.
+            Fate::Launch if flight.header.op == Op::DATAGRAM => fabric.look_up(flight.header.destination),
             Fate::Launch => fabric.route(flight.header.destination),
             Fate::Fail(Status::UNRESPONSIVE | Status::UNREACHABLE) if flight.header.op == Op::DATAGRAM => {
                 return self.finish(number, Status::OK);
@@ -199,7 +180,7 @@ impl Nic {
             Ok(id) => {
                 flight.link = Some(id);
                 fabric.links.entry(id).and_modify(|link| link.waiting.push_back(number));
-                self.pump(id);
+                self.loaded.extend(Some(id).filter(|id| self.loaded.last() != Some(id)));
             }
             // Nothing tells a datagram's sender that it was lost.
             Err(_) if flight.header.op == Op::DATAGRAM => self.finish(number, Status::OK),
@@ -207,18 +188,35 @@ impl Nic {
         }
     }
 
-    /// Sends what is queued on a link, and issues fragments for as long as it takes them.
+    pub(super) fn pump_loaded(&mut self) {
+        while let Some(id) = self.loaded.pop() {
+            self.pump(id);
+        }
+    }
+
+    /// Issues fragments on a link and sends them, for as long as it takes them.
     pub(super) fn pump(&mut self, id: LinkId) {
-        while let Some(fabric) = &mut self.fabric {
+        loop {
+            self.issue(id);
+            let Some(fabric) = &mut self.fabric else { return };
             fabric.flush(id);
-            let Some(link) = fabric.link(id) else { return };
-            if link.unsent_bytes() > 0 || link.asked_bytes >= READ_WINDOW_BYTES {
+            let can_go_on = |link: &mut Link| {
+                link.unsent_bytes() == 0 && link.asked_bytes < READ_WINDOW_BYTES && !link.waiting.is_empty()
+            };
+            if !fabric.link(id).is_some_and(can_go_on) {
                 return;
             }
-            let Some(number) = link.waiting.pop_front() else {
-                return;
-            };
-            let Some(flight) = self.flights.get_mut(&number) else {
+        }
+    }
+
+    /// Queues about a fragment's worth of frames, so that small ones share a system call.
+    fn issue(&mut self, id: LinkId) {
+        while let Some(link) = self.fabric.as_mut().and_then(|fabric| fabric.link(id))
+            && link.unsent_bytes() < FRAGMENT_BYTES as usize
+            && link.asked_bytes < READ_WINDOW_BYTES
+            && let Some(number) = link.waiting.pop_front()
+        {
+            let Some(flight) = self.flights.get_mut(&number).filter(|flight| flight.link == Some(id)) else {
                 continue;
             };
             let mut header = flight.header;
@@ -236,7 +234,7 @@ impl Nic {
             if !header.is_last_fragment() {
                 link.waiting.push_front(number);
             }
-            self.count(header.source.gid, |counts| counts.transmitted(carried as usize));
+            self.count(header.source.gid, |counts| counters::transmitted(counts, carried as usize));
             if header.op == Op::DATAGRAM {
                 self.finish(number, Status::OK);
             }
@@ -250,7 +248,7 @@ impl Nic {
                 link.asked_bytes = link.asked_bytes.saturating_sub(header.fragment_bytes);
             }
             if status == Status::OK {
-                self.count(header.source.gid, |counts| counts.received(payload.len()));
+                self.count(header.source.gid, |counts| counters::received(counts, payload.len()));
                 let Some(flight) = self.flights.get(&header.flight) else {
                     return;
                 };
@@ -262,8 +260,22 @@ impl Nic {
             }
         }
         // A link keeps its frames in order, so the last fragment's reply is the last reply.
-        if status != Status::OK || header.is_last_fragment() {
+        if status == Status::BAD_DEST_QPN {
+            self.reroute_or_fail(header.flight, id);
+        } else if status != Status::OK || header.is_last_fragment() {
             self.finish(header.flight, status);
+        }
+    }
+
+    /// The process at the end of `link` does not have the queue pair. Another may have got its number since.
+    fn reroute_or_fail(&mut self, number: u64, link: LinkId) {
+        let flight = self.flights.get_mut(&number).filter(|flight| flight.link == Some(link));
+        let (Some(flight), Some(fabric)) = (flight, &mut self.fabric) else { return };
+        if fabric.look_up(flight.header.destination).is_ok_and(|now| now != link) {
+            flight.header.fragment_offset = 0;
+            self.meet(number, Fate::Launch);
+        } else {
+            self.finish(number, Status::BAD_DEST_QPN);
         }
     }
 
@@ -271,8 +283,10 @@ impl Nic {
     pub(super) fn fail_flights_on(&mut self, id: LinkId) {
         let lost = self.flights.values().filter(|flight| flight.link == Some(id));
         for header in lost.map(|flight| flight.header).collect::<Vec<_>>() {
-            let status = if header.op == Op::DATAGRAM { Status::OK } else { Status::BAD_DEST_QPN };
-            self.finish(header.flight, status);
+            match header.op {
+                Op::DATAGRAM => self.finish(header.flight, Status::OK),
+                _ => self.reroute_or_fail(header.flight, id),
+            }
         }
     }
 
@@ -280,24 +294,32 @@ impl Nic {
         let Some(Flight { wr_id, header, .. }) = self.flights.remove(&number) else {
             return;
         };
-        let bytes = u64::from(header.total_bytes);
+        let counted =
+            status == Status::OK || status == Status::RNR && self.faults(header.source.gid).count_refused_sends;
         self.count(header.source.gid, |counts| {
-            counts.unresponsive_remote_events += u64::from(status == Status::UNRESPONSIVE);
+            counts.unresponsive_remote_events.add((status == Status::UNRESPONSIVE).into());
             let (wrs, total) = match (header.op, status) {
-                (Op::READ, Status::OK) => (&mut counts.rdma_read_wrs, &mut counts.rdma_read_bytes),
-                (Op::WRITE, Status::OK) => (&mut counts.rdma_write_wrs, &mut counts.rdma_write_bytes),
-                (_, Status::OK) => (&mut counts.send_wrs, &mut counts.send_bytes),
-                (Op::READ, _) => return counts.rdma_read_wr_err += 1,
-                (Op::WRITE, _) => return counts.rdma_write_wr_err += 1,
+                (Op::READ, Status::OK) => (&counts.rdma_read_wrs, &counts.rdma_read_bytes),
+                (Op::WRITE, Status::OK) => (&counts.rdma_write_wrs, &counts.rdma_write_bytes),
+                (Op::READ, _) => return counts.rdma_read_wr_err.add(1),
+                (Op::WRITE, _) => return counts.rdma_write_wr_err.add(1),
+                _ if counted => (&counts.send_wrs, &counts.send_bytes),
                 _ => return,
             };
-            *wrs += 1;
-            *total += bytes;
+            wrs.add(1);
+            total.add(header.total_bytes.into());
         });
+        let what = match header.op {
+            Op::READ => Counted::Read,
+            Op::WRITE => Counted::Write,
+            _ => Counted::Send,
+        };
+        self.count_completion(header.source, what, status);
         // libefa reports a read as a send, and the provider has come to rely on that.
         let opcode = if header.op == Op::WRITE { sys::IBV_WC_RDMA_WRITE } else { sys::IBV_WC_SEND };
         if let Some(qp) = self.qps.get(&header.source) {
-            let completion = Completion { wr_id, status, opcode, qp: header.source, ..Completion::default() };
+            let completion =
+                Completion { wr_id, status, op: header.op, opcode, qp: header.source, ..Completion::default() };
             self.complete(qp.config.send_cq, completion);
         }
     }

@@ -1,5 +1,6 @@
 //! The side that is addressed: placing sends, and serving reads and writes.
 
+use super::completion_counters::Counted;
 use super::queues::RNR_RETRY_FOREVER;
 use super::{Completion, Nic, Qp, QpConfig, Receive, UNKNOWN_AHN};
 use crate::link::LinkId;
@@ -7,12 +8,11 @@ use crate::memory::{Span, total_bytes};
 use crate::model::Address;
 use crate::status::{EXHAUSTED, Errno, INVALID, Status};
 use crate::wire::{Header, Op};
-use crate::{os, sys};
+use crate::{counters, os, sys};
 use std::time::Duration;
 
-/// The time between two tries of a message that found no receive. It is long so that a receiver
-/// that is only waiting for a processor does not make its peer post the message again.
-const RNR_TIMER: Duration = Duration::from_millis(100);
+/// The time between two tries of a message that found no receive.
+const RNR_TIMER: Duration = Duration::from_micros(100);
 /// The room for a global routing header that starts every UD receive buffer.
 const GRH_BYTES: u32 = 40;
 
@@ -36,19 +36,25 @@ impl Nic {
             return Err(EXHAUSTED);
         }
         qp.receives_unpolled += 1;
+        qp.uses_verbs = true;
         let config = qp.config;
         match qp.parked.pop_front() {
             None => qp.receives.push_back(receive),
-            Some(parked) => {
-                let status = self.deliver(config, Some(receive), parked.header, &parked.payload);
-                self.answer_parked(parked, status);
-            }
+            Some(parked) => self.deliver_parked(config, receive, parked),
         }
         Ok(())
     }
 
+    pub(super) fn deliver_parked(&mut self, config: QpConfig, receive: Receive, parked: Parked) {
+        let status = self.deliver(config, Some(receive), parked.header, &parked.payload);
+        self.answer_parked(parked, status);
+    }
+
     pub(super) fn on_request(&mut self, link: LinkId, header: Header, payload: &[u8]) {
-        self.count(header.destination.gid, |counts| counts.received(payload.len()));
+        if self.devices.get(&header.destination.gid).is_some_and(|device| device.model.port_down) {
+            return self.answer(link, header, Status::UNREACHABLE);
+        }
+        self.count(header.destination.gid, |counts| counters::received(counts, payload.len()));
         let qp = self.qps.get(&header.destination).filter(|qp| {
             matches!(qp.state, sys::IBV_QPS_RTR | sys::IBV_QPS_RTS)
                 && qp.qkey == header.qkey
@@ -65,7 +71,7 @@ impl Nic {
         };
         match status {
             Some(status) if header.op == Op::DATAGRAM => {
-                self.count(header.destination.gid, |counts| counts.rx_drops += u64::from(status != Status::OK));
+                self.count(header.destination.gid, |counts| counts.rx_drops.add((status != Status::OK).into()));
             }
             Some(status) => self.answer(link, header, status),
             None => {}
@@ -81,21 +87,28 @@ impl Nic {
             return Some(Status::REMOTE_BAD_ADDRESS);
         }
         self.count(header.destination.gid, |counts| {
-            counts.transmitted(header.fragment_bytes as usize);
-            counts.rdma_read_resp_bytes += u64::from(header.fragment_bytes);
+            counters::transmitted(counts, header.fragment_bytes as usize);
+            counts.rdma_read_resp_bytes.add(header.fragment_bytes.into());
         });
+        if header.is_last_fragment() {
+            self.count_completion(header.destination, Counted::RemoteRead, Status::OK);
+        }
         None
     }
 
     fn serve_write(&mut self, link: LinkId, config: QpConfig, header: Header, data: &[u8]) -> Option<Status> {
+        if header.has_immediate != 0 && header.unsolicited != u32::from(config.unsolicited_write_recv) {
+            return Some(Status::FEATURE_MISMATCH);
+        }
         let rights = (config.pd, sys::IBV_ACCESS_REMOTE_WRITE);
         if self.regions.scatter(rights, &[remote_span(&header)], header.fragment_offset, data).is_err() {
             return Some(Status::REMOTE_BAD_ADDRESS);
         }
-        self.count(header.destination.gid, |counts| counts.rdma_write_recv_bytes += data.len() as u64);
+        self.count(header.destination.gid, |counts| counts.rdma_write_recv_bytes.add(data.len() as u64));
         if !header.is_last_fragment() {
             None
         } else if header.has_immediate == 0 {
+            self.count_completion(header.destination, Counted::RemoteWrite, Status::OK);
             Some(Status::OK)
         } else if config.unsolicited_write_recv {
             Some(self.deliver(config, None, header, &[]))
@@ -106,7 +119,7 @@ impl Nic {
 
     fn consume_receive(&mut self, link: LinkId, config: QpConfig, header: Header, payload: &[u8]) -> Option<Status> {
         let qp = self.qps.get_mut(&header.destination)?;
-        if let Some(receive) = qp.receives.pop_front() {
+        if let Some(receive) = qp.next_receive() {
             return Some(self.deliver(config, Some(receive), header, payload));
         }
         if config.datagram || header.rnr_retry == 0 {
@@ -133,8 +146,8 @@ impl Nic {
             }
             Some(_) => {
                 self.count(header.destination.gid, |counts| {
-                    counts.recv_wrs += 1;
-                    counts.recv_bytes += payload.len() as u64;
+                    counts.recv_wrs.add(1);
+                    counts.recv_bytes.add(payload.len() as u64);
                 });
                 (Status::OK, Status::OK)
             }
@@ -142,6 +155,7 @@ impl Nic {
         let completion = Completion {
             wr_id: receive.as_ref().map_or(0, |receive| receive.wr_id),
             status,
+            op: header.op,
             opcode: if header.op == Op::WRITE { sys::IBV_WC_RECV_RDMA_WITH_IMM } else { sys::IBV_WC_RECV },
             qp: header.destination,
             source: header.source,
@@ -150,6 +164,8 @@ impl Nic {
             immediate: (header.has_immediate != 0).then_some(header.immediate),
             unsolicited: receive.is_none(),
         };
+        let what = if header.op == Op::WRITE { Counted::RemoteWrite } else { Counted::Receive };
+        self.count_completion(header.destination, what, status);
         self.complete(config.recv_cq, completion);
         senders_status
     }

@@ -2,7 +2,7 @@
 
 use super::device::model_of;
 use super::{code, object};
-use crate::counters::Counts;
+use crate::counters::{Count, Counts};
 use crate::nic::Nic;
 use crate::runtime;
 use crate::status::Errno;
@@ -13,15 +13,16 @@ use std::ffi::c_int;
 unsafe fn count<T>(
     context: *mut ibv_context,
     result: Result<T, Errno>,
-    on_failure: impl FnOnce(&mut Counts),
+    on_failure: impl FnOnce(&Counts),
 ) -> Result<T, Errno> {
     // SAFETY: the context is open.
     let gid = unsafe { model_of(context).gid };
     let _ = runtime::with(|nic| {
         nic.count(gid, |counts| {
-            counts.command();
+            counts.submitted_cmds.add(1);
+            counts.completed_cmds.add(1);
             if result.is_err() {
-                counts.cmds_err += 1;
+                counts.cmds_err.add(1);
                 on_failure(counts);
             }
         });
@@ -40,11 +41,11 @@ pub(super) unsafe fn command(context: *mut ibv_context, body: impl FnOnce(&mut N
 /// device's lock, since making a queue pair may fork.
 pub(super) unsafe fn create<T, C>(
     context: *mut ibv_context,
-    errors: fn(&mut Counts) -> &mut u64,
+    errors: fn(&Counts) -> Option<&Count>,
     make: impl FnOnce() -> Result<Box<T>, Errno>,
 ) -> *mut C {
     // SAFETY: the context is open.
-    object(unsafe { count(context, make(), |counts| *errors(counts) += 1) })
+    object(unsafe { count(context, make(), |counts| errors(counts).into_iter().for_each(|count| count.add(1))) })
 }
 
 /// Runs `undo` as a command and, if that works, frees the caller's object.

@@ -1,14 +1,14 @@
 //! Completion queues, in their plain and extended forms, and completion channels.
 
 use super::admin::{create, destroy};
-use super::{Turn, code, object, set_errno};
+use super::{Turn, code, object, set_errno, write_sized};
 use crate::model::{Gid, MAX_CQES};
-use crate::nic::{Channel, Completion, UNKNOWN_AHN};
+use crate::nic::{Channel, Completion, Ring, UNKNOWN_AHN};
 use crate::status::{Errno, INVALID};
 use crate::sys::{self, efadv_cq, ibv_comp_channel, ibv_context, ibv_cq, ibv_cq_ex};
 use crate::{os, runtime};
 use std::ffi::{c_int, c_uint, c_void};
-use std::io::Read;
+use std::io::{self, PipeReader, PipeWriter, Read};
 use std::mem::offset_of;
 use std::os::fd::AsRawFd;
 use std::sync::Arc;
@@ -25,7 +25,8 @@ struct Cq {
 #[repr(C)]
 struct CompChannel {
     verbs: ibv_comp_channel,
-    channel: Arc<Channel>,
+    reader: PipeReader,
+    events: Arc<PipeWriter>,
 }
 
 macro_rules! readers {
@@ -202,18 +203,39 @@ pub unsafe extern "C" fn ibv_create_cq(
     // SAFETY: the context is open, and the channel is null or live.
     unsafe {
         let events = channel.cast::<CompChannel>().as_ref();
-        let events = events.map(|events| (events.channel.clone(), &raw mut *cq as usize));
+        let events = events.map(|events| Channel { events: events.events.clone(), handle: &raw mut *cq as usize });
         let make = || {
             runtime::with(|nic| {
                 if !(1..=MAX_CQES as c_int).contains(&cqe) {
                     return Err(INVALID);
                 }
                 cq.verbs.handle = nic.number();
-                nic.create_cq(cq.verbs.handle, events);
+                // Like libefa, this rounds the depth up to a power of two.
+                let depth = (cqe as u32).next_power_of_two();
+                cq.verbs.cqe = depth as c_int;
+                nic.create_cq(cq.verbs.handle, depth, events);
                 Ok(cq)
             })
         };
-        create(context, |counts| &mut counts.create_cq_err, make)
+        create(context, |counts| Some(&counts.create_cq_err), make)
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn efadv_query_cq(cq: *mut ibv_cq, attr: *mut sys::efadv_cq_attr, inlen: u32) -> c_int {
+    let describe = |ring: &Ring| sys::efadv_cq_attr {
+        comp_mask: 0,
+        buffer: ring.buffer(),
+        entry_size: ring.entry_bytes as u32,
+        num_entries: ring.entries,
+        doorbell: ring.doorbell(),
+    };
+    // SAFETY: the queue is live, and `attr` has `inlen` bytes.
+    unsafe {
+        match runtime::with(|nic| nic.completion_ring((*cq).handle).map(describe)) {
+            Ok(value) => write_sized(attr, inlen, offset_of!(sys::efadv_cq_attr, doorbell), value),
+            Err(errno) => code(Err(errno)),
+        }
     }
 }
 
@@ -225,9 +247,11 @@ pub unsafe extern "C" fn ibv_destroy_cq(cq: *mut ibv_cq) -> c_int {
 
 #[unsafe(no_mangle)]
 pub extern "C" fn ibv_create_comp_channel(context: *mut ibv_context) -> *mut ibv_comp_channel {
-    object(os::eventfd(libc::EFD_SEMAPHORE).map_err(Errno::from).map(|signal| {
-        let verbs = ibv_comp_channel { context, fd: signal.as_raw_fd(), refcnt: 0 };
-        Box::new(CompChannel { verbs, channel: Arc::new(Channel { signal, events: Default::default() }) })
+    let pipe =
+        io::pipe().and_then(|(reader, writer)| os::set_nonblocking(writer.as_raw_fd()).map(|()| (reader, writer)));
+    object(pipe.map_err(Errno::from).map(|(reader, writer)| {
+        let verbs = ibv_comp_channel { context, fd: reader.as_raw_fd(), refcnt: 0 };
+        Box::new(CompChannel { verbs, reader, events: Arc::new(writer) })
     }))
 }
 
@@ -236,7 +260,7 @@ pub unsafe extern "C" fn ibv_destroy_comp_channel(channel: *mut ibv_comp_channel
     let channel = channel.cast::<CompChannel>();
     // SAFETY: the channel came from `ibv_create_comp_channel`, and is freed only once unused.
     unsafe {
-        if Arc::strong_count(&(*channel).channel) > 1 {
+        if Arc::strong_count(&(*channel).events) > 1 {
             return code(Err(Errno(libc::EBUSY)));
         }
         drop(Box::from_raw(channel));
@@ -251,15 +275,16 @@ pub unsafe extern "C" fn ibv_get_cq_event(
     cq_context: *mut *mut c_void,
 ) -> c_int {
     // SAFETY: the channel is live.
-    let channel = unsafe { &(*channel.cast::<CompChannel>()).channel };
+    let mut reader = unsafe { &(*channel.cast::<CompChannel>()).reader };
     loop {
         // It blocks or not as the caller has set the descriptor.
-        if let Err(error) = (&channel.signal).read(&mut [0; 8]) {
+        let mut id = [0; 8];
+        if let Err(error) = reader.read(&mut id) {
             set_errno(error.into());
             return -1;
         }
-        // A destroyed queue takes its events with it, and leaves their signals.
-        if let Some(event) = channel.events.lock().ok().and_then(|mut events| events.pop_front()) {
+        // The events of a queue that has been destroyed are passed over.
+        if let Ok(Some(event)) = runtime::with(|nic| Ok(nic.handle_of(u64::from_ne_bytes(id) as u32))) {
             // SAFETY: an event is the address of a live queue, and the results are valid places.
             unsafe {
                 *cq = event as *mut ibv_cq;

@@ -200,6 +200,9 @@ pub unsafe extern "C" fn efadv_query_device(
     if model.rdma_write {
         device_caps |= sys::EFADV_CAPS_RDMA_WRITE | sys::EFADV_CAPS_UNSOLICITED_WRITE_RECV;
     }
+    if model.is_recent() {
+        device_caps |= sys::EFADV_CAPS_COMP_CNTR;
+    }
     let value = sys::efadv_device_attr {
         comp_mask: 0,
         max_sq_wr: model::MAX_SEND_WRS,
@@ -207,7 +210,7 @@ pub unsafe extern "C" fn efadv_query_device(
         max_sq_sge: model::MAX_SEND_SGES as u16,
         max_rq_sge: model::MAX_RECV_SGES as u16,
         inline_buf_size: model::MAX_INLINE_BYTES as u16,
-        inline_buf_size_ex: model::MAX_INLINE_BYTES as u16,
+        inline_buf_size_ex: model.max_inline_bytes() as u16,
         device_caps,
         max_rdma_size: if model.rdma_read || model.rdma_write { model::MAX_RDMA_BYTES } else { 0 },
     };
@@ -216,12 +219,14 @@ pub unsafe extern "C" fn efadv_query_device(
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn ibv_query_port(_: *mut ibv_context, port: u8, attr: *mut sys::ibv_port_attr) -> c_int {
+pub unsafe extern "C" fn ibv_query_port(context: *mut ibv_context, port: u8, attr: *mut sys::ibv_port_attr) -> c_int {
     if port != 1 {
         return code(Err(INVALID));
     }
+    // SAFETY: the context is open.
+    let down = unsafe { model_of(context).port_down };
     let value = sys::ibv_port_attr {
-        state: sys::IBV_PORT_ACTIVE,
+        state: if down { sys::IBV_PORT_DOWN } else { sys::IBV_PORT_ACTIVE },
         max_mtu: sys::IBV_MTU_4096,
         active_mtu: sys::IBV_MTU_4096,
         gid_tbl_len: 1,
@@ -288,7 +293,7 @@ pub extern "C" fn ibv_fork_init() -> c_int {
     0
 }
 
-/// No page is pinned, so `fork` is as safe as on a kernel that copies pinned pages.
+/// The device reaches memory by its address, so `fork` is as safe as on a kernel that copies pinned pages.
 #[unsafe(no_mangle)]
 pub extern "C" fn ibv_is_fork_initialized() -> sys::ibv_fork_status {
     sys::IBV_FORK_UNNEEDED

@@ -6,9 +6,10 @@ use super::write_sized;
 use crate::memory::{Pd, Region};
 use crate::model::Gid;
 use crate::nic::Nic;
+use crate::os::{self, Mapping};
 use crate::status::{Errno, INVALID, UNSUPPORTED};
 use crate::sys::{self, ibv_ah, ibv_context, ibv_mr, ibv_pd};
-use crate::{os, runtime};
+use crate::{dma, runtime};
 use std::ffi::{c_int, c_uint, c_void};
 
 /// Access flags that a device may ignore (`IB_UVERBS_ACCESS_OPTIONAL_RANGE`).
@@ -25,7 +26,7 @@ pub(super) struct Ah {
 pub unsafe extern "C" fn ibv_alloc_pd(context: *mut ibv_context) -> *mut ibv_pd {
     let make = || runtime::with(|nic| Ok(Box::new(ibv_pd { context, handle: nic.number() })));
     // SAFETY: the context is open.
-    unsafe { create(context, |counts| &mut counts.alloc_pd_err, make) }
+    unsafe { create(context, |counts| Some(&counts.alloc_pd_err), make) }
 }
 
 #[unsafe(no_mangle)]
@@ -63,6 +64,46 @@ pub unsafe extern "C" fn ibv_reg_mr_iova2(
     iova: u64,
     access: c_uint,
 ) -> *mut ibv_mr {
+    let locate = |writable| match dma::is_pinnable(addr as usize, length, writable) {
+        true => Ok(None),
+        false => dma::view_of_device_memory(addr as usize, length).map(Some).ok_or(Errno(libc::EFAULT)),
+    };
+    // SAFETY: the contracts are the same.
+    unsafe { register(pd, (addr, length), iova, access, locate) }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ibv_reg_dmabuf_mr(
+    pd: *mut ibv_pd,
+    offset: u64,
+    length: usize,
+    iova: u64,
+    fd: c_int,
+    access: c_uint,
+) -> *mut ibv_mr {
+    let locate = |_| match iova.wrapping_sub(offset) % os::page_bytes() as u64 {
+        0 => dma::view_of_dmabuf(fd, offset, length).map(Some),
+        _ => Err(INVALID),
+    };
+    // SAFETY: the domain is live.
+    unsafe { register(pd, (offset as _, length), iova, access, locate) }
+}
+
+/// A lab host plays one whose memlock is unlimited, as EFA's installer leaves it. `FABCHECK_DEVICE_MEMLOCK` has the
+/// limit that stands for that. A lower one is the program's own, and holds.
+fn memlock_bytes() -> u64 {
+    let unlimited = std::env::var("FABCHECK_DEVICE_MEMLOCK").ok().and_then(|bytes| bytes.parse().ok());
+    Some(os::memlock_bytes()).filter(|limit| *limit < unlimited.unwrap_or(0)).unwrap_or(u64::MAX)
+}
+
+/// `locate` is told whether the device is to write, and gives a view if the memory is a device's.
+unsafe fn register(
+    pd: *mut ibv_pd,
+    (addr, length): (*mut c_void, usize),
+    iova: u64,
+    access: c_uint,
+    locate: impl FnOnce(bool) -> Result<Option<Mapping>, Errno>,
+) -> *mut ibv_mr {
     // SAFETY: the domain is live, and so its context is open.
     let (context, domain, model) = unsafe { ((*pd).context, (*pd).handle, model_of((*pd).context)) };
     let access = access & !OPTIONAL_ACCESS;
@@ -75,21 +116,21 @@ pub unsafe extern "C" fn ibv_reg_mr_iova2(
             return Err(INVALID);
         } else if access & !offered != 0 {
             return Err(UNSUPPORTED);
-        } else if !os::is_pinnable(addr as usize, length, writers != 0) {
-            return Err(Errno(libc::EFAULT));
         }
-        let region = Region { pd: domain, address: addr as usize, iova, bytes: length as u64, access };
-        // SAFETY: the range is mapped, and the caller keeps it so while work requests name it.
-        let key = runtime::with(|nic| unsafe { nic.regions.register(region) })?;
+        let (view, limit) = (locate(writers != 0)?, memlock_bytes());
+        let address = view.as_ref().map_or(addr as usize, |view| view.address);
+        let region = Region { pd: domain, address, iova, bytes: length as u64, access, view };
+        // SAFETY: the caller gives the device this memory.
+        let key = runtime::with(|nic| unsafe { nic.regions.register(region, limit) })?;
         Ok(Box::new(ibv_mr { context, pd, addr, length, handle: key, lkey: key, rkey: key }))
     };
     // SAFETY: the context is open.
-    unsafe { create(context, |counts| &mut counts.reg_mr_err, make) }
+    unsafe { create(context, |counts| Some(&counts.reg_mr_err), make) }
 }
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ibv_dereg_mr(mr: *mut ibv_mr) -> c_int {
-    // SAFETY: the region came from `ibv_reg_mr_iova2`.
+    // SAFETY: the region came from `register`.
     unsafe {
         destroy((*mr).context, mr, |nic| {
             nic.regions.deregister((*mr).handle);
@@ -111,10 +152,10 @@ pub unsafe extern "C" fn ibv_create_ah(pd: *mut ibv_pd, attr: *mut sys::ibv_ah_a
     unsafe {
         let (context, gid) = ((*pd).context, (*attr).grh.dgid.raw);
         let make = || {
-            let ahn = runtime::with(|nic| nic.create_ah((*pd).handle, gid))?;
+            let ahn = runtime::with(|nic| nic.create_ah(model_of(context).gid, (*pd).handle, gid))?;
             Ok(Box::new(Ah { verbs: ibv_ah { context, pd, handle: ahn.into() }, gid, pd: (*pd).handle }))
         };
-        create(context, |counts| &mut counts.create_ah_err, make)
+        create(context, |counts| Some(&counts.create_ah_err), make)
     }
 }
 

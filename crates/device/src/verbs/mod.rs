@@ -9,6 +9,7 @@
 //! came from this library and have not been destroyed.
 
 mod admin;
+pub mod counter;
 pub mod cq;
 pub mod device;
 pub mod domain;

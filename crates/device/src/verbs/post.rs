@@ -72,6 +72,7 @@ unsafe fn begin(qp: *mut ibv_qp_ex, op: Op, (rkey, remote_iova): (u32, u64), imm
         destination: Address::default(),
         qkey: 0,
         payload: Payload::Registered(Vec::new()),
+        malformed: None,
     });
 }
 

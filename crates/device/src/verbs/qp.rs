@@ -1,17 +1,20 @@
 //! Creating, modifying and destroying queue pairs: SRD, and UD for the datagram endpoint.
 
-use super::Turn;
 use super::admin::{self, command, destroy};
 use super::device::model_of;
 use super::post::{self, Batch};
+use super::{Turn, code, write_sized};
 use crate::model::{self, Address, Model};
-use crate::nic::QpConfig;
+use crate::nic::{QpConfig, Ring};
 use crate::runtime;
 use crate::status::{Errno, INVALID, UNSUPPORTED};
 use crate::sys::{self, ibv_context, ibv_pd, ibv_qp, ibv_qp_ex, ibv_qp_init_attr, ibv_qp_init_attr_ex};
 use std::ffi::{c_int, c_void};
+use std::mem::offset_of;
 
 const SRD: u32 = 0;
+/// The most work requests that one ring of the doorbell may stand for.
+const MAX_BATCH: u32 = 16;
 
 #[repr(C)]
 pub(super) struct Qp {
@@ -44,13 +47,18 @@ fn offered_ops(model: &Model, datagram: bool) -> u64 {
     ops.into()
 }
 
+/// A send queue has a fixed number of bytes, and so half as many wide descriptors.
+fn max_send_wrs(wide: bool) -> u32 {
+    model::MAX_SEND_WRS >> u32::from(wide)
+}
+
 /// The queues as they are made: like libefa, this rounds their depths up to powers of two.
-fn granted(mut cap: sys::ibv_qp_cap) -> Result<sys::ibv_qp_cap, Errno> {
-    let fits = cap.max_send_wr <= model::MAX_SEND_WRS
+fn granted(mut cap: sys::ibv_qp_cap, model: &Model, wide: bool) -> Result<sys::ibv_qp_cap, Errno> {
+    let fits = cap.max_send_wr <= max_send_wrs(wide)
         && cap.max_recv_wr <= model::MAX_RECV_WRS
         && cap.max_send_sge <= model::MAX_SEND_SGES
         && cap.max_recv_sge <= model::MAX_RECV_SGES
-        && cap.max_inline_data <= model::MAX_INLINE_BYTES;
+        && cap.max_inline_data <= model.max_inline_bytes();
     if !fits {
         return Err(INVALID);
     }
@@ -83,13 +91,15 @@ unsafe fn build(
     if attr.qp_type != qp_type || send_ops & !offered_ops(model, datagram) != 0 || flags & !offered_flags != 0 {
         return Err(UNSUPPORTED);
     }
-    attr.cap = granted(attr.cap)?;
+    let wide = attr.cap.max_inline_data > model::MAX_INLINE_BYTES || flags & sys::EFADV_QP_INLINE_WRITE != 0;
+    attr.cap = granted(attr.cap, model, wide)?;
     let config = QpConfig {
         pd: domain,
         send_cq: send_cq.handle,
         recv_cq: recv_cq.handle,
         cap: attr.cap,
         datagram,
+        wide,
         unsolicited_write_recv: flags & sys::EFADV_QP_UNSOLICITED_WRITE_RECV != 0,
     };
     let address = runtime::create_qp(model, config)?;
@@ -133,7 +143,7 @@ unsafe fn build_extended(attr: *mut ibv_qp_init_attr_ex, efa_flags: Option<u16>)
 
 unsafe fn create(context: *mut ibv_context, make: impl FnOnce() -> Result<Box<Qp>, Errno>) -> *mut ibv_qp {
     // SAFETY: the context is open.
-    unsafe { admin::create(context, |counts| &mut counts.create_qp_err, make) }
+    unsafe { admin::create(context, |counts| Some(&counts.create_qp_err), make) }
 }
 
 #[unsafe(no_mangle)]
@@ -195,8 +205,44 @@ pub unsafe extern "C" fn efadv_qp_from_ibv_qp_ex(qp: *mut ibv_qp_ex) -> *mut sys
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn efadv_get_max_sq_depth(_: *mut ibv_context, _attr: *mut c_void, _inlen: u32) -> c_int {
-    model::MAX_SEND_WRS as c_int
+pub unsafe extern "C" fn efadv_query_qp_wqs(
+    qp: *mut ibv_qp,
+    send: *mut sys::efadv_wq_attr,
+    receive: *mut sys::efadv_wq_attr,
+    inlen: u32,
+) -> c_int {
+    let describe = |ring: &Ring, max_batch| sys::efadv_wq_attr {
+        comp_mask: 0,
+        buffer: ring.buffer(),
+        entry_size: ring.entry_bytes as u32,
+        num_entries: ring.entries,
+        doorbell: ring.doorbell(),
+        max_batch,
+        caps: 0,
+    };
+    // SAFETY: the queue pair is live, and both results have `inlen` bytes.
+    unsafe {
+        let found = runtime::with(|nic| {
+            let rings = nic.qp((*qp.cast::<Qp>()).address)?.rings();
+            Ok([(send, describe(&rings.send, MAX_BATCH)), (receive, describe(&rings.receive, rings.receive.entries))])
+        });
+        let write = |(out, value)| write_sized(out, inlen, offset_of!(sys::efadv_wq_attr, caps), value);
+        found.map_or_else(|errno| code(Err(errno)), |both| both.map(write)[0])
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn efadv_get_max_sq_depth(
+    context: *mut ibv_context,
+    attr: *mut sys::efadv_sq_depth_attr,
+    _inlen: u32,
+) -> c_int {
+    // SAFETY: the context is open and `attr` is valid.
+    let (model, attr) = unsafe { (model_of(context), &*attr) };
+    if attr.max_inline_data > model.max_inline_bytes() || attr.max_send_sge > model::MAX_SEND_SGES {
+        return -INVALID.0;
+    }
+    max_send_wrs(attr.max_inline_data > model::MAX_INLINE_BYTES || attr.flags != 0) as c_int
 }
 
 #[unsafe(no_mangle)]
@@ -204,10 +250,13 @@ pub extern "C" fn efadv_get_max_rq_depth(_: *mut ibv_context, _attr: *mut c_void
     model::MAX_RECV_WRS as c_int
 }
 
-/// `memcpy` promises no order of its stores.
+/// As on EFA, the promise is for each aligned 128 bytes and never for a whole message.
 #[unsafe(no_mangle)]
-pub extern "C" fn ibv_query_qp_data_in_order(_: *mut ibv_qp, _op: u32, _flags: u32) -> c_int {
-    0
+pub unsafe extern "C" fn ibv_query_qp_data_in_order(qp: *mut ibv_qp, _op: u32, flags: u32) -> c_int {
+    const RETURN_CAPS: u32 = 1 << 0;
+    const ALIGNED_128_BYTES: c_int = 1 << 1;
+    // SAFETY: the queue pair is live, and so its context is open.
+    if flags & RETURN_CAPS != 0 && unsafe { model_of((*qp).context) }.rdma_write { ALIGNED_128_BYTES } else { 0 }
 }
 
 #[unsafe(no_mangle)]

@@ -16,19 +16,14 @@ macro_rules! refuse {
     )*};
 }
 
-// The provider answers a refusal of `ibv_reg_dmabuf_mr` with `ibv_reg_mr`.
 refuse! { *mut c_void = std::ptr::null_mut();
-    ibv_reg_dmabuf_mr ibv_reg_mr_ex ibv_create_srq ibv_create_ah_from_wc ibv_import_device
-    ibv_import_pd ibv_import_mr ibv_import_dm ibv_alloc_dmah ibv_create_comp_cntr
-    efadv_create_comp_cntr
+    ibv_reg_mr_ex ibv_create_srq ibv_create_ah_from_wc ibv_import_device ibv_import_pd ibv_import_mr
+    ibv_import_dm ibv_alloc_dmah
 }
 
-// Without `efadv_query_cq` the provider leaves the hardware's rings alone and uses verbs.
 refuse! { i32 = code(Err(UNSUPPORTED));
-    efadv_query_cq efadv_query_qp_wqs ibv_destroy_srq ibv_modify_srq ibv_query_srq ibv_resize_cq
-    ibv_attach_mcast ibv_detach_mcast ibv_query_ece ibv_set_ece _ibv_query_gid_ex
-    ibv_resolve_eth_l2_from_gid ibv_query_comp_cntr_caps ibv_qp_attach_comp_cntr
-    ibv_query_port_speed _ibv_query_comp_cntr_caps
+    ibv_destroy_srq ibv_modify_srq ibv_query_srq ibv_resize_cq ibv_attach_mcast ibv_detach_mcast
+    ibv_query_ece ibv_set_ece _ibv_query_gid_ex ibv_resolve_eth_l2_from_gid ibv_query_port_speed
 }
 
 refuse! { i32 = -1; ibv_get_async_event ibv_init_ah_from_wc ibv_rereg_mr ibv_get_device_index }

@@ -4,7 +4,7 @@ use std::ffi::c_uint;
 
 use super::error::{HOST_MEMORY_ALREADY_REGISTERED, HOST_MEMORY_NOT_REGISTERED};
 use super::error::{INVALID_VALUE, OUT_OF_MEMORY, Status, require};
-use super::{context, device};
+use super::{context, device, pending};
 use crate::Out;
 use crate::memory::{self, Context, Kind};
 
@@ -12,12 +12,13 @@ fn allocate(address: Out<usize>, bytes: usize, kind: fn(Context) -> Kind) -> Sta
     let kind = kind(context::current()?);
     let address = address.ok_or(INVALID_VALUE)?;
     require(bytes > 0, INVALID_VALUE)?;
-    address.write(memory::allocate(bytes, kind).ok_or(OUT_OF_MEMORY)?.base);
+    address.write(memory::allocate(bytes, kind, matches!(kind, Kind::Cuda(_))).ok_or(OUT_OF_MEMORY)?.base);
     Ok(())
 }
 
 fn free(address: usize, expected: fn(Kind) -> bool) -> Status {
     device::initialized()?;
+    pending::finish();
     require(address == 0 || memory::release(address, expected).is_some(), INVALID_VALUE)
 }
 
@@ -59,6 +60,7 @@ pub extern "C" fn cuMemHostRegister_v2(address: usize, bytes: usize, _flags: c_u
 #[unsafe(no_mangle)]
 pub extern "C" fn cuMemHostUnregister(address: usize) -> Status {
     device::initialized()?;
+    pending::finish();
     let released = memory::release(address, |kind| matches!(kind, Kind::CudaRegistered(_)));
     require(released.is_some(), HOST_MEMORY_NOT_REGISTERED)
 }

@@ -170,7 +170,7 @@ pub extern "C" fn cuCtxGetDevice(device: Out<c_int>) -> Status {
 
 #[unsafe(no_mangle)]
 extern "C" fn cuCtxSynchronize() -> Status {
-    current().map(drop)
+    current().map(|_| super::pending::finish())
 }
 
 #[unsafe(no_mangle)]

@@ -76,13 +76,14 @@ extern "C" fn cuDeviceGetAttribute(value: Out<c_int>, attribute: c_int, device: 
     const UNIFIED_ADDRESSING: c_int = 41;
     const COMPUTE_CAPABILITY_MAJOR: c_int = 75;
     const GPU_DIRECT_RDMA_SUPPORTED: c_int = 116;
+    const DMA_BUF_SUPPORTED: c_int = 124;
     exists(device)?;
     let answer = match attribute {
         ..=0 => return Err(INVALID_VALUE),
-        CAN_MAP_HOST_MEMORY | UNIFIED_ADDRESSING | GPU_DIRECT_RDMA_SUPPORTED => 1,
+        CAN_MAP_HOST_MEMORY | UNIFIED_ADDRESSING | GPU_DIRECT_RDMA_SUPPORTED | DMA_BUF_SUPPORTED => 1,
         // From 10 on, fabtests takes it that memory can be registered only as a dma-buf.
         COMPUTE_CAPABILITY_MAJOR => 8,
-        // No multiprocessors, no managed memory, no dma-buf.
+        // No multiprocessors, and no managed memory.
         _ => 0,
     };
     give(value, answer)

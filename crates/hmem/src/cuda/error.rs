@@ -29,7 +29,6 @@ pub const NOT_FOUND: Error = code(500);
 pub const PEER_ACCESS_ALREADY_ENABLED: Error = code(704);
 pub const HOST_MEMORY_ALREADY_REGISTERED: Error = code(712);
 pub const HOST_MEMORY_NOT_REGISTERED: Error = code(713);
-pub const NOT_SUPPORTED: Error = code(801);
 /// The runtime's alone.
 pub const INVALID_MEMCPY_DIRECTION: Error = code(21);
 

@@ -9,6 +9,7 @@ mod copy;
 mod device;
 mod error;
 mod ipc;
+mod pending;
 mod pointer;
 mod runtime;
 mod stream;

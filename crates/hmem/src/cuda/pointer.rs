@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use super::device;
-use super::error::{INVALID_VALUE, NOT_FOUND, NOT_SUPPORTED, Status, require};
+use super::error::{INVALID_VALUE, NOT_FOUND, Status, require};
 use crate::Out;
 use crate::memory::{self, Allocation};
 
@@ -124,15 +124,17 @@ extern "C" fn cuMemGetAddressRange_v2(base: Out<usize>, bytes: Out<usize>, addre
     Ok(())
 }
 
-/// Only a kernel driver can export a dma-buf. libfabric then registers by address.
 #[unsafe(no_mangle)]
 extern "C" fn cuMemGetHandleForAddressRange(
-    _handle: *mut c_void,
-    _address: usize,
-    _bytes: usize,
-    _kind: c_int,
-    _flags: u64,
+    fd: Out<c_int>,
+    address: usize,
+    bytes: usize,
+    kind: c_int,
+    _: u64,
 ) -> Status {
+    const DMA_BUF: c_int = 1;
     device::initialized()?;
-    Err(NOT_SUPPORTED)
+    let found = known(address).filter(|found| found.on_cuda_device() && kind == DMA_BUF).ok_or(INVALID_VALUE)?;
+    fd.ok_or(INVALID_VALUE)?.write(found.export(address, bytes).ok_or(INVALID_VALUE)?);
+    Ok(())
 }

@@ -4,7 +4,7 @@ use std::ffi::{c_int, c_uint};
 
 use super::copy::{self, Side};
 use super::error::{INVALID_MEMCPY_DIRECTION, INVALID_VALUE, Status, give, require};
-use super::{allocation, context, device, ipc, stream};
+use super::{allocation, context, device, ipc, pending, stream};
 use crate::Out;
 use crate::inventory::VISIBLE_CUDA_DEVICES;
 
@@ -33,7 +33,7 @@ extern "C" fn cudaGetDevice(device: Out<c_int>) -> Status {
 
 #[unsafe(no_mangle)]
 extern "C" fn cudaDeviceSynchronize() -> Status {
-    enter()
+    enter().map(|()| pending::finish())
 }
 
 #[unsafe(no_mangle)]
@@ -92,7 +92,7 @@ extern "C" fn cudaMemset(address: usize, value: c_int, bytes: usize) -> Status {
 #[unsafe(no_mangle)]
 unsafe extern "C" fn cudaMemcpy(to: usize, from: usize, bytes: usize, direction: c_int) -> Status {
     // SAFETY: the caller vouches for its host memory.
-    unsafe { cudaMemcpyAsync(to, from, bytes, direction, stream::DEFAULT) }
+    unsafe { cudaMemcpyAsync(to, from, bytes, direction, stream::DEFAULT) }.map(|()| pending::finish())
 }
 
 #[unsafe(no_mangle)]
@@ -111,7 +111,7 @@ unsafe extern "C" fn cudaMemcpyAsync(to: usize, from: usize, bytes: usize, direc
         _ => return Err(INVALID_MEMCPY_DIRECTION),
     };
     // SAFETY: the caller vouches for its host memory.
-    unsafe { copy::copy(to, from, bytes, stream) }
+    unsafe { copy::copy_later(to, from, bytes, stream) }
 }
 
 #[unsafe(no_mangle)]

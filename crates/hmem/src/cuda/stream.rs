@@ -1,13 +1,12 @@
-//! Streams and events. Work is done before the call that asks for it returns, so a stream is
-//! always idle and an event is complete once recorded.
+//! Streams and events. A call that waits for one, or asks about it, first finishes all [`pending`] work.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::c_uint;
 use std::sync::Mutex;
 use std::time::Instant;
 
-use super::context;
 use super::error::{INVALID_HANDLE, INVALID_VALUE, Status, give, require};
+use super::{context, pending};
 use crate::{Out, lock, new_handle};
 
 pub const DEFAULT: usize = 0;
@@ -48,18 +47,18 @@ extern "C" fn cuStreamDestroy_v2(stream: usize) -> Status {
 
 #[unsafe(no_mangle)]
 extern "C" fn cuStreamSynchronize(stream: usize) -> Status {
-    usable(stream)
+    usable(stream).map(|()| pending::finish())
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn cuStreamQuery(stream: usize) -> Status {
-    usable(stream)
+    cuStreamSynchronize(stream)
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn cuStreamWaitEvent(stream: usize, event: usize, _flags: c_uint) -> Status {
     usable(stream)?;
-    cuEventQuery(event)
+    require(lock(&EVENTS).contains_key(&event), INVALID_HANDLE)
 }
 
 #[unsafe(no_mangle)]
@@ -86,6 +85,7 @@ extern "C" fn cuEventRecord(event: usize, stream: usize) -> Status {
 
 #[unsafe(no_mangle)]
 extern "C" fn cuEventQuery(event: usize) -> Status {
+    pending::finish();
     require(lock(&EVENTS).contains_key(&event), INVALID_HANDLE)
 }
 

@@ -44,9 +44,9 @@ pub struct PySite(pub Arc<Site>);
 #[pymethods]
 impl PySite {
     #[new]
-    fn new(py: Python<'_>, file: Option<PathBuf>, lab: bool, forced: Env) -> PyResult<Self> {
+    fn new(py: Python<'_>, file: Option<PathBuf>, lab: bool, forced: Env, libfabric: Option<String>) -> PyResult<Self> {
         fabcheck::base::log::start(false).map_err(|e| raise(e.into()))?;
-        wait(py, |cancel| Ok(Self(Arc::new(Site::open(file.as_deref(), lab, checked(forced)?, cancel)?))))
+        wait(py, |cancel| Ok(Self(Arc::new(Site::open(file.as_deref(), lab, checked(forced)?, libfabric, cancel)?))))
     }
 
     fn close(&self, py: Python<'_>) {

@@ -148,7 +148,9 @@ impl Call<'_> {
             locked(&site.journal).open_log(format!("{who} log, on {}", host.name()), command)
         });
         let (env, keep_bytes) = (host.env(&site.forced, None), Some(KEEP_BYTES));
-        let spawn = Spawn { argv, env, ready, keep_bytes, note_libfabric: log.is_some(), ..Spawn::default() };
+        let stacks_library = log.map(|_| host.stacks_library(cancel)).transpose()?.flatten();
+        let spawn =
+            Spawn { argv, env, ready, keep_bytes, stacks_library, note_libfabric: log.is_some(), ..Spawn::default() };
         let (to_journal, to_shim) = (site.clone(), outbox.clone());
         let on_output = move |stream, bytes: &[u8]| {
             log.iter().for_each(|log| locked(&to_journal.journal).append(*log, bytes));
@@ -168,6 +170,8 @@ impl Call<'_> {
             group.stop(member);
             group.wait(member, &Cancel::default())
         })?;
+        let stacks = process.finished.describe_stacks(usize::MAX);
+        log.iter().for_each(|log| locked(&site.journal).append(*log, stacks.as_bytes()));
         Ok((log, Process { argv: remote.program(), ..process }))
     }
 

@@ -28,6 +28,8 @@ pub struct Site {
     pub pool: Pool,
     /// Variables for every program, which win over a test's own.
     pub forced: Env,
+    /// The prefix of the build for every host, in place of their own.
+    libfabric: Option<String>,
     pub journal: Mutex<Journal>,
     pub secrets: Mutex<Secrets>,
     pub suite: Suite,
@@ -55,7 +57,13 @@ pub fn say_waiting(host: &str) {
 
 impl Site {
     /// With neither a file nor the lab, a host is reached by its name.
-    pub fn open(file: Option<&Path>, lab: bool, forced: Env, cancel: &Cancel) -> Result<Self> {
+    pub fn open(
+        file: Option<&Path>,
+        lab: bool,
+        forced: Env,
+        libfabric: Option<String>,
+        cancel: &Cancel,
+    ) -> Result<Self> {
         let selected = match (file, lab) {
             (Some(_), true) => return Err(Error::usage("both a hosts file and the lab were asked for. Keep one")),
             (Some(file), false) => hosts::HostSource::load(file)?,
@@ -69,6 +77,7 @@ impl Site {
         Ok(Self {
             pool,
             forced,
+            libfabric,
             journal: Mutex::default(),
             secrets: secrets.into(),
             suite: Suite::default(),
@@ -108,14 +117,15 @@ impl Site {
             let is_usual = spec.user.as_deref() == Some(user);
             Some(if is_usual { spec } else { HostSpec { name: name.into(), address, user: Some(user.into()), ..spec } })
         };
-        match listed(name).cloned().or_else(as_user) {
-            Some(spec) => Ok(spec),
+        let spec = match listed(name).cloned().or_else(as_user) {
+            Some(spec) => spec,
             // Who asks for emulated hosts does not mean to reach a real one.
             None if self.lab_ssh().is_some() => {
-                Err(InputError::unknown("lab host", name, self.pool.listed.hosts.keys()).into())
+                return Err(InputError::unknown("lab host", name, self.pool.listed.hosts.keys()).into());
             }
-            None => Ok(HostSpec::named(name)),
-        }
+            None => HostSpec::named(name),
+        };
+        Ok(HostSpec { libfabric: self.libfabric.clone().or(spec.libfabric.clone()), ..spec })
     }
 
     pub fn connect<S: AsRef<str>>(

@@ -1,9 +1,8 @@
-//! Runs the command that `check` wraps, with the streams and signals that it would have by itself.
+//! Runs a command that fabcheck wraps, with the streams and signals that it would have by itself.
 //!
 //! It inherits our streams and stays in our process group, so it can use the terminal and is
 //! stopped and continued with us.
 
-use std::ffi::OsString;
 use std::io;
 use std::os::unix::process::ExitStatusExt;
 use std::process::Command;
@@ -74,11 +73,12 @@ impl Relay {
         self.state().interrupted
     }
 
-    pub fn run(&self, program: &OsString, args: &[OsString]) -> Result<Ending> {
+    pub fn run(&self, command: &mut Command) -> Result<Ending> {
         let mut state = self.state();
         self.cancel.check()?;
-        let spawned = end_with_parent(Command::new(program).args(args)).spawn();
-        let mut child = spawned.map_err(|e| Error::usage(format!("cannot start `{}`: {e}", program.display())))?;
+        let spawned = end_with_parent(command).spawn();
+        let mut child =
+            spawned.map_err(|e| Error::usage(format!("cannot start `{}`: {e}", command.get_program().display())))?;
         let pid = Pid::from_child(&child);
         state.running = Some(pid);
         drop(state);
