@@ -9,8 +9,9 @@ CONDA := $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(
 space := $(subst ,, )
 prefixes = $(subst $(space),:,$(addsuffix $1,$(abspath $(wildcard $(LIBFABRICS)))))
 export FABCHECK_LIBFABRIC_PREFIXES ?= $(call prefixes,)
+export FABCHECK_MPIS ?= $(abspath $(wildcard target/mpi))
 
-.PHONY: run install check test lint payloads deps test-deps libfabrics agent
+.PHONY: run install check test lint payloads deps test-deps libfabrics mpis agent
 
 run: payloads
 	cargo run --locked -- run suites/efa-runt.yaml --lab
@@ -63,6 +64,14 @@ target/libfabric/%:
 	$(if $(CONDA),,$(error This needs micromamba, mamba or conda))
 	@echo "Installing from conda-forge: libfabric $*"
 	$(CONDA) create --quiet --yes --prefix "$(abspath $@)" --override-channels --channel conda-forge libfabric=$*
+
+mpis: target/mpi/mpich target/mpi/openmpi
+
+target/mpi/%:
+	$(if $(CONDA),,$(error This needs micromamba, mamba or conda))
+	@echo "Installing from conda-forge: $* with mpi4py"
+	$(CONDA) create --quiet --yes --prefix "$(abspath $@)" --override-channels --channel conda-forge \
+		$* mpi4py python=3.12 libfabric=2.6
 
 ARCH = aarch64
 agent:

@@ -11,6 +11,10 @@ const NEEDS: &[(&str, &str, &str)] = &[
     ("shared", r#"[ -n "$FABCHECK_SHARED" ]"#, "FABCHECK_SHARED, a folder of other people's programs"),
     ("aarch64_programs", r#"[ -n "$FABCHECK_AGENTS" ]"#, "FABCHECK_AGENTS (`make agent`)"),
     ("aarch64_root", r#"[ -n "$FABCHECK_AARCH64_ROOT" ]"#, "FABCHECK_AARCH64_ROOT (`tests/fetch-aarch64-root`)"),
+    ("mpis", r#"[ -n "$FABCHECK_MPIS" ]"#, "FABCHECK_MPIS (`make mpis`)"),
+    ("pyverbs", "ls /usr/share/doc/rdma-core/tests/test_efa_srd.py.gz", "Debian's python3-pyverbs, with its tests"),
+    ("perftest", "command -v ib_send_bw", "perftest"),
+    ("valgrind", "command -v valgrind", "valgrind"),
     ("qemu", "[ -x /usr/bin/qemu-aarch64 ]", "qemu-user"),
     (
         "binfmt",

@@ -53,7 +53,7 @@ fn an_interactive_program_gets_and_gives_long_lines_until_it_ends() {
     process.write_line("end");
     assert!(matches!(process.read_line(None, &cancel), Ok(ReadLine::Line(read)) if read == "last"));
     assert!(matches!(process.read_line(None, &cancel), Ok(ReadLine::Ended(Ending::Status(3)))));
-    assert_eq!(process.stderr().text(), "why\n");
+    assert_eq!(process.so_far().stderr.text(), "why\n");
 
     let mut missing = host.spawn_interactive(
         Spawn { argv: vec!["no-such-program".into()], ..Spawn::default() },

@@ -11,7 +11,6 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use rustix::fs::{CWD, FlockOperation, RenameFlags, flock, renameat_with};
-use rustix::io::retry_on_intr;
 use rustix::time::{ClockId, clock_gettime};
 
 /// In a device's folder. It starts with [`Counts`], and goes on with the [`Ledger`].
@@ -20,6 +19,7 @@ const PORT: &str = "ports/1/hw_counters";
 const DEVICE: &str = "hw_counters";
 /// The driver fetches the port's counters in groups, with an admin command for each.
 const COMMANDS_PER_READ: u64 = 5;
+const PATIENCE: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 #[repr(transparent)]
@@ -68,7 +68,14 @@ struct Ledger {
 impl Ledger {
     fn lock(dir: &Path) -> io::Result<Self> {
         let file = File::options().read(true).write(true).open(dir.join(FILE))?;
-        retry_on_intr(|| flock(&file, FlockOperation::LockExclusive))?;
+        // A debugger may have stopped the process that holds it.
+        let limit = now() + PATIENCE;
+        while let Err(error) = flock(&file, FlockOperation::NonBlockingLockExclusive) {
+            if now() > limit {
+                return Err(error.into());
+            }
+            std::thread::sleep(Duration::from_micros(100));
+        }
         let mut bytes = [0; FILE_BYTES];
         file.read_exact_at(&mut bytes, 0)?;
         let mut words = bytes.as_chunks().0.iter().copied().map(u64::from_ne_bytes);
@@ -113,9 +120,13 @@ pub fn publish(dir: &Path) -> io::Result<()> {
 }
 
 /// Does what the kernel does for a reader: once its cache is older than `lifespan`, it asks the device again.
-pub fn refresh_for_reader(dir: &Path, lifespan: Duration) -> io::Result<()> {
+/// No file changes until the result is dropped.
+pub fn refresh_for_reader(dir: &Path, lifespan: Duration) -> io::Result<impl Drop + use<>> {
     let mut ledger = Ledger::lock(dir)?;
-    if now() < ledger.published_at + lifespan { Ok(()) } else { ledger.publish(dir, COMMANDS_PER_READ) }
+    if now() >= ledger.published_at + lifespan {
+        ledger.publish(dir, COMMANDS_PER_READ)?;
+    }
+    Ok(ledger)
 }
 
 /// Zeroes the port's counters, as reloading the driver does.
@@ -138,12 +149,17 @@ fn load(path: &Path) -> io::Result<u64> {
     fs::read_to_string(path)?.trim().parse().map_err(io::Error::other)
 }
 
-/// Replaces the file in one step. The draft is outside `hw_counters`, where readers would take it for a counter.
+/// A value of the same length is written over the old one, in one short copy. Making a file for each would take a fifth
+/// of a core. Any other replaces the file, from a draft outside `hw_counters`, where it would be taken for a counter.
 fn store(dir: &Path, path: &Path, value: u64) -> io::Result<()> {
+    let (file, text) = (File::options().write(true).open(path)?, format!("{value}\n"));
+    if file.metadata()?.len() == text.len() as u64 {
+        return file.write_all_at(text.as_bytes(), 0);
+    }
     let draft = dir.join(".draft");
     // A draft left by a killed process may be an old counter file that a reader has open.
     let _ = fs::remove_file(&draft);
-    fs::write(&draft, format!("{value}\n"))?;
+    fs::write(&draft, text)?;
     // ext4 starts disk I/O for a rename over a file, but not for an exchange.
     match renameat_with(CWD, &draft, CWD, path, RenameFlags::EXCHANGE) {
         Ok(()) => fs::remove_file(draft),

@@ -81,10 +81,11 @@ fn device(dir: &Path) -> Device {
         emulated: dir.join("emulated").exists(),
         ..Device::default()
     };
-    if let (true, Reading::Value(ms)) = (device.emulated, reading(&dir.join("ports/1/hw_counters/lifespan"))) {
-        // A copy of a tree, or another user's, is read as it is.
-        let _ = crate::emulated::refresh_for_reader(dir, Duration::from_millis(ms));
-    }
+    // A copy of a tree, or another user's, is read as it is.
+    let _steady = match device.emulated.then(|| reading(&dir.join("ports/1/hw_counters/lifespan"))) {
+        Some(Reading::Value(ms)) => crate::emulated::refresh_for_reader(dir, Duration::from_millis(ms)).ok(),
+        _ => None,
+    };
     let mut list = |folder: &str| match names(&dir.join(folder)) {
         Ok(names) => names,
         Err(e) => {

@@ -17,13 +17,13 @@ use crate::status::{Status, complain};
 use std::collections::{BTreeMap, btree_map::Entry};
 use std::fs::{self, DirBuilder, File, Permissions};
 use std::io::{self, ErrorKind};
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt, symlink};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 use std::sync::Once;
 
-pub const LISTENER: LinkId = 0;
+const LISTENER: LinkId = 0;
 const MAX_PROCESSES: u32 = 65536;
 
 pub struct Fabric {
@@ -39,7 +39,9 @@ pub struct Fabric {
     routes: BTreeMap<Address, LinkId>,
     last_link: LinkId,
     pub links: BTreeMap<LinkId, Link>,
-    pub epoll: Epoll,
+    epoll: Epoll,
+    /// How many threads sleep until something arrives.
+    sleepers: u32,
 }
 
 fn lock_file(path: &Path) -> io::Result<File> {
@@ -76,6 +78,7 @@ impl Fabric {
             last_link: LISTENER,
             links: BTreeMap::new(),
             epoll,
+            sleepers: 0,
         })
     }
 
@@ -125,9 +128,14 @@ impl Fabric {
         if let Some(id) = self.outgoing.get(&socket) {
             return Ok(*id);
         }
-        match UnixStream::connect(self.dir.join(&socket)).and_then(|stream| self.adopt(stream)) {
+        match UnixStream::connect(self.dir.join(&socket)).and_then(|stream| self.adopt(stream, true)) {
             Ok(id) => Ok(*self.outgoing.entry(socket).or_insert(id)),
-            Err(error) if matches!(error.kind(), ErrorKind::ConnectionRefused | ErrorKind::NotFound) => {
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    ErrorKind::ConnectionRefused | ErrorKind::NotFound | ErrorKind::BrokenPipe
+                ) =>
+            {
                 Err(Status::BAD_DEST_QPN)
             }
             Err(error) => {
@@ -137,10 +145,39 @@ impl Fabric {
         }
     }
 
-    pub fn accept(&mut self) {
+    /// Takes what has come on the sockets: connections, wake-ups and ends.
+    pub fn hear(&mut self) {
+        for id in self.epoll.ready() {
+            match self.links.get_mut(&id) {
+                None => self.accept(),
+                Some(link) => {
+                    link.hear();
+                    // The wake-up may have been meant for another thread, which still sleeps.
+                    if self.sleepers > 0 {
+                        link.ask_for_waking();
+                    }
+                }
+            }
+        }
+    }
+
+    /// What to sleep on until `stop_sleeping`, unless there is work already.
+    pub fn start_sleeping(&mut self) -> Option<RawFd> {
+        self.links.values().for_each(Link::ask_for_waking);
+        let is_quiet = !self.links.values().any(Link::has_news);
+        self.sleepers += u32::from(is_quiet);
+        is_quiet.then(|| self.epoll.fd())
+    }
+
+    pub fn stop_sleeping(&mut self) {
+        self.sleepers = self.sleepers.saturating_sub(1);
+        self.hear();
+    }
+
+    fn accept(&mut self) {
         static REPORT: Once = Once::new();
         loop {
-            match self.listener.accept().and_then(|(stream, _)| self.adopt(stream)) {
+            match self.listener.accept().and_then(|(stream, _)| self.adopt(stream, false)) {
                 Ok(_) => {}
                 Err(error) if error.kind() == ErrorKind::WouldBlock => return,
                 // Out of descriptors, most likely. The peer waits until there is one again.
@@ -151,9 +188,9 @@ impl Fabric {
         }
     }
 
-    fn adopt(&mut self, stream: UnixStream) -> io::Result<LinkId> {
+    fn adopt(&mut self, stream: UnixStream, connected: bool) -> io::Result<LinkId> {
         self.last_link += 1;
-        self.links.insert(self.last_link, Link::new(self.last_link, stream, &self.epoll)?);
+        self.links.insert(self.last_link, Link::new(self.last_link, stream, connected, &self.epoll)?);
         Ok(self.last_link)
     }
 
@@ -167,11 +204,5 @@ impl Fabric {
 
     pub fn link(&mut self, id: LinkId) -> Option<&mut Link> {
         self.links.get_mut(&id)
-    }
-
-    pub fn flush(&mut self, id: LinkId) {
-        if let Some(link) = self.links.get_mut(&id) {
-            link.flush(&self.epoll);
-        }
     }
 }

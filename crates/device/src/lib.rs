@@ -7,8 +7,8 @@
 //! - `verbs`: the C entry points and the objects that callers hold.
 //! - `runtime`: the process's lock, its service thread, `fork` and `exit`.
 //! - `nic`: queue pairs, their rings, and work requests from posting to completion.
-//! - `fabric`, `link`, `wire`: finding other processes and exchanging frames with them.
-//! - `memory`, `dma`, `counters`, `trace`, `faults`, `model`, `status`, `lock`, `os`, `sys`: the parts of those.
+//! - `fabric`, `link`, `pipe`, `wire`: finding other processes and exchanging frames with them.
+//! - `memory`, `dma`, `counters`, `trace`, `faults`, `model`, `status`, `lock`, `pace`, `os`, `sys`: the parts of those.
 
 mod counters;
 mod dma;
@@ -20,6 +20,8 @@ mod memory;
 mod model;
 mod nic;
 mod os;
+mod pace;
+mod pipe;
 mod runtime;
 mod status;
 mod sys;

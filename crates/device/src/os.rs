@@ -59,13 +59,6 @@ pub fn wait_readable<const N: usize>(fds: [RawFd; N], timeout: Duration) -> [boo
     fds.map(|fd| fd.revents != 0)
 }
 
-/// Writes to a socket without risking `SIGPIPE`, whose handling belongs to the host program.
-pub fn send(fd: RawFd, bytes: &[u8]) -> io::Result<usize> {
-    // SAFETY: the pointer and length are those of a live slice.
-    let sent = unsafe { libc::send(fd, bytes.as_ptr().cast(), bytes.len(), libc::MSG_NOSIGNAL) };
-    usize::try_from(sent).map_err(|_| io::Error::last_os_error())
-}
-
 /// Takes or releases one byte's record lock. It ends with the process and no child inherits it.
 pub fn set_byte_lock(file: &File, byte: u32, held: bool) -> bool {
     // SAFETY: all zeroes is a valid `flock`, which outlives the call.

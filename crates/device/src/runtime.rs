@@ -1,37 +1,39 @@
 //! The process around the device: its one lock, the service thread, `fork` and `exit`.
 
 use crate::counters;
+use crate::fabric::Fabric;
 use crate::lock::{Guard, Mutex};
 use crate::model::{Address, Model};
 use crate::nic::{Completion, CqId, Nic, QpConfig};
-use crate::os;
 use crate::status::{Errno, INVALID, complain};
+use crate::{os, pace};
 use fabcheck_agent::emulated;
 use std::cell::{Cell, RefCell};
 use std::fs::File;
 use std::io::{ErrorKind, Read, Write};
 use std::mem::ManuallyDrop;
-use std::os::fd::{AsRawFd, RawFd};
+use std::os::fd::AsRawFd;
 use std::sync::Once;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-/// A program that has polled in vain for `SPIN` sleeps for `DOZE`, or until a frame arrives.
-/// Unlike `sched_yield`, that gets the processor back at once on a busy machine.
-const SPIN: Duration = Duration::from_micros(100);
+/// A program that has polled in vain for `SPIN` gives the processor away at each poll. It yields for as long as work is
+/// likely to come, which is `EXPECTANT`, and then sleeps for `DOZE` or until a frame arrives.
+const SPIN: Duration = Duration::from_micros(5);
+const EXPECTANT: Duration = Duration::from_micros(500);
 const DOZE: Duration = Duration::from_micros(200);
 /// While the program polls, and so makes progress itself, the thread only looks in this often.
 const NAP: Duration = Duration::from_millis(1);
-/// A doorbell is a plain store, so the thread must look for it. It sleeps for this share of the time that the device
-/// has been quiet, within these bounds: a busy program is served at once, and an idle one costs next to nothing.
+/// A doorbell is a plain store, so the thread must look for it. Once it no longer yields, it sleeps for this share of
+/// the time that the device has been quiet, within these bounds: a busy program is served at once, and an idle one costs next to nothing.
 const LOOK_SHARE: u32 = 8;
-const LOOK_SOONEST: Duration = Duration::from_micros(15);
+const LOOK_SOONEST: Duration = Duration::from_micros(40);
 const LOOK_LATEST: Duration = Duration::from_millis(4);
 const IDLE: Duration = Duration::from_secs(3600);
 
 struct Runtime {
     nic: Nic,
     thread: Option<ServiceThread>,
-    polled: bool,
     /// The thread that opened the first device, until another has polled. A program with several
     /// may not doze: it polls with the provider's locks held, and would starve the others.
     sole_thread: Option<usize>,
@@ -47,14 +49,10 @@ struct ServiceThread {
     napping: bool,
 }
 
-/// What follows a poll that found nothing.
-enum Pause {
-    None,
-    Yield,
-    DozeOn(RawFd),
-}
-
 static RUNTIME: Mutex<Option<Runtime>> = Mutex::new(None);
+
+/// Whether the program has polled since the thread last looked. Taking the lock to ask would slow the program.
+static POLLED: AtomicBool = AtomicBool::new(false);
 
 thread_local! {
     /// A signal handler that calls `exit` comes back in here with the lock held.
@@ -110,7 +108,6 @@ pub fn open(model: Model) -> Result<Model, Errno> {
             none => none.insert(Runtime {
                 nic: Nic::from_env().map_err(complain).or(Err(INVALID))?,
                 thread: None,
-                polled: false,
                 sole_thread: Some(this_thread()),
                 last_busy: Duration::ZERO,
                 publish_at: None,
@@ -149,36 +146,37 @@ pub fn create_qp(model: &Model, config: QpConfig) -> Result<Address, Errno> {
 
 /// The next completion. An empty queue makes progress, and in the end gives the processor away.
 pub fn poll(cq: CqId) -> Option<Completion> {
-    let mut pause = Pause::None;
-    let completion = enter(|runtime| {
-        runtime.polled = true;
+    POLLED.store(true, Relaxed);
+    let polled = enter(|runtime| {
         runtime.sole_thread.take_if(|thread| *thread != this_thread());
         let ready = runtime.nic.poll(cq);
-        let busy = ready.is_some() || runtime.nic.progress();
+        let busy = runtime.nic.progress() || ready.is_some();
         let now = os::now();
         if busy {
             runtime.last_busy = now;
-        } else if now > runtime.last_busy + SPIN && !runtime.nic.any_armed() {
-            pause = match (&runtime.nic.fabric, runtime.sole_thread) {
-                (Some(fabric), Some(_)) => Pause::DozeOn(fabric.epoll.fd()),
-                _ => Pause::Yield,
-            };
         }
-        Ok(ready.or_else(|| runtime.nic.poll(cq)))
+        let quiet = if runtime.nic.any_armed() { Duration::ZERO } else { now - runtime.last_busy };
+        Ok((ready.or_else(|| runtime.nic.poll(cq)), quiet, runtime.sole_thread.is_some()))
     });
-    match pause {
-        Pause::None => {}
-        Pause::Yield => std::thread::yield_now(),
-        Pause::DozeOn(fd) => {
-            _ = os::wait_readable([fd], DOZE);
-            let after = with(|nic| {
-                nic.progress();
-                Ok(nic.poll(cq))
-            });
-            return after.ok().flatten();
-        }
+    let (completion, quiet, may_doze) = polled.ok()?;
+    if completion.is_some() || quiet < SPIN {
+        return completion;
+    } else if !may_doze {
+        std::thread::yield_now();
+    } else if (quiet > EXPECTANT || !pace::try_yield())
+        && let Ok(Some(fd)) = enter(|runtime| Ok(runtime.nic.fabric.as_mut().and_then(Fabric::start_sleeping)))
+    {
+        let [arrived] = os::wait_readable([fd], DOZE);
+        let woken = enter(|runtime| {
+            runtime.nic.fabric.iter_mut().for_each(Fabric::stop_sleeping);
+            if runtime.nic.progress() || arrived {
+                runtime.last_busy = os::now();
+            }
+            Ok(runtime.nic.poll(cq))
+        });
+        return woken.ok()?;
     }
-    completion.ok().flatten()
+    None
 }
 
 impl Runtime {
@@ -213,14 +211,16 @@ impl Runtime {
 /// The service thread: what hardware does while the program is busy elsewhere.
 fn serve() {
     os::ask_for_prompt_wakeups();
-    let [mut rung, mut arrived] = [true; 2];
+    let (mut rung, mut listened) = (true, false);
     loop {
         let mut guard = RUNTIME.lock();
         let Some(runtime) = guard.as_mut() else {
             return;
         };
-        let busy = runtime.nic.progress_within() | (arrived && runtime.nic.take_arrivals());
-        let now = os::now();
+        if std::mem::take(&mut listened) {
+            runtime.nic.fabric.iter_mut().for_each(Fabric::stop_sleeping);
+        }
+        let (busy, now) = (runtime.nic.progress(), os::now());
         if busy {
             runtime.last_busy = now;
         }
@@ -229,20 +229,32 @@ fn serve() {
             publish(false);
             continue;
         }
+        if runtime.nic.any_direct() && now < runtime.last_busy + EXPECTANT && pace::may_yield() {
+            runtime.thread.iter_mut().for_each(|thread| (thread.napping, thread.sleeps_until) = (false, now));
+            drop(guard);
+            pace::try_yield();
+            continue;
+        }
         let due = runtime.next_timer().unwrap_or(now + IDLE);
         let Some(thread) = &mut runtime.thread else {
             return;
         };
-        if rung {
+        if std::mem::take(&mut rung) {
             let _ = thread.bell.read(&mut [0; 8]);
         }
-        let napping = std::mem::take(&mut runtime.polled) && !runtime.nic.any_armed() && !runtime.nic.any_direct();
+        let napping = POLLED.swap(false, Relaxed) && !runtime.nic.any_armed() && !runtime.nic.any_direct();
         (thread.napping, thread.sleeps_until) = (napping, if napping { now + NAP } else { due });
-        let fabric = runtime.nic.fabric.as_ref().filter(|_| !napping);
-        let fds = [thread.bell.as_raw_fd(), fabric.map_or(-1, |fabric| fabric.epoll.fd())];
-        let timeout = thread.sleeps_until.saturating_sub(now);
-        drop(guard);
-        [rung, arrived] = os::wait_readable(fds, timeout);
+        let arrivals = runtime.nic.fabric.as_mut().filter(|_| !napping).map(Fabric::start_sleeping);
+        if arrivals != Some(None) {
+            listened = arrivals.is_some();
+            let (fds, timeout) = ([thread.bell.as_raw_fd(), arrivals.flatten().unwrap_or(-1)], thread.sleeps_until);
+            let last_nap = runtime.publish_at.unwrap_or(now + runtime.lifespan);
+            drop(guard);
+            [rung, _] = os::wait_readable(fds, timeout.saturating_sub(now));
+            while napping && !rung && os::now() < last_nap && POLLED.swap(false, Relaxed) {
+                [rung, _] = os::wait_readable(fds, NAP);
+            }
+        }
     }
 }
 

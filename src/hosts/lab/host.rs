@@ -3,6 +3,7 @@
 use std::fs;
 use std::io;
 use std::net::Ipv4Addr;
+use std::os::unix::fs::symlink;
 use std::path::PathBuf;
 
 use rustix::process::{Resource, getrlimit};
@@ -49,6 +50,10 @@ impl LabHost {
         let (home, sys) = (dir.join("home"), dir.join("sys"));
         fs::create_dir_all(&home)?;
         sysfs::write_tree(&sys, index.into(), &model.device)?;
+        // MPI looks its device up with hwloc, which is given `dir` as its root. All but PCI is this machine's own.
+        for real in ["proc", "sys/devices/system", "sys/bus/cpu", "sys/bus/node", "sys/fs", "sys/kernel"] {
+            symlink(format!("/{real}"), dir.join(real))?;
+        }
         for broken in options.broken.iter().filter(|broken| broken.host == name) {
             for device in (0..model.device.devices).filter(|device| broken.device.is_none_or(|own| own == *device)) {
                 sysfs::break_device(&sys, device, &broken.faults.to_string(), broken.faults.takes_port_down())?;
@@ -78,6 +83,8 @@ impl LabHost {
             ("PATH", text(dir.join("bin"))),
             ("LD_LIBRARY_PATH", text(dir.join("lib"))),
             ("LD_PRELOAD", text(state.path().join(payload::DEVICE.file))),
+            ("HWLOC_FSROOT", text(dir.clone())),
+            ("HWLOC_THISSYSTEM", "1".into()),
             ("SYSFS_PATH", text(sys.clone())),
             ("FABCHECK_DEVICE_SYSFS", text(sys)),
             ("FABCHECK_DEVICE_FABRIC", text(state.path().join("fabric"))),

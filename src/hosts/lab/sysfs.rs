@@ -45,6 +45,7 @@ pub fn write_tree(root: &Path, host_index: u16, model: &DeviceModel) -> io::Resu
     fs::create_dir_all(root.join("class/infiniband"))?;
     fs::create_dir_all(root.join(fabcheck_agent::owners::lab::FOLDER))?;
     fs::create_dir_all(root.join("bus/pci/drivers/efa"))?;
+    fs::create_dir_all(root.join("bus/pci/devices"))?;
     put(&root.join("class/infiniband_verbs"), "abi_version", "6")?;
     (0..model.devices).try_for_each(|index| write_device(root, host_index, index, model))
 }
@@ -69,7 +70,9 @@ fn write_device(root: &Path, host: u16, index: u32, model: &DeviceModel) -> io::
     let pci = root.join(&pci_dir);
     put(&pci, "vendor", "0x1d0f")?;
     put(&pci, "device", &format!("{:#06x}", model.pci_device))?;
+    put(&pci, "class", "0x020000")?;
     put(&pci, "numa_node", "-1")?;
+    symlink(format!("../../../{pci_dir}"), root.join("bus/pci/devices").join(&pci_address))?;
     symlink("../../../bus/pci/drivers/efa", pci.join("driver"))?;
 
     let device = pci.join("infiniband").join(&name);

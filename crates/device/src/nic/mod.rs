@@ -13,7 +13,7 @@ pub use requester::{Payload, WorkRequest};
 pub use rings::Ring;
 
 use crate::counters::{self, Counts};
-use crate::fabric::{Fabric, LISTENER};
+use crate::fabric::Fabric;
 use crate::faults::Faults;
 use crate::link::LinkId;
 use crate::memory::{Pd, Regions};
@@ -33,6 +33,9 @@ pub const UNKNOWN_AHN: u16 = 0xffff;
 /// How long a queue pair or a process that is ending waits for the replies it is owed. Hardware
 /// would have had them within microseconds; here the peer may first have to be scheduled.
 const LINGER: Duration = Duration::from_millis(500);
+
+/// How often a process that is awake looks for new connections and for ends, which takes a system call.
+const HEARING_INTERVAL: Duration = Duration::from_micros(50);
 
 pub struct Device {
     pub model: Model,
@@ -72,6 +75,7 @@ pub struct Nic {
     loaded: Vec<LinkId>,
     /// No parked message runs out of retries before this time.
     next_rnr: Option<Duration>,
+    heard_at: Duration,
     posted: u64,
     last_number: u32,
     last_ahn: u16,
@@ -99,6 +103,7 @@ impl Nic {
             flights: BTreeMap::new(),
             held: BTreeMap::new(),
             next_rnr: None,
+            heard_at: Duration::ZERO,
             posted: 0,
             last_number: 0,
             last_ahn: 0,
@@ -226,8 +231,11 @@ impl Nic {
     fn linger(&mut self, busy: impl Fn(&Self) -> bool) {
         let end = os::now() + LINGER;
         while busy(self) && os::now() < end {
-            if let (false, Some(fabric)) = (self.progress(), &self.fabric) {
-                os::wait_readable([fabric.epoll.fd()], Duration::from_millis(1));
+            if let (false, Some(fabric)) = (self.progress(), &mut self.fabric)
+                && let Some(fd) = fabric.start_sleeping()
+            {
+                os::wait_readable([fd], Duration::from_micros(200));
+                fabric.stop_sleeping();
             }
         }
     }
@@ -251,23 +259,22 @@ impl Nic {
 
     /// Handles what is due, what was rung for and what has arrived, and says whether there was anything.
     pub fn progress(&mut self) -> bool {
-        self.progress_within() | self.take_arrivals()
-    }
-
-    /// The part of `progress` that needs no system call while there is nothing to do.
-    pub fn progress_within(&mut self) -> bool {
-        let rung = self.answer_doorbells();
-        let due = self.next_timer().is_some_and(|due| due <= os::now());
+        let (rung, now) = (self.answer_doorbells(), os::now());
+        let due = self.next_timer().is_some_and(|due| due <= now);
         if due {
             self.release_held();
             self.expire_parked();
         }
-        rung || due
-    }
-
-    pub fn take_arrivals(&mut self) -> bool {
-        let ready = self.fabric.as_ref().map(|fabric| fabric.epoll.ready());
-        ready.into_iter().flatten().map(|id| self.serve(id)).count() > 0
+        let Some(fabric) = &mut self.fabric else {
+            return rung || due;
+        };
+        if now > self.heard_at + HEARING_INTERVAL {
+            self.heard_at = now;
+            fabric.hear();
+        }
+        let ready: Vec<_> = fabric.links.iter().filter(|(_, link)| link.has_news()).map(|(id, _)| *id).collect();
+        ready.iter().for_each(|id| self.serve(*id));
+        rung || due || !ready.is_empty()
     }
 
     /// Takes the work requests that the program has put in its rings, and says whether there were any.
@@ -294,9 +301,6 @@ impl Nic {
         let Some(fabric) = &mut self.fabric else {
             return;
         };
-        if id == LISTENER {
-            return fabric.accept();
-        }
         let Some(mut inbox) = fabric.link(id).and_then(|link| link.receive()) else {
             fabric.disconnect(id);
             self.qps.values_mut().for_each(|qp| qp.parked.retain(|parked| parked.link != id));

@@ -3,7 +3,7 @@
 use super::completion_counters::Counted;
 use super::fates::Fate;
 use super::{Completion, Nic};
-use crate::link::{Link, LinkId};
+use crate::link::LinkId;
 use crate::memory::{Denied, Pd, Regions, Span, total_bytes};
 use crate::model::{Address, MAX_RDMA_BYTES, MTU_BYTES};
 use crate::status::{EXHAUSTED, Errno, INVALID, Status};
@@ -198,18 +198,15 @@ impl Nic {
     pub(super) fn pump(&mut self, id: LinkId) {
         loop {
             self.issue(id);
-            let Some(fabric) = &mut self.fabric else { return };
-            fabric.flush(id);
-            let can_go_on = |link: &mut Link| {
-                link.unsent_bytes() == 0 && link.asked_bytes < READ_WINDOW_BYTES && !link.waiting.is_empty()
-            };
-            if !fabric.link(id).is_some_and(can_go_on) {
+            let Some(link) = self.fabric.as_mut().and_then(|fabric| fabric.link(id)) else { return };
+            link.flush();
+            if link.unsent_bytes() > 0 || link.asked_bytes >= READ_WINDOW_BYTES || link.waiting.is_empty() {
                 return;
             }
         }
     }
 
-    /// Queues about a fragment's worth of frames, so that small ones share a system call.
+    /// Queues about a fragment's worth of frames, so that small ones go together.
     fn issue(&mut self, id: LinkId) {
         while let Some(link) = self.fabric.as_mut().and_then(|fabric| fabric.link(id))
             && link.unsent_bytes() < FRAGMENT_BYTES as usize

@@ -93,7 +93,7 @@ fn processes_add_up_while_a_reader_sees_only_whole_values() {
 }
 
 #[test]
-fn a_killed_process_loses_its_counts_but_not_its_trace() {
+fn a_killed_process_keeps_its_counts_and_its_trace() {
     let body = || {
         lengthen_lifespan();
         let killed = fork(|| {
@@ -104,7 +104,7 @@ fn a_killed_process_loses_its_counts_but_not_its_trace() {
         send_once(7);
     };
     in_lab_then("", body, |root, _| {
-        assert_eq!(counter(root, 0, "send_bytes"), 7);
+        assert_eq!(counter(root, 0, "send_bytes"), 1007);
         assert_eq!(fs::read_to_string(root.join("trace")).unwrap().lines().count(), 2);
     });
 }

@@ -10,13 +10,15 @@ use std::ptr::null_mut;
 
 pub const BUFFER_BYTES: u32 = 1 << 20;
 pub const DEPTH: u32 = 64;
-const QKEY: u32 = 7;
+pub const QKEY: u32 = 7;
 
 #[derive(Clone, Copy, Default)]
 pub struct Options {
     pub rnr_retry: Option<u8>,
     pub datagram: bool,
     pub efa_flags: u16,
+    pub cq_depth: Option<i32>,
+    pub inline_bytes: Option<u32>,
 }
 
 #[derive(Clone, Copy)]
@@ -71,7 +73,7 @@ impl Endpoint {
         let rdma_ops = IBV_QP_EX_WITH_RDMA_READ | IBV_QP_EX_WITH_RDMA_WRITE | IBV_QP_EX_WITH_RDMA_WRITE_WITH_IMM;
         unsafe {
             let (pd, channel) = (ibv_alloc_pd(context), ibv_create_comp_channel(context));
-            let cq = ibv_create_cq(context, 256, null_mut(), channel, 0);
+            let cq = ibv_create_cq(context, options.cq_depth.unwrap_or(256), null_mut(), channel, 0);
             let mut attr = ibv_qp_init_attr_ex {
                 send_cq: cq,
                 recv_cq: cq,
@@ -80,7 +82,7 @@ impl Endpoint {
                     max_recv_wr: DEPTH,
                     max_send_sge: 2,
                     max_recv_sge: 2,
-                    max_inline_data: 32,
+                    max_inline_data: options.inline_bytes.unwrap_or(32),
                 },
                 qp_type: if options.datagram { IBV_QPT_UD } else { IBV_QPT_DRIVER },
                 sq_sig_all: 1,
@@ -104,6 +106,13 @@ impl Endpoint {
             let mut gid = ibv_gid::default();
             assert_eq!(ibv_query_gid(context, 1, 0, &mut gid), 0);
             Self { context, channel, cq, qp, mr, gid }
+        }
+    }
+
+    pub fn enter(&self, states: &[ibv_qp_state]) {
+        for &qp_state in states {
+            let mut attr = ibv_qp_attr { qp_state, ..Default::default() };
+            assert_eq!(unsafe { ibv_modify_qp(self.qp, &mut attr, IBV_QP_STATE as i32) }, 0);
         }
     }
 

@@ -6,6 +6,8 @@
 mod counters;
 mod endpoint;
 mod faults;
+mod rings;
+mod strictness;
 #[path = "../../../../src/hosts/lab/sysfs.rs"]
 mod sysfs;
 mod tools;

@@ -3,7 +3,7 @@
 use std::ffi::{CStr, c_char};
 use std::{fs, ptr, thread};
 
-use crate::harness::{TWO_GPUS, cuda_malloc, on_host, peek, symbol};
+use crate::harness::{TWO_GPUS, cuda_malloc, is_readable, on_host, peek, symbol};
 
 const INVALID_VALUE: i32 = 1;
 const INVALID_CONTEXT: i32 = 201;
@@ -145,7 +145,10 @@ fn bytes_pass_through_every_kind_of_copy() {
         gives!(0, cuMemcpyDtoD_v2(b, a, 6usize));
         gives!(0, cuMemcpyPeerAsync(c, second, b, first, 6usize, stream));
         gives!(0, cuMemcpyDtoHAsync_v2(host, c, 6usize, stream));
+        assert_eq!(peek(host, 6), [0; 6], "it is late until the stream is waited for");
+        gives!(0, cuStreamSynchronize(stream));
         assert_eq!(peek(host, 6), b".efa..");
+        assert_eq!([is_readable(a), is_readable(host)], [false, true]);
         assert_eq!(describe(host), [1, 1, 7]);
     });
 }
@@ -230,5 +233,20 @@ fn buffers_share_a_descriptor_and_freed_pages_go_back() {
             gives!(0, cudaFree(buffer));
         }
         assert_eq!(fs::metadata(file).unwrap().blocks(), 0);
+    });
+}
+
+#[test]
+fn a_dma_buf_starts_where_it_was_asked_for() {
+    use std::io::Read;
+    use std::os::fd::FromRawFd;
+    on_host(TWO_GPUS, || {
+        let (_, buffer, mut fd, mut read) = (cuda_malloc(1), cuda_malloc(8192), -1, [0; 3]);
+        gives!(0, cuMemcpyHtoD_v2(buffer + 4096, b"efa".as_ptr(), 3usize));
+        gives!(1, cuMemGetHandleForAddressRange(&raw mut fd, buffer + 1, 4096usize, 1, 0u64));
+        gives!(0, cuMemGetHandleForAddressRange(&raw mut fd, buffer + 4096, 4096usize, 1, 0u64));
+        // SAFETY: the descriptor is new, and this test's to close.
+        unsafe { fs::File::from_raw_fd(fd) }.read_exact(&mut read).unwrap();
+        assert_eq!(&read, b"efa");
     });
 }

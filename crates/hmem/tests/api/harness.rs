@@ -98,8 +98,20 @@ pub fn cuda_malloc(bytes: usize) -> usize {
     address
 }
 
-/// Reads memory by its address, as the software EFA device does.
+/// Reads an allocation through a second mapping, as the software EFA device does.
 pub fn peek(address: usize, bytes: usize) -> Vec<u8> {
-    // SAFETY: tests pass ranges that they have allocated.
-    unsafe { std::slice::from_raw_parts(address as *const u8, bytes) }.to_vec()
+    let lead = address % 4096;
+    // SAFETY: tests pass ranges that they have allocated, and an old size of 0 leaves those as they are.
+    unsafe {
+        let view = libc::mremap((address - lead) as _, 0, lead + bytes, libc::MREMAP_MAYMOVE);
+        assert_eq!(libc::mprotect(view, lead + bytes, libc::PROT_READ), 0);
+        std::slice::from_raw_parts(view.cast::<u8>().add(lead), bytes).to_vec()
+    }
+}
+
+/// Whether the program itself could read the address.
+pub fn is_readable(address: usize) -> bool {
+    let (_reader, writer) = std::io::pipe().unwrap();
+    // SAFETY: the kernel checks the address.
+    unsafe { libc::write(std::os::fd::AsRawFd::as_raw_fd(&writer), address as _, 1) == 1 }
 }
