@@ -148,6 +148,8 @@ cases:
       setup: $hint
       steps:
         - b recv size=min(max_size,300K) times=3
+        # Without resource management, a message may fail unless its receiver has come as far as polling.
+        - b progress ms=1
         - a inject size=inject_size
         - a sendv size=min(max_size,300K) iov=iov_limit
         - a send size=1

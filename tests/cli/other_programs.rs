@@ -33,7 +33,7 @@ fn multi_latency(mpi: &str, launcher: &str) {
     let rounds = "skip_small=1, loop_small=20, skip_large=1, loop_large=2";
     sandbox.write("job.py", format!("import runpy\nrunpy.run_path({seed:?})['osu_multi_lat']({rounds})"));
     let mut command =
-        sandbox.command(&["lab", "exec", "--protocols", "--", "timeout", "120", &format!("{prefix}/mpiexec")]);
+        sandbox.command(&["lab", "exec", "--protocols", "--", "timeout", "60", &format!("{prefix}/mpiexec")]);
     command.args(launcher.split(' ')).args([&format!("{prefix}/python"), "job.py"]);
     command.envs(["OMPI_ALLOW_RUN_AS_ROOT", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM"].map(|name| (name, "1")));
     Said::from(command.output().unwrap()).expect(0, &["\n   4194304 ", "\neager ", "\nlongread "]);
@@ -49,5 +49,5 @@ fn mpich_runs_the_multi_latency_seed_on_efa() {
 #[needs(mpis, shared)]
 #[test]
 fn open_mpi_runs_the_multi_latency_seed_on_efa() {
-    multi_latency("openmpi", "--host a,b -n 2 --mca pml cm --mca mtl ofi --mca mtl_ofi_provider_include efa");
+    multi_latency("openmpi", "--host a,b -n 2 --mca pml cm --mca mtl ofi --mca mtl_ofi_provider_include efa --mca coll ^han");
 }

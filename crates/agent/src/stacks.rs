@@ -16,7 +16,7 @@ const MAX_BYTES: u64 = 4 << 20;
 /// The most crashes, and the most threads at a timeout, that are told of.
 const MAX_STACKS: usize = 16;
 /// A thread in an uninterruptible wait never answers.
-const ANSWER_LIMIT: Duration = Duration::from_millis(500);
+const ANSWER_LIMIT: Duration = Duration::from_millis(250);
 
 pub struct Recorder(Scratch);
 
@@ -52,11 +52,12 @@ impl Recorder {
         let tasks = descendants(keeper).into_iter().filter_map(|pid| fs::read_dir(format!("/proc/{pid}/task")).ok());
         let threads = tasks.flatten().flatten().filter(|task| answers(&task.path().join("status")));
         let ids = threads.filter_map(|task| Pid::from_raw(task.file_name().to_str()?.parse().ok()?));
-        // Linux offers a signal first to the thread whose id it was sent to.
-        let asked: Vec<_> = ids.take(MAX_STACKS).filter(|id| kill_process(*id, Signal::STKFLT).is_ok()).collect();
-        let began = Instant::now();
-        while began.elapsed() < ANSWER_LIMIT && self.text().matches("\tend\n").count() < asked.len() {
-            std::thread::sleep(Duration::from_millis(2));
+        // Linux offers a signal first to the thread whose id it was sent to, but keeps only one waiting for a process.
+        for id in ids.take(MAX_STACKS).filter(|id| kill_process(*id, Signal::STKFLT).is_ok()) {
+            let (began, end) = (Instant::now(), format!("\n{id}\tend\n"));
+            while began.elapsed() < ANSWER_LIMIT && !self.text().contains(&end) {
+                std::thread::sleep(Duration::from_millis(1));
+            }
         }
     }
 

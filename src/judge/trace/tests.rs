@@ -8,6 +8,7 @@ const CLIENT: &[u8] = include_bytes!("fixtures/runt-client.jsonl");
 
 fn record(at_ns: u64, op: &str, [from, to]: [&str; 2], bytes: u64, head: &[u8]) -> String {
     let head: String = head.iter().map(|byte| format!("{byte:02x}")).collect();
+    let [from, to] = [from, to].map(|name| format!("fe80::{:x}", name.as_bytes()[0]));
     let line = serde_json::json!({
         "at_ns": at_ns, "op": op, "src_gid": from, "src_qpn": 0, "dst_gid": to, "dst_qpn": 0,
         "qkey": 1, "bytes": bytes, "head": head,

@@ -148,3 +148,12 @@
   target: [efa, efa-local]
   before: 1.22
   shows: {rule: length, came: len is 0, step: FI_PEEK.FI_DISCARD}
+
+- reason: FI_RM_ENABLED is offered, and a completion queue that is too small overflows
+  target: [efa-direct]
+  shows: {rule: [completes, once, match, order, bytes, data, accepted, crash], came: ".", scenario: ^small-completion-queue}
+
+- reason: On the direct data path, a receive with an empty vector is never posted
+  target: [efa-direct]
+  since: 2.3
+  shows: {rule: completes, came: "a stall, with 2 pending: `b recv(v|msg) iov=0"}

@@ -93,3 +93,7 @@
   before: "2.6"
   shows:
     - {rule: [refused, crash, bytes], came: completed without an error|rank b was killed|labelled buffer, scenario: ^rma-refused}
+
+- reason: A write of several segments with FI_INJECT reads the later ones after it has returned
+  target: [efa]
+  shows: {rule: [bytes, succeeds, crash], came: "in the target|lkey|Local memory|SIG", step: writemsg flags=FI_INJECT iov=2}

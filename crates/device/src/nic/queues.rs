@@ -97,10 +97,9 @@ pub struct Completion {
     pub unsolicited: bool,
 }
 
-/// Where a completion queue's events go. Each is eight bytes, as from the kernel: here the queue's number.
+/// Where a completion queue's events go. As from the kernel, each is the address of the caller's queue.
 pub struct Channel {
     pub events: Arc<PipeWriter>,
-    /// The address of the caller's queue.
     pub handle: usize,
 }
 
@@ -140,9 +139,8 @@ impl Nic {
         Ok(&cq.ring.get_or_insert_with(|| CompletionRing::new(cq.depth)).ring)
     }
 
-    /// The address of the caller's queue, unless that has been destroyed.
-    pub fn handle_of(&self, id: CqId) -> Option<usize> {
-        Some(self.cqs.get(&id)?.channel.as_ref()?.handle)
+    pub fn has_cq_at(&self, handle: usize) -> bool {
+        self.cqs.values().any(|cq| cq.channel.as_ref().is_some_and(|channel| channel.handle == handle))
     }
 
     /// Asks for one event, at the next completion.
@@ -193,7 +191,7 @@ impl Nic {
             complain(format_args!("a completion queue of {} entries has overflowed, and loses completions", cq.depth));
         }
         if let Some(channel) = cq.channel.as_ref().filter(|_| std::mem::take(&mut cq.armed) || event) {
-            let _ = (&*channel.events).write(&u64::from(id).to_ne_bytes());
+            let _ = (&*channel.events).write(&channel.handle.to_ne_bytes());
         }
     }
 }

@@ -278,13 +278,14 @@ pub unsafe extern "C" fn ibv_get_cq_event(
     let mut reader = unsafe { &(*channel.cast::<CompChannel>()).reader };
     loop {
         // It blocks or not as the caller has set the descriptor.
-        let mut id = [0; 8];
-        if let Err(error) = reader.read(&mut id) {
+        let mut event = [0; 8];
+        if let Err(error) = reader.read(&mut event) {
             set_errno(error.into());
             return -1;
         }
         // The events of a queue that has been destroyed are passed over.
-        if let Ok(Some(event)) = runtime::with(|nic| Ok(nic.handle_of(u64::from_ne_bytes(id) as u32))) {
+        let event = usize::from_ne_bytes(event);
+        if runtime::with(|nic| Ok(nic.has_cq_at(event))) == Ok(true) {
             // SAFETY: an event is the address of a live queue, and the results are valid places.
             unsafe {
                 *cq = event as *mut ibv_cq;
