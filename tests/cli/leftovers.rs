@@ -80,7 +80,9 @@ fn a_killed_programs_regions_are_removed_and_nobody_elses(libfabric: &[String]) 
             Spawn { argv, env, note_libfabric: true, ..Spawn::default() },
             std::sync::mpsc::channel().0,
         );
-        let Ok(ReadLine::Line(pid)) = process.read_line(None, &cancel) else { panic!("{}", process.so_far().stderr.text()) };
+        let Ok(ReadLine::Line(pid)) = process.read_line(None, &cancel) else {
+            panic!("{}", process.so_far().stderr.text())
+        };
         (process, pid.parse::<i32>().unwrap())
     };
     let ((mut victim, pid), (_other, other_pid)) = (start("$0; exit 7"), start("$0"));

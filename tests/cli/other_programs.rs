@@ -49,5 +49,8 @@ fn mpich_runs_the_multi_latency_seed_on_efa() {
 #[needs(mpis, shared)]
 #[test]
 fn open_mpi_runs_the_multi_latency_seed_on_efa() {
-    multi_latency("openmpi", "--host a,b -n 2 --mca pml cm --mca mtl ofi --mca mtl_ofi_provider_include efa --mca coll ^han");
+    multi_latency(
+        "openmpi",
+        "--host a,b -n 2 --mca pml cm --mca mtl ofi --mca mtl_ofi_provider_include efa --mca coll ^han",
+    );
 }

@@ -46,7 +46,7 @@
   target: [efa]
   before: "2.3"
   shows:
-    - {rule: [source, index], came: "the source is|fi_addr is", scenario: ^unknown-peer}
+    - {rule: [source, index], came: "the source is|fi_addr is", scenario: ^unknown-(peer|senders)}
 
 - reason: An unknown sender is reported with an index as its source, not with FI_ADDR_NOTAVAIL
   target: [shm]

@@ -100,3 +100,7 @@
   target: [rxm]
   before: 1.22
   shows: {rule: crash, came: "in fi_close", scenario: "^(close-unused.*created|options-(read.*created|above-limits|lower-limits))"}
+
+- reason: FI_PROGRESS_AUTO is offered, and a target without a wait object makes no progress by itself
+  target: [tcp]
+  shows: {rule: completes, came: a stall, scenario: ^automatic-progress}
