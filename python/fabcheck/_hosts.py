@@ -46,7 +46,12 @@ class Site:
     """
 
     def __init__(
-        self, hosts: str | os.PathLike[str] | None = None, *, lab: bool = False, env: Mapping[str, object] | None = None, libfabric: str | os.PathLike[str] | None = None
+        self,
+        hosts: str | os.PathLike[str] | None = None,
+        *,
+        lab: bool = False,
+        env: Mapping[str, object] | None = None,
+        libfabric: str | os.PathLike[str] | None = None,
     ) -> None:
         self._native = _native.Site(hosts, lab, _texts(env), os.path.abspath(libfabric) if libfabric else None)
         #: Keys for every case, from the running test's markers.
