@@ -5,6 +5,7 @@ mod bench;
 mod compare;
 mod counters;
 mod doctor;
+mod explore;
 mod fabtests;
 mod lab;
 mod list;
@@ -49,6 +50,8 @@ struct Cli {
 enum Command {
     /// Run suites on pairs of hosts
     Run(run::Args),
+    /// Search libfabric for faults with generated scenarios
+    Explore(explore::Args),
     /// List the cases of suites
     List(list::Args),
     /// Run suites over instance types, providers and libfabric builds
@@ -98,6 +101,7 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> u8 {
     let mut own_status = None;
     let result = log::start(cli.verbose).map_err(Error::from).and_then(|()| match cli.command {
         Command::Run(args) => run::execute(args),
+        Command::Explore(args) => explore::execute(args),
         Command::List(args) => list::execute(args),
         Command::Matrix(args) => matrix::execute(args),
         Command::Merge(args) => merge::execute(args),

@@ -49,9 +49,6 @@ pub struct OverrideArgs {
 /// The overrides that are no axis of a matrix.
 #[derive(clap::Args, Clone, Default)]
 pub struct ConditionArgs {
-    /// Set a variable on both sides, over the suite's own
-    #[arg(long, short = 'e', value_name = "NAME=VALUE", value_parser = env::assignment)]
-    env: Vec<(String, String)>,
     /// Give every case this timeout
     #[arg(long, value_name = "TIME")]
     timeout: Option<Time>,
@@ -61,6 +58,16 @@ pub struct ConditionArgs {
     /// Run each case this many times. It passes only if it does every time
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     repeat: Option<u32>,
+    #[command(flatten)]
+    programs: ProgramArgs,
+}
+
+/// What every program is started with.
+#[derive(clap::Args, Clone, Default)]
+pub struct ProgramArgs {
+    /// Set a variable on both sides, over the suite's own
+    #[arg(long, short = 'e', value_name = "NAME=VALUE", value_parser = env::assignment)]
+    env: Vec<(String, String)>,
     /// Run every program under this command, such as 'valgrind -q'
     #[arg(long, value_name = "CMD")]
     wrap: Option<Wrapper>,
@@ -133,27 +140,32 @@ impl OverrideArgs {
 
 impl ConditionArgs {
     pub fn overrides(&self) -> Overrides {
-        Overrides {
-            env: self.env.iter().cloned().collect(),
-            timeout: self.timeout.map(|time| time.0),
-            retries: self.retries,
-            repeat: self.repeat,
-            wrap: Sides::from_fn(|side| {
-                let own = Sides { server: &self.server_wrap, client: &self.client_wrap }[side];
-                own.as_ref().or(self.wrap.as_ref()).map(|wrapper| wrapper.0.clone()).unwrap_or_default()
-            }),
-            ..Overrides::default()
-        }
+        let Self { retries, repeat, .. } = *self;
+        Overrides { timeout: self.timeout.map(|time| time.0), retries, repeat, ..self.programs.overrides() }
+    }
+
+    pub fn words(&self) -> Vec<String> {
+        let timeout = self.timeout.iter().map(|time| ("--timeout", format!("{:?}", time.0)));
+        let own = timeout.chain(self.repeat.map(|times| ("--repeat", times.to_string())));
+        self.programs.words().into_iter().chain(own.flat_map(|(flag, value)| [flag.to_owned(), value])).collect()
+    }
+}
+
+impl ProgramArgs {
+    pub fn overrides(&self) -> Overrides {
+        let wrap = Sides::from_fn(|side| {
+            let own = Sides { server: &self.server_wrap, client: &self.client_wrap }[side];
+            own.as_ref().or(self.wrap.as_ref()).map(|wrapper| wrapper.0.clone()).unwrap_or_default()
+        });
+        Overrides { env: self.env.iter().cloned().collect(), wrap, ..Overrides::default() }
     }
 
     pub fn words(&self) -> Vec<String> {
         let env = self.env.iter().map(|(name, value)| ("--env", format!("{name}={value}")));
-        let timeout = self.timeout.iter().map(|time| ("--timeout", format!("{:?}", time.0)));
-        let repeat = self.repeat.map(|times| ("--repeat", times.to_string()));
         let wraps =
             [("--wrap", &self.wrap), ("--server-wrap", &self.server_wrap), ("--client-wrap", &self.client_wrap)];
         let wraps = wraps.into_iter().filter_map(|(flag, wrapper)| Some((flag, shell_line(&wrapper.as_ref()?.0))));
-        env.chain(timeout).chain(repeat).chain(wraps).flat_map(|(flag, value)| [flag.to_owned(), value]).collect()
+        env.chain(wraps).flat_map(|(flag, value)| [flag.to_owned(), value]).collect()
     }
 }
 

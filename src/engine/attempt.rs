@@ -21,7 +21,7 @@ use crate::judge::verdict::{self, Evidence, GroupResult, Judgement, Verdict};
 use crate::spec::plan::{Case, Wiring};
 use crate::spec::suite::Capability;
 use crate::store::outcome::Outcome;
-use crate::store::record::ProgramRecord;
+use crate::store::record::{CaseRecord, ProgramRecord};
 
 /// The variable that tells the software device where to write its packets.
 const TRACE_VARIABLE: &str = "FABCHECK_DEVICE_TRACE";
@@ -65,6 +65,13 @@ pub fn prepare_team(
     Ok((prepared, lack))
 }
 
+pub fn record_preparation(prepared: &Preparation, record: &mut CaseRecord) {
+    record.libfabric = prepared.map(|_, (_, prepared)| Some(prepared.libfabric.clone()?.0));
+    record.libraries = prepared.map(|_, (_, prepared)| Some(prepared.libfabric.clone()?.1));
+    record.notes = prepared.values().flat_map(|(_, prepared)| prepared.notes.clone()).collect();
+    record.notes.dedup();
+}
+
 impl Attempt<'_> {
     pub fn run(mut self, lease: &mut Lease, on_wait: OnWait<'_>) -> Result<Judgement> {
         let Self { case, team, cancel, .. } = self;
@@ -73,11 +80,7 @@ impl Attempt<'_> {
         let access =
             if case.runs_alone() || case.crosses_efa() && one_host { Access::Exclusive } else { Access::Shared };
         let (prepared, lack) = prepare_team(case, team, (lease, access), cancel, on_wait)?;
-        let record = &mut self.outcome.record;
-        record.libfabric = prepared.map(|_, (_, prepared)| Some(prepared.libfabric.clone()?.0));
-        record.libraries = prepared.map(|_, (_, prepared)| Some(prepared.libfabric.clone()?.1));
-        record.notes = prepared.values().flat_map(|(_, prepared)| prepared.notes.clone()).collect();
-        record.notes.dedup();
+        record_preparation(&prepared, &mut self.outcome.record);
         if let Some(lack) = lack {
             return Ok(lack);
         }

@@ -98,22 +98,30 @@ fn with_retries(
 /// One try, under `lease`, which is made to cover the hosts. A fault of a host is the verdict `error`. Only an
 /// interruption, or a variable that libfabric would not take, is an `Err`.
 pub fn once(case: &Case, team: &Team, lease: &mut Lease, cancel: &Cancel, on_wait: OnWait<'_>) -> Result<Outcome> {
-    let mut outcome = unrun(case, Verdict::Error, String::new());
-    outcome.record.hosts = team.map(|_, host| host.name().to_owned());
-    outcome.record.emulated = team.values().any(|host| host.facts.emulated);
+    let mut outcome = begun(case, team);
     let began = Instant::now();
     let mut judgement = match (Attempt { case, team, cancel, outcome: &mut outcome }).run(lease, on_wait) {
         Ok(judgement) => judgement,
         Err(e @ (Error::Interrupted(_) | Error::Input(_))) => return Err(e),
         Err(e) => Judgement::of(Verdict::Error, e.to_string()),
     };
-    let versions: Vec<_> =
-        outcome.record.libfabric.values().filter_map(|version| version.as_ref()?.parse().ok()).collect();
-    judgement.expect(&case.expected_failures(&versions));
+    judgement.expect(&case.expected_failures(&outcome.record.versions()));
     outcome.record.conclude(judgement);
     outcome.record.seconds = (began.elapsed().as_secs_f64() * 1e4).round() / 1e4;
+    outcome.scrub(&secrets(case, team));
+    Ok(outcome)
+}
+
+/// The outcome of a case that has its hosts, and no verdict yet.
+pub fn begun(case: &Case, team: &Team) -> Outcome {
+    let mut outcome = unrun(case, Verdict::Error, String::new());
+    outcome.record.hosts = team.map(|_, host| host.name().to_owned());
+    outcome.record.emulated = team.values().any(|host| host.facts.emulated);
+    outcome
+}
+
+pub fn secrets(case: &Case, team: &Team) -> Secrets {
     let mut secrets = Secrets::default();
     team.iter().for_each(|(role, host)| secrets.add(&host.env(&case.env[role.side], None), &host.facts.env));
-    outcome.scrub(&secrets);
-    Ok(outcome)
+    secrets
 }

@@ -4,7 +4,7 @@
 //! [`testbed`]. Each try of a [`case`] takes a [`lease`] on its hosts, has [`prepare`] say whether they can run it,
 //! and runs its programs as a [`group`] while [`measure`] reads the counters. The [`pool`] has the connections.
 
-mod attempt;
+pub mod attempt;
 pub mod case;
 pub mod group;
 pub mod lease;
@@ -12,6 +12,7 @@ pub mod machine;
 pub mod measure;
 pub mod pool;
 pub mod prepare;
+pub mod ranks;
 mod scenarios;
 pub mod schedule;
 pub mod session;

@@ -21,6 +21,8 @@ pub enum Event<'a> {
     Waiting(&'a Case, String),
     Unfit(UnfitPair),
     Finished(&'a Case, Box<Outcome>),
+    /// What a search has found, as a case of its own.
+    Found(Box<Outcome>),
 }
 
 /// A case, and the places in [`Testbed::pairs`] of those that may take it.

@@ -228,6 +228,7 @@ impl<'a> Session<'a> {
                 Event::Started(case) => tell(Progress::Started(case)),
                 Event::Waiting(case, host) => tell(Progress::Waiting(case, &host)),
                 Event::Unfit(pair) => folder.add_unfit(pair)?,
+                Event::Found(outcome) => tell(Progress::Stored(folder.add(*outcome)?, &dir)),
                 Event::Finished(case, mut outcome) => {
                     conclude(case, &mut outcome.record);
                     tell(Progress::Stored(folder.add(*outcome)?, &dir));

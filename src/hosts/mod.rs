@@ -55,6 +55,11 @@ const FAN_OUT: usize = 64;
 /// Where a build has its library: below its prefix, or in a tree that was built and not installed.
 const LIBRARY_FOLDERS: [&str; 3] = ["lib", "lib64", "src/.libs"];
 
+/// The `LD_LIBRARY_PATH` for the libfabric build at `prefix`.
+pub fn library_path(prefix: &str) -> String {
+    LIBRARY_FOLDERS.map(|folder| format!("{prefix}/{folder}")).join(":")
+}
+
 /// A program's environment and argv.
 type Invocation = (Env, Vec<String>);
 
@@ -209,11 +214,7 @@ impl Host {
             *own = format!("{own}:{device}").trim_start_matches(':').into();
         }
         if let Some(prefix) = libfabric.or(self.spec.libfabric.as_deref()) {
-            self.search_first(
-                &mut env,
-                "LD_LIBRARY_PATH",
-                &LIBRARY_FOLDERS.map(|folder| format!("{prefix}/{folder}")).join(":"),
-            );
+            self.search_first(&mut env, "LD_LIBRARY_PATH", &library_path(prefix));
             self.search_first(&mut env, "PATH", &format!("{prefix}/bin"));
         }
         env

@@ -12,7 +12,7 @@ use super::results::Row;
 use super::verdict::{Cause, Judgement, Verdict};
 use crate::base::units::Version;
 use crate::spec::scenario::Scenarios;
-use crate::spec::scenario::known::Fault;
+use crate::spec::scenario::known::{Fault, Origin};
 
 /// The most findings of one scenario that are shown, and that are logged.
 const SHOWN: usize = 2;
@@ -32,7 +32,7 @@ impl Trial<'_> {
             .known
             .iter()
             .map(|fault| &**fault)
-            .find(|fault| fault.is_in(&self.versions) && fault.explains(&name, finding))
+            .find(|fault| fault.is_in(&self.versions) && fault.explains(Origin::Written(&name), finding))
     }
 
     pub fn judge(&self, outcomes: &[Outcome]) -> Judgement {
@@ -72,12 +72,7 @@ impl Trial<'_> {
         hint.extend(self.scenarios.written.manual.iter().map(|manual| format!("The case rests on {manual}.")));
         let left = self.scenarios.list.len() - ran;
         hint.extend((left > 0).then(|| format!("{left} of its {} scenarios were not run.", self.scenarios.list.len())));
-        let cause = |finding: &Finding| match finding.rule {
-            Rule::Bytes | Rule::Guard | Rule::Overrun => Cause::Corruption,
-            Rule::Crash => Cause::Crash,
-            _ => Cause::Failure,
-        };
-        let cause = failed.iter().flat_map(|(_, outcome)| &outcome.failures).map(cause).min();
+        let cause = failed.iter().flat_map(|(_, outcome)| &outcome.failures).map(cause_of).min();
         Judgement {
             cause,
             hint: (!hint.is_empty()).then(|| hint.join(" ")),
@@ -114,7 +109,7 @@ impl Trial<'_> {
             let skipped = outcome.skipped.as_ref().map(|why| format!(", skipped: {why}")).unwrap_or_default();
             writeln!(log, "[{}] {:.1} ms{skipped}", scenario.label, outcome.time.as_secs_f64() * 1e3).ok();
             for (word, findings) in [("known", &outcome.known), ("FAILED", &outcome.failures)] {
-                for finding @ Finding { rule, step, came } in findings.iter().take(LOGGED) {
+                for finding @ Finding { rule, step, came, .. } in findings.iter().take(LOGGED) {
                     let fault = self
                         .known(scenario, finding)
                         .map(|fault| format!(" <- {}", fault.describe()))
@@ -124,6 +119,14 @@ impl Trial<'_> {
             }
         }
         log
+    }
+}
+
+pub fn cause_of(finding: &Finding) -> Cause {
+    match finding.rule {
+        Rule::Bytes | Rule::Guard | Rule::Overrun => Cause::Corruption,
+        Rule::Crash => Cause::Crash,
+        _ => Cause::Failure,
     }
 }
 

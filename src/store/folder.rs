@@ -47,8 +47,8 @@ impl Folder {
         Ok(Self { dir: dir.to_owned(), run, file, end, _lock: lock })
     }
 
-    pub fn add(&mut self, Outcome { mut record, logs, trace }: Outcome) -> Result<&CaseRecord> {
-        let own = format!("{CASES}/{}", folder_name(&record.name));
+    pub fn add(&mut self, Outcome { mut record, logs, trace, attachments }: Outcome) -> Result<&CaseRecord> {
+        let own = case_dir(&record.name);
         let store = |name: &str, bytes: &[u8]| {
             let path = self.dir.join(&own).join(name);
             fs::create_dir_all(self.dir.join(&own))
@@ -66,6 +66,7 @@ impl Folder {
             }
         }
         record.trace = trace.and_then(|trace| keep("trace.json", &serde_json::to_vec(&trace).ok()?));
+        record.attachments = attachments.iter().filter_map(|(name, bytes)| keep(name, bytes)).collect();
         self.append(&record).map_err(Error::writing(&self.dir.join(FILE)))?;
         self.run.cases.push(record);
         stored.map(|()| &self.run.cases[self.run.cases.len() - 1])
@@ -106,7 +107,7 @@ impl Folder {
         self.run.cases.sort_by_cached_key(|case| order.get(case.name.as_str()).copied());
         self.run.cases.iter().for_each(|case| drop(self.run.earlier_tries.remove(&case.name)));
         self.run.earlier_hosts.retain(|name, _| self.run.earlier_tries.contains_key(name));
-        self.run.complete = self.run.cases.len() >= self.run.planned;
+        self.run.complete = self.run.not_run() == 0;
         self.rewrite()
     }
 }
@@ -190,11 +191,11 @@ fn set_aside(dir: &Path) -> io::Result<()> {
         .try_for_each(|name| fs::rename(dir.join(name), free.join(name)))
 }
 
-/// Safe as a path whatever the name holds, and the same in every run, so that shards can merge.
-fn folder_name(case: &str) -> String {
+/// Within the run's folder. It is safe as a path whatever the name holds, and the same in every run, so that shards can merge.
+pub fn case_dir(case: &str) -> String {
     let readable: String = case.chars().take(80).map(|c| if c.is_ascii_alphanumeric() { c } else { '-' }).collect();
     let hash = digest(case, 6);
-    format!("{}-{hash}", readable.trim_matches('-'))
+    format!("{CASES}/{}-{hash}", readable.trim_matches('-'))
 }
 
 /// Opens a run folder, or its `run.json`.
@@ -218,7 +219,7 @@ pub fn load(path: &Path) -> Result<Run, InputError> {
         return Err(InputError::new(cause).in_file(&file).cure("Use a newer fabcheck."));
     }
     let mut run: Run = serde_json::from_str(&text).map_err(not_a_run)?;
-    run.complete &= run.cases.len() >= run.planned;
+    run.complete &= run.not_run() == 0;
     Ok(run)
 }
 
@@ -276,7 +277,7 @@ mod tests {
 
     #[test]
     fn names_cannot_leave_the_folder() {
-        assert!(!folder_name("../../x").contains(['/', '.']));
+        assert!(!case_dir("../../x")[CASES.len() + 1..].contains(['/', '.']));
         let (dir, outside) = (tempfile::tempdir().unwrap(), tempfile::NamedTempFile::new().unwrap());
         assert!(read_file(dir.path(), outside.path().to_str().unwrap()).is_err());
     }

@@ -66,7 +66,7 @@ impl Merge {
         let missing = (1..=count).filter(|number| !shards.contains_key(number));
         let mut gaps: Vec<_> = missing.map(|number| format!("shard {number}/{count} is missing")).collect();
 
-        let (mut cases, mut positions) = (Vec::new(), HashSet::new());
+        let (mut cases, mut positions, mut findings) = (Vec::new(), HashSet::new(), HashSet::new());
         for (number, (path, _, mut run)) in shards {
             let not_run = run.tally().not_run;
             gaps.extend(
@@ -74,8 +74,11 @@ impl Merge {
                     .then(|| format!("shard {number}/{count} was cut short: {not_run} of its cases did not run")),
             );
             let mut own = std::mem::take(&mut run.cases);
-            if let Some(stray) =
-                own.iter().find(|case| case.position >= whole.planned || !positions.insert(case.position))
+            // Several shards may have made the same finding.
+            own.retain(|case| !case.unplanned || findings.insert(case.name.clone()));
+            if let Some(stray) = own
+                .iter()
+                .find(|case| !case.unplanned && (case.position >= whole.planned || !positions.insert(case.position)))
             {
                 let cause = format!("the case `{}` does not belong to shard {number}/{count}", stray.name);
                 return Err(InputError::new(cause).in_file(path).cure("Run the shard again."));
@@ -113,7 +116,9 @@ impl Merge {
                 .map(|(role, program)| (role, program.as_mut().and_then(|program| program.log.take())));
             let logs = logs.map(|(role, log)| (role, read(log))).collect();
             let trace = read(record.trace.take()).and_then(|bytes| serde_json::from_slice(&bytes).ok());
-            merged.add(Outcome { record, logs, trace })?;
+            let attached = |path: String| Some((path.rsplit('/').next()?.to_owned(), read(Some(path))?));
+            let attachments = std::mem::take(&mut record.attachments).into_iter().filter_map(attached).collect();
+            merged.add(Outcome { record, logs, trace, attachments })?;
         }
         merged.finish(names.iter().map(String::as_str))?;
         Ok(merged)

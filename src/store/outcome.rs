@@ -11,6 +11,8 @@ pub struct Outcome {
     pub record: CaseRecord,
     pub logs: Roles<Option<Vec<u8>>>,
     pub trace: Option<Trace>,
+    /// Other files, by their names.
+    pub attachments: Vec<(String, Vec<u8>)>,
 }
 
 impl Outcome {

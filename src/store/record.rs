@@ -14,6 +14,7 @@ use crate::base::quote::shell_line;
 use crate::base::role::{Role, Roles};
 use crate::base::secrets;
 use crate::base::side::{Side, Sides};
+use crate::base::units::Version;
 use crate::judge::results::Row;
 pub use crate::judge::verdict::Verdict;
 use crate::judge::verdict::{Cause, Judgement};
@@ -146,6 +147,12 @@ pub struct CaseRecord {
     pub expected_failure: bool,
     /// The file of its packets, relative to the run folder.
     pub trace: Option<String>,
+    /// Its other files, likewise.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub attachments: Vec<String>,
+    /// A finding, which a search has added to the planned cases.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub unplanned: bool,
     /// Its place in the whole plan, from 0.
     pub position: usize,
     /// A digest of what it ran and asserted.
@@ -199,6 +206,11 @@ impl Run {
         other.unfit.iter().for_each(|pair| self.add_unfit(pair.clone()));
     }
 
+    /// How many of the planned cases never finished.
+    pub fn not_run(&self) -> usize {
+        self.planned.saturating_sub(self.cases.iter().filter(|case| !case.unplanned).count())
+    }
+
     /// Each pair is named once for each reason.
     pub fn add_unfit(&mut self, pair: UnfitPair) {
         if !self.unfit.iter().any(|known| (&known.hosts, &known.reason) == (&pair.hosts, &pair.reason)) {
@@ -234,6 +246,11 @@ impl CaseRecord {
     /// The version of libfabric on a side, or on its first role.
     pub fn version(&self, side: Side) -> Option<&String> {
         self.libfabric.first(side)?.as_ref()
+    }
+
+    /// That of each role whose libfabric is known.
+    pub fn versions(&self) -> Vec<Version> {
+        self.libfabric.values().filter_map(|version| version.as_ref()?.parse().ok()).collect()
     }
 
     /// The programs that were made ready to start.

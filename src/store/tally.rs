@@ -36,8 +36,7 @@ impl Run {
 
     pub fn tally(&self) -> Tally {
         let unfit_pairs = self.unfit.iter().map(|pair| pair.hosts.arrow()).collect::<BTreeSet<_>>().len();
-        let mut tally =
-            Tally { not_run: self.planned.saturating_sub(self.cases.len()), unfit_pairs, ..Tally::default() };
+        let mut tally = Tally { not_run: self.not_run(), unfit_pairs, ..Tally::default() };
         self.cases.iter().for_each(|case| tally.add(case));
         tally
     }

@@ -4,6 +4,7 @@ pub mod bench;
 pub mod checker;
 pub mod compare;
 pub mod doctor;
+pub mod explore;
 pub mod lab_exec;
 pub mod map;
 pub mod mutate;

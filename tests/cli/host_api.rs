@@ -174,5 +174,5 @@ fn the_software_device_exports_only_verbs() {
     let said = Said::from(sandbox.program("nm").args(["-D", "--defined-only"]).arg(library).output().unwrap());
     let names = said.expect(0, &["ibv_open_device"]).stdout.lines().filter_map(|line| line.split(' ').next_back());
     let is_verb = |name: &&str| ["ibv_", "_ibv_", "efadv_"].iter().any(|prefix| name.starts_with(prefix));
-    assert_eq!(names.filter(|name| !is_verb(name)).collect::<Vec<_>>(), [""; 0]);
+    assert_eq!(names.filter(|name| !is_verb(name)).collect::<Vec<_>>(), ["__asan_default_options"]);
 }

@@ -4,7 +4,11 @@
 use crate::common::{Sandbox, local_host};
 
 /// What differs from run to run, or from machine to machine.
-const VARIABLE: [(&str, &str); 6] = [
+const VARIABLE: [(&str, &str); 7] = [
+    (
+        r"\(pid \d+\)( at [^\n]+:\n)(?:  +[^\n]*\+0x[0-9a-f]+\n|  +[^\n]* at [^\n]+:\d+\n)+",
+        "(pid [PID])$1    [FRAMES]\n",
+    ),
     (r"\b[12]\.\d+\.\d+(amzn[\d.]+)?", "[VERSION]"),
     (r" in \d+(\.\d+)? m?s", " in [TIME]"),
     (r"send_bytes \d{5}", "send_bytes [BYTES]"),

@@ -24,6 +24,7 @@ mod library;
 pub mod memory;
 mod object;
 mod post;
+mod progress;
 mod scratch;
 
 pub use av::{AddressVector, Inserted};
@@ -37,6 +38,7 @@ pub use library::{Build, Libfabric};
 pub use memory::{Buffer, Memory, Span};
 pub use object::Object;
 pub use post::{Form, Post, Remote, Segment, Verb};
+pub use progress::ProgressThread;
 pub use scratch::{Output, UNWRITTEN};
 
 /// The constants and types of libfabric's headers.

@@ -133,6 +133,8 @@ pub(crate) struct Shared<T>(pub *mut T);
 
 // SAFETY: each user makes only such a call, within a scope in which the object stays open.
 unsafe impl<T> Sync for Shared<T> {}
+// SAFETY: likewise.
+unsafe impl<T> Send for Shared<T> {}
 
 impl<T> Shared<T> {
     pub fn get(&self) -> *mut T {

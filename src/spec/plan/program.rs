@@ -11,7 +11,7 @@ use crate::base::role::Role;
 use crate::base::side::{Side, Sides};
 use crate::fabtests;
 use crate::fabtests::ports::Peer;
-use crate::spec::scenario::{Scenarios, Target};
+use crate::spec::scenario::{Scenarios, Target, known};
 use crate::spec::suite::CaseSpec;
 use crate::spec::template;
 use crate::spec::workload::{Kind, Workload};
@@ -61,7 +61,8 @@ impl Program {
             }
             let same_host = spec.same_host == Some(true);
             let target = spec.target.or_else(|| Target::of(&spec.provider.as_ref()?.to_ascii_lowercase(), same_host));
-            let known = spec.known_faults_from.as_ref().map(|path| suite.with_file_name(path));
+            let place = |path: &String| if path == known::SHIPPED { path.into() } else { suite.with_file_name(path) };
+            let known = spec.known_faults_from.as_ref().map(place);
             return Scenarios::new(written, target, known.as_deref()).map(Self::Scenarios);
         }
         if spec.target.is_some() || spec.known_faults_from.is_some() {

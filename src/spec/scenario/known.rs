@@ -14,6 +14,9 @@ use crate::base::units::Version;
 use crate::spec::de::from_node;
 use crate::spec::{shipped, yaml};
 
+/// The conformance suite's faults. A suite in any folder can name them so.
+pub const SHIPPED: &str = "suites/conformance/known";
+
 #[derive(Debug, Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
 pub struct Fault {
@@ -41,6 +44,15 @@ pub struct Symptom {
     step: Option<Pattern>,
     /// Searched in the case's name, a space, and the scenario's values.
     scenario: Option<Pattern>,
+    /// Takes the place of `scenario` for one that `explore` made. Each is searched in its variables, setup and steps.
+    generated: Option<Vec<Pattern>>,
+}
+
+/// Where a scenario comes from, with the text by which a symptom knows it.
+#[derive(Clone, Copy)]
+pub enum Origin<'a> {
+    Written(&'a str),
+    Generated(&'a str),
 }
 
 /// Compiled only when it is first needed, since most runs need few.
@@ -75,12 +87,16 @@ impl Fault {
         versions.iter().any(has_it) && (!self.mixed || !versions.iter().all(has_it))
     }
 
-    pub fn explains(&self, scenario: &str, finding: &Finding) -> bool {
-        let found = |pattern: &Option<Pattern>, text| pattern.as_ref().is_none_or(|pattern| pattern.is_in(text));
+    pub fn explains(&self, origin: Origin<'_>, finding: &Finding) -> bool {
         self.shows.iter().any(|symptom| {
+            let is_meant = || match (origin, &symptom.scenario, &symptom.generated) {
+                (Origin::Written(name), Some(pattern), _) => pattern.is_in(name),
+                (Origin::Generated(text), _, Some(patterns)) => patterns.iter().all(|pattern| pattern.is_in(text)),
+                (_, scenario, generated) => scenario.is_none() && generated.is_none(),
+            };
             symptom.rule.contains(&finding.rule)
-                && found(&symptom.scenario, scenario)
-                && found(&symptom.step, &finding.step)
+                && is_meant()
+                && symptom.step.as_ref().is_none_or(|pattern| pattern.is_in(&finding.step))
                 && symptom.came.is_in(&finding.came)
         })
     }

@@ -22,6 +22,9 @@ pub enum Target {
 }
 
 impl Target {
+    pub const ALL: [Self; 7] =
+        [Self::Efa, Self::EfaDirect, Self::EfaLocal, Self::EfaDgram, Self::Tcp, Self::Rxm, Self::Shm];
+
     pub fn provider(self) -> &'static str {
         match self {
             Self::Efa | Self::EfaLocal | Self::EfaDirect | Self::EfaDgram => "efa",

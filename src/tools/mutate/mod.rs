@@ -112,7 +112,7 @@ fn run_round(
                 tell(Step::Finished);
             }
             Event::Unfit(pair) => unfit.push(pair),
-            Event::Started(_) | Event::Waiting(..) => {}
+            Event::Started(_) | Event::Waiting(..) | Event::Found(_) => {}
         }
         Ok(())
     });

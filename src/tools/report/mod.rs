@@ -46,6 +46,7 @@ pub fn details(case: &CaseRecord, dir: &Path) -> Vec<String> {
         lines.extend(case.hint.iter().flat_map(|hint| hint.lines()).map(str::to_owned));
         let log = case.started().find_map(|(_, program)| program.log.as_ref());
         lines.extend(log.and_then(|log| Some(format!("logs: {}", dir.join(log).parent()?.display()))));
+        lines.extend(case.attachments.iter().map(|file| format!("file: {}", dir.join(file).display())));
         lines.extend((!case.again.is_empty()).then(|| format!("again: {}", case.again)));
     }
     lines

@@ -61,6 +61,14 @@ impl Terminal {
         self.bar.set_message(printable(&running.join(", ")).replace('\n', " "));
     }
 
+    /// Shows how far a long case has come: on a terminal in the live line, and elsewhere on a line of its own if `is_due`.
+    pub fn status(&self, text: &str, is_due: bool) {
+        self.bar.set_message(text.to_owned());
+        if is_due && self.bar.is_hidden() {
+            note(text);
+        }
+    }
+
     pub fn note(&self, text: &str) {
         self.bar.suspend(|| note(printable(text)));
     }

@@ -41,12 +41,14 @@
   shows:
     - {rule: [crash], came: "in progress, .* SIGABRT", scenario: ^av-remove-and-insert-again}
     - {rule: [completes], came: a stall, scenario: ^av-remove-and-insert-again}
+    - {rule: [crash, completes], came: 'SIGABRT|a stall', generated: ['(?s)av_remove.*av_insert']}
 
 - reason: An unknown sender is given an index in the application's table, and reported as the source
   target: [efa]
   before: "2.3"
   shows:
     - {rule: [source, index], came: "the source is|fi_addr is", scenario: ^unknown-(peer|senders)}
+    - {rule: [source, index], came: 'the source is|fi_addr is', generated: ['insert=no|av_remove']}
 
 - reason: An unknown sender is reported with an index as its source, not with FI_ADDR_NOTAVAIL
   target: [shm]
@@ -54,6 +56,7 @@
   shows:
     - {rule: [source], came: "the source is .*, not -1", scenario: ^unknown-peer}
     - {rule: [length, bytes, match, order], came: ".", scenario: ^unknown-peer-inserted-later.*first=a2}
+    - {rule: [source], came: 'the source is .*, not -1', generated: ['insert=no|av_remove']}
 
 - reason: Removing two addresses with one GID and queue pair number crashes
   fix: 4658d4577
@@ -61,3 +64,4 @@
   before: "2.6"
   shows:
     - {rule: [crash], came: in fi_av_remove, scenario: ^av-remove-old-and-new-address}
+    - {rule: [crash], came: 'in fi_av_remove', generated: ['(?s)(close|exit)\n.* open.*av_remove']}

@@ -3,21 +3,29 @@
 - reason: With an untagged receive posted for one source and another for any, a message corrupts memory
   target: [efa, efa-local, rxm, shm]
   since: 1.18
-  shows: {rule: [crash, hang, once, completes], came: ".", scenario: ^recv-directed-before-any}
+  shows:
+    - {rule: [crash, hang, once, completes], came: ".", scenario: ^recv-directed-before-any}
+    - {rule: [crash, hang, once, completes], came: '.', generated: [' recv\w* .*from=', '(?m) recv\w* size']}
 
 - reason: A tagged receive for one source and one for any are not searched in the order posted
   target: [efa, efa-local, rxm, shm]
   since: 2.0
-  shows: {rule: order, came: "out of order|a later receive", scenario: ^(order-of-receives.*from=a|trecv-directed)}
+  shows:
+    - {rule: order, came: "out of order|a later receive", scenario: ^(order-of-receives.*from=a|trecv-directed)}
+    - {rule: [order], came: 'out of order|a later receive', generated: ['trecv.* from=']}
 
 - reason: fi_cancel of a directed untagged receive crashes
   target: [efa, efa-local, rxm, shm]
   since: 1.18
-  shows: {rule: crash, came: in fi_cancel, scenario: '^recv-cancelled\[\S+ label=middle, from=from=a'}
+  shows:
+    - {rule: crash, came: in fi_cancel, scenario: '^recv-cancelled\[\S+ label=middle, from=from=a'}
+    - {rule: [crash], came: 'in fi_cancel', generated: [' recv\w* .*from=.* as=']}
 
 - reason: A directed peek gives the wrong source
   target: [efa, efa-local, rxm, shm]
-  shows: {rule: source, came: "the source is 0, not 1", step: from=c .*FI_PEEK}
+  shows:
+    - {rule: source, came: "the source is 0, not 1", step: from=c .*FI_PEEK}
+    - {rule: [source], came: 'the source is', step: 'from=.*FI_(PEEK|CLAIM)', generated: ['FI_PEEK']}
 
 - reason: A peek that discards writes to its context, without FI_CONTEXT
   target: [efa, efa-local, rxm, shm]
@@ -35,13 +43,17 @@
 - reason: In FI_ETRUNC for a message that is read, olen is 0
   target: [efa]
   since: 2.0
-  shows: {rule: truncation, came: "^olen is 0,", scenario: n=1M}
+  shows:
+    - {rule: truncation, came: "^olen is 0,", scenario: n=1M}
+    - {rule: [truncation], came: '^olen is 0,', generated: ['recv.* size=\d+/']}
 
 - reason: fi_setopt of FI_OPT_MIN_MULTI_RECV crashes before fi_enable
   fix: 38adf06cc
   target: [efa, efa-local, shm]
   before: 2.1
-  shows: {rule: crash, came: "in fi_setopt, rank a was killed by SIGSEGV", scenario: "^(multi-recv|options-set\\[)"}
+  shows:
+    - {rule: crash, came: "in fi_setopt, rank a was killed by SIGSEGV", scenario: "^(multi-recv|options-set\\[)"}
+    - {rule: [crash], came: 'in fi_setopt', generated: ['FI_OPT_MIN_MULTI_RECV']}
 
 - reason: After fi_enable, FI_OPT_MIN_MULTI_RECV is accepted and ignored
   target: [efa, rxm, shm]

@@ -23,7 +23,9 @@
 
 - reason: A queue of FI_CQ_FORMAT_MSG does not flag remote CQ data
   target: [efa-direct, efa-dgram]
-  shows: {rule: flags, came: lacks FI_REMOTE_CQ_DATA, scenario: ^cq-formats.*format=MSG}
+  shows:
+    - {rule: flags, came: lacks FI_REMOTE_CQ_DATA, scenario: ^cq-formats.*format=MSG}
+    - {rule: [flags], came: 'lacks FI_REMOTE_CQ_DATA', generated: ['FI_CQ_FORMAT_MSG']}
 
 - reason: fi_cq_readerr writes beyond a small err_data buffer
   fix: 4fb7a7066
@@ -34,7 +36,9 @@
 - reason: Reading a datagram queue that has a small format crashes
   target: [efa-dgram]
   before: 1.22
-  shows: {rule: crash, came: in progress, scenario: ^cq-formats}
+  shows:
+    - {rule: crash, came: in progress, scenario: ^cq-formats}
+    - {rule: [crash], came: 'in progress', generated: ['FI_CQ_FORMAT_(CONTEXT|MSG)']}
 
 - reason: With FI_MSG_PREFIX a send does not skip the prefix, and the receive fails
   target: [efa]
@@ -51,22 +55,33 @@
   shows:
     - {rule: [crash, completes], came: "rank b was killed|a stall", scenario: "^t?recv-truncated.* n=(9000|65K|300K|1M)"}
     - {rule: accepted, came: fi_trecv returned -FI_ETRUNC, scenario: ^trecv-truncated-unexpected}
+    - {rule: [crash, completes, accepted], came: 'was killed|a stall|-FI_ETRUNC', generated: ['recv.* size=\d{4,}/']}
 
 - reason: A discarded message of several packets is refused as truncated, or never completes at its sender
   target: [efa, efa-local]
   shows:
     - {rule: completes, came: "a stall, with 1 pending: `a tsend size=300K", scenario: ^discard}
     - {rule: accepted, came: returned -FI_ETRUNC, scenario: "^discard.* n=(9000|300K)"}
+    - {rule: [completes, accepted], came: 'a stall|-FI_ETRUNC', generated: ['FI_DISCARD', 'tsend.* size=\d{4}']}
 
 - reason: Unexpected messages fill a multi-receive buffer out of order, or not at all
   target: [efa, efa-local]
   before: 1.22
-  shows: {rule: [order, bytes, completes], came: "out of order|in the buffer|a stall", scenario: ^multi-recv-unexpected}
+  shows:
+    - {rule: [order, bytes, completes], came: "out of order|in the buffer|a stall", scenario: ^multi-recv-unexpected}
+    - {rule: [order, bytes, completes], came: 'out of order|in the buffer|a stall', generated: ['flags=FI_MULTI_RECV']}
 
 - reason: Receives and local atomics write completions that were not selected
   target: [efa, efa-local]
   before: 1.22
-  shows: {rule: [silent, once], came: a completion with flags, scenario: ^selective-(receives|transmits-of-each-kind)}
+  shows:
+    - {rule: [silent, once], came: a completion with flags, scenario: ^selective-(receives|transmits-of-each-kind)}
+    - {rule: [silent, once], came: 'a completion with flags', generated: ['selective=']}
+
+- reason: A registered buffer that is sent with FI_INJECT is read after the call has returned
+  target: [efa]
+  before: 1.22
+  shows: {rule: bytes, came: in the buffer, scenario: ^send-flags.*FI_INJECT, generated: ["msg .*FI_INJECT\\b"]}
 
 - reason: fi_cntr_wait ignores its timeout, or returns 0 before the threshold is reached
   target: [efa, efa-local, efa-direct]
@@ -74,6 +89,7 @@
     - {rule: hang, came: long after its timeout, step: cntr_wait, scenario: '^counter-wait(-for-rma|-ends-at-an-error)?\['}
     - {rule: wakes, came: before (its timeout|the threshold), step: cntr_wait}
     - {rule: counter, came: "counted 0 errors, not 1", scenario: ^counter-wait-ends-at-an-error}
+    - {rule: [hang], came: 'long after its timeout', step: 'cntr_wait', generated: ['cntr_wait']}
 
 - reason: After a counter with FI_WAIT_FD, the domain or the fabric cannot be closed
   target: [efa, efa-local]
@@ -87,6 +103,7 @@
   shows:
     - {rule: counter, came: FI_WRITE counter .* counted 0, scenario: '^count-rma\[.*inject_write'}
     - {rule: counter, came: FI_WRITE counter .* counted 0, scenario: ^rma-counters.*inject_write}
+    - {rule: [counter], came: 'FI_WRITE counter', generated: ['inject_write']}
 
 - reason: Within a host, a counter does not count injected writes and atomics
   target: [efa-local]
@@ -94,12 +111,14 @@
   shows:
     - {rule: counter, came: FI_WRITE counter .* counted 0, scenario: ^count-(rma|atomics).*inject_}
     - {rule: counter, came: FI_WRITE counter .* counted 0, scenario: ^rma-counters.*inject_write}
+    - {rule: [counter], came: 'FI_WRITE counter', generated: ['inject_(write|atomic)']}
 
 - reason: A read without FI_COMPLETION is not counted as a read
   target: [efa-direct]
   shows:
     - {rule: counter, came: FI_(READ|WRITE) counter, scenario: ^count-without-completions}
     - {rule: counter, came: FI_(READ|WRITE) counter, scenario: ^rma-selective-completion.*readmsg}
+    - {rule: [counter], came: 'FI_(READ|WRITE) counter', generated: ['selective=']}
 
 - reason: Counters of datagram endpoints stay at 0
   target: [efa-dgram]
@@ -126,7 +145,9 @@
 
 - reason: After a refused fi_close of a bound queue, fi_enable fails
   target: [efa, efa-local]
-  shows: {rule: accepted, came: fi_enable returned -FI_EINVAL, scenario: ^close-in-use-before-enable.*what=cq}
+  shows:
+    - {rule: accepted, came: fi_enable returned -FI_EINVAL, scenario: ^close-in-use-before-enable.*what=cq}
+    - {rule: [accepted], came: 'fi_enable returned -FI_EINVAL', generated: ['(?s)bind.*close cq.*enable']}
 
 - reason: fi_enable of an endpoint with nothing bound crashes, or leaves it impossible to close
   target: [efa, efa-local]
@@ -135,14 +156,17 @@
 - reason: fi_close of an address vector, a counter or a domain that is in use returns 0, or frees it before refusing
   target: [efa, efa-local, efa-direct, efa-dgram]
   shows:
-    rule: [busy, crash]
-    came: "returned 0|was killed"
-    scenario: ^close-(in-use.*what=(av|domain)|counter-in-use|domain-with-region)
+    - rule: [busy, crash]
+      came: "returned 0|was killed"
+      scenario: ^close-(in-use.*what=(av|domain)|counter-in-use|domain-with-region)
+    - {rule: [busy, crash, completes, hang, accepted], came: 'returned 0|was killed|a stall|has not returned|fi_close', generated: ['close (av|domain|counter)']}
 
 - reason: A refused fi_close of a datagram queue frees it
   target: [efa-dgram]
   before: 2.6
-  shows: {rule: [crash, completes, hang], came: "was killed|a stall|has not returned", scenario: ^close-in-use.*what=cq}
+  shows:
+    - {rule: [crash, completes, hang], came: "was killed|a stall|has not returned", scenario: ^close-in-use.*what=cq}
+    - {rule: [crash, completes, hang], came: '.', generated: ['close cq']}
 
 - reason: A peek that discards gives no length
   target: [efa, efa-local]

@@ -24,11 +24,13 @@
     - rule: [crash, succeeds]
       came: SIGABRT|FI_ECANCELED|FI_ENOTCONN
       scenario: ^options-of-efa-on-one-side.*UNSOLICITED_WRITE_RECV=no, n=2M
+    - {rule: [crash, succeeds], came: 'SIGABRT|FI_ECANCELED|FI_ENOTCONN', generated: ['write.* size=\d{5}.* data=']}
 
 - reason: RMA takes one local segment, although iov_limit is 2
   target: [efa-direct]
   shows:
     - {rule: [accepted], came: "fi_(read|write)(v|msg) returned -FI_EINVAL", step: " iov=(2|iov_limit)"}
+    - {rule: [accepted], came: 'fi_(read|write)(v|msg) returned -FI_EINVAL', step: ' iov=(min|iov_limit)', generated: [' iov=']}
 
 - reason: fi_inject_writedata does not send its data
   fix: 9606c2435
@@ -36,16 +38,19 @@
   before: "2.7"
   shows:
     - {rule: [completes], came: the remote data of `a inject_writedata}
+    - {rule: [completes], came: 'the remote data of `\w+ inject_writedata', generated: ['inject_writedata']}
 
 - reason: An atomic with a wrong key or bounds crashes the target
   target: [efa]
   shows:
     - {rule: [crash], came: rank b was killed by SIGSEGV, scenario: ^atomic-refused}
+    - {rule: [crash], came: 'SIGSEGV', generated: ['atomic.*(key=wrong|expect=refused)']}
 
 - reason: An atomic outside its region, or in 1.17 a fetch with a wrong key, completes without an error
   target: [efa]
   shows:
     - {rule: [refused], came: completed without an error, scenario: ^atomic-refused.*(at=|fetch_atomic)}
+    - {rule: [refused], came: 'completed without an error', step: 'atomic', generated: ['atomic.*(key=wrong|expect=refused)']}
 
 - reason: FI_ATOMIC_READ with a NULL operand crashes
   target: [efa, efa-local]
@@ -58,6 +63,7 @@
   before: "2.7"
   shows:
     - {rule: [bytes], came: in the result, step: (fetch|compare)_atomic(v|msg) iov=}
+    - {rule: [bytes], came: 'in the result', step: '(fetch|compare)_atomic.* iov=', generated: [' iov=']}
 
 - reason: Within a host, an atomic of as many elements as fi_atomicvalid gives fails or crashes in shm
   target: [efa-local]
@@ -68,18 +74,21 @@
   target: [rxm]
   shows:
     - {rule: [completes], came: a stall, step: atomicmsg flags=FI_INJECT count}
+    - {rule: [completes], came: 'a stall', generated: ['atomicmsg.*FI_INJECT\b']}
 
 - reason: The error of a refused atomic has no context
   target: [rxm]
   shows:
     - {rule: [once], came: FI_EACCES .* no context, scenario: ^atomic-refused}
     - {rule: [completes], came: a stall, scenario: ^atomic-refused}
+    - {rule: [once, completes], came: 'no context|a stall', generated: ['atomic.*(key=wrong|expect=refused)']}
 
 - reason: An empty read without a descriptor crashes
   target: [efa]
   before: "2.6"
   shows:
     - {rule: [crash], came: rank a was killed by SIGSEGV, scenario: "^rma-empty.*call=read|^rma-without-local.*call=read.* n=0"}
+    - {rule: [crash], came: 'SIGSEGV', generated: ['read.* size=0']}
 
 - reason: fi_readmsg after a write with FI_MORE does not return
   target: [efa]
@@ -87,13 +96,17 @@
   before: "2.6"
   shows:
     - {rule: [hang], came: rank a has not returned from .*fi_readmsg, scenario: ^rma-flags.*FI_MORE}
+    - {rule: [hang], came: 'has not returned', generated: ['msg.*FI_MORE']}
 
 - reason: An RMA without the right to it completes without an error, and in 1.17 any refused RMA crashes the target
   target: [efa]
   before: "2.6"
   shows:
     - {rule: [refused, crash, bytes], came: completed without an error|rank b was killed|labelled buffer, scenario: ^rma-refused}
+    - {rule: [refused, crash, bytes], came: 'completed without an error|was killed|labelled buffer', generated: ['key=wrong|expect=refused']}
 
 - reason: A write of several segments with FI_INJECT reads the later ones after it has returned
   target: [efa]
-  shows: {rule: [bytes, succeeds, crash], came: "in the target|lkey|Local memory|SIG", step: writemsg flags=FI_INJECT iov=2}
+  shows:
+    - {rule: [bytes, succeeds, crash], came: "in the target|lkey|Local memory|SIG", step: writemsg flags=FI_INJECT iov=2}
+    - {rule: [bytes, succeeds, crash], came: 'in the target|lkey|Local memory|SIG', generated: ['writemsg.* iov=.*FI_INJECT\b']}

@@ -6,6 +6,7 @@
     - {rule: refused, came: completed without an error, step: key=wrong}
     - {rule: completes, came: "a stall, with 1 pending: `a read key=wrong`", scenario: ^selective-errors}
     - {rule: [refused, completes], came: "completed without an error|a stall", scenario: ^(rma|atomic)-refused}
+    - {rule: [refused, completes], came: 'completed without an error|a stall', generated: ['key=wrong|expect=refused']}
 
 - reason: A truncated message above the inject size hangs its receiver, and a truncated unexpected one crashes it
   target: [shm, efa-local]
@@ -13,6 +14,7 @@
     - {rule: hang, came: rank b has not returned, scenario: "^t?recv-truncated.* n=(9000|65K|300K|1M)"}
     - {rule: crash, came: "fi_trecv, rank b was killed", scenario: ^trecv-truncated-unexpected}
     - {rule: [completes, crash], came: "a stall|fi_trecv, rank b was killed", scenario: "^shm-without-cma.*trecv size=4K"}
+    - {rule: [hang, crash, completes], came: '.', generated: ['recv.* size=\d+/']}
 
 - reason: An error entry has a negative err
   fix: 3c1fc65db
@@ -22,7 +24,9 @@
 
 - reason: A truncated receive is not counted as an error
   target: [shm, efa-local]
-  shows: {rule: counter, came: FI_RECV counter of b has counted 0 errors, scenario: ^count-errors}
+  shows:
+    - {rule: counter, came: FI_RECV counter of b has counted 0 errors, scenario: ^count-errors}
+    - {rule: [counter], came: 'FI_RECV counter', generated: ['recv.* size=\d+/']}
 
 - reason: A large send does not complete until the sends before it have been received
   target: [shm, efa-local]
@@ -31,7 +35,9 @@
 
 - reason: fi_getopt and fi_setopt crash before fi_enable
   target: [shm]
-  shows: {rule: crash, came: "in fi_[gs]etopt, rank a was killed by SIGSEGV", scenario: "^options-(read.*(created|bound)|set\\[)"}
+  shows:
+    - {rule: crash, came: "in fi_[gs]etopt, rank a was killed by SIGSEGV", scenario: "^options-(read.*(created|bound)|set\\[)"}
+    - {rule: [crash], came: 'in fi_[gs]etopt', generated: ['until=|FI_OPT_']}
 
 - reason: An empty transfer with FI_DELIVERY_COMPLETE never completes
   fix: 896fbab0d
@@ -40,6 +46,7 @@
   shows:
     - {rule: [completes, accepted], came: "a stall|-FI_EAGAIN again", scenario: "DELIVERY_COMPLETE.* n=0$"}
     - {rule: [completes, accepted], came: "a stall|-FI_EAGAIN again", scenario: ^rma-empty.*DELIVERY_COMPLETE}
+    - {rule: [completes, accepted], came: 'a stall|-FI_EAGAIN again', generated: ['DELIVERY_COMPLETE', 'size=0']}
 
 - reason: A peek takes its message as a receive would, and a mask does not match unexpected messages
   fix: 152139ac0

@@ -11,20 +11,26 @@
   shows:
     - {rule: [match, order], came: "no message that was sent|out of order", scenario: '^recv-directed\['}
     - {rule: [length, bytes, order, match, source], came: ".", scenario: ^unknown-peer-inserted-later.*send=send}
+    - {rule: [match, order, length, bytes, source], came: '.', generated: [' recv\w* .*from=']}
 
 - reason: A message that is truncated to nothing never completes
   target: [tcp]
-  shows: {rule: completes, came: a stall, scenario: "^t?recv-truncated.*room=0"}
+  shows:
+    - {rule: completes, came: a stall, scenario: "^t?recv-truncated.*room=0"}
+    - {rule: [completes], came: 'a stall', generated: ['recv.* size=\d\d?/64']}
 
 - reason: FI_RMA_EVENT is offered, but the target's counters count only writes with data
   target: [tcp]
   shows:
     - {rule: counter, came: FI_REMOTE_(READ|WRITE) counter .* counted 0, scenario: ^count-rma-at-the-target}
     - {rule: counter, came: FI_REMOTE_(READ|WRITE) counter .* counted 0, scenario: ^rma-target-counters}
+    - {rule: [counter], came: 'FI_REMOTE_(READ|WRITE) counter', generated: ['FI_REMOTE_']}
 
 - reason: A read that fails is not counted as an error
   target: [tcp, rxm]
-  shows: {rule: counter, came: FI_READ counter of a has counted 0 errors, scenario: ^count-errors}
+  shows:
+    - {rule: counter, came: FI_READ counter of a has counted 0 errors, scenario: ^count-errors}
+    - {rule: [counter], came: 'FI_READ counter .* errors', generated: ['key=wrong|expect=refused']}
 
 - reason: Asked for FI_REMOTE_COMM, fi_getinfo also returns the loopback interface, which lacks it
   target: [tcp, rxm]
@@ -37,18 +43,23 @@
 - reason: A truncated message above the eager size stalls, crashes, or spills into the next receive
   target: [rxm]
   shows:
-    rule: [completes, crash, hang, once, succeeds, bytes, flags, accepted, truncation]
-    came: "."
-    scenario: "^t?recv-truncated.* n=(65K|300K|1M)"
+    - rule: [completes, crash, hang, once, succeeds, bytes, flags, accepted, truncation]
+      came: "."
+      scenario: "^t?recv-truncated.* n=(65K|300K|1M)"
+    - {rule: [completes, crash, hang, once, succeeds, bytes, flags, accepted, truncation], came: '.', generated: ['recv.* size=\d{4,}/']}
 
 - reason: A truncated message breaks the connection
   target: [rxm]
   before: 1.18
-  shows: {rule: [succeeds, completes], came: "FI_ENOTCONN|a stall", scenario: "^(t?recv-truncated|errors-among-successes)"}
+  shows:
+    - {rule: [succeeds, completes], came: "FI_ENOTCONN|a stall", scenario: "^(t?recv-truncated|errors-among-successes)"}
+    - {rule: [succeeds, completes], came: 'FI_ENOTCONN|a stall', generated: ['recv.* size=\d+/']}
 
 - reason: A discarded message above the eager size never completes at its sender
   target: [rxm]
-  shows: {rule: completes, came: "a stall, with 1 pending: `a tsend size=300K", scenario: ^discard}
+  shows:
+    - {rule: completes, came: "a stall, with 1 pending: `a tsend size=300K", scenario: ^discard}
+    - {rule: [completes], came: 'a stall', generated: ['FI_DISCARD', 'tsend.* size=\d{4}']}
 
 - reason: A peek gives no CQ data, no length if it discards, and finds a segmented message that was claimed
   fix: 622a77315
@@ -62,7 +73,9 @@
 - reason: A truncated receive loses its CQ data
   target: [rxm]
   before: 2.1
-  shows: {rule: flags, came: lacks FI_REMOTE_CQ_DATA, scenario: "truncated|errors-among-successes"}
+  shows:
+    - {rule: flags, came: lacks FI_REMOTE_CQ_DATA, scenario: "truncated|errors-among-successes"}
+    - {rule: [flags], came: 'lacks FI_REMOTE_CQ_DATA', generated: ['recv.* size=\d+/']}
 
 - reason: A multi-receive buffer is released before large unexpected messages have arrived in it
   fix: 622a77315
@@ -88,18 +101,22 @@
   shows:
     - {rule: accepted, came: fi_close of the domain .* -FI_EBUSY, scenario: "^close-with-unexpected.*n=(40K|2M)"}
     - {rule: accepted, came: fi_close of the domain of a returned -FI_EBUSY, scenario: ^peer-has-left}
+    - {rule: [accepted], came: 'fi_close of the domain .* -FI_EBUSY', generated: ['(close|exit)\n']}
 
 - reason: fi_close of a queue or a domain that is in use frees it before refusing
   target: [rxm]
   shows:
-    rule: [crash, accepted, once, completes, hang]
-    came: "."
-    scenario: ^close-(in-use.*what=(cq|domain)|domain-with-region)
+    - rule: [crash, accepted, once, completes, hang]
+      came: "."
+      scenario: ^close-(in-use.*what=(cq|domain)|domain-with-region)
+    - {rule: [crash, accepted, once, completes, hang], came: '.', generated: ['close (cq|domain)']}
 
 - reason: Closing an endpoint that was never bound crashes
   target: [rxm]
   before: 1.22
-  shows: {rule: crash, came: "in fi_close", scenario: "^(close-unused.*created|options-(read.*created|above-limits|lower-limits))"}
+  shows:
+    - {rule: crash, came: "in fi_close", scenario: "^(close-unused.*created|options-(read.*created|above-limits|lower-limits))"}
+    - {rule: [crash], came: 'in fi_close', generated: ['until=created']}
 
 - reason: FI_PROGRESS_AUTO is offered, and a target without a wait object makes no progress by itself
   target: [tcp]

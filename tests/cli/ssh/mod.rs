@@ -333,5 +333,9 @@ fn hosts_that_share_a_home_folder_can_all_upload_at_once() {
     sandbox.write("hosts.yaml", "hosts:\n  n[01-16]: {transport: local}\n");
     sandbox.run(&["run", "suite.yaml", "--out", "out"]).expect(0, &[]);
     assert_eq!(sandbox.json("out/run.json")["hosts"].as_object().unwrap().len(), 16);
-    assert_eq!(fs::read_dir(sandbox.path(".cache/fabcheck")).unwrap().count(), 1);
+    assert_eq!(
+        fs::read_dir(sandbox.path(".cache/fabcheck")).unwrap().count(),
+        2,
+        "the agent and the library for stacks"
+    );
 }

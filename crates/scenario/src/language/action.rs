@@ -7,6 +7,7 @@ pub enum Action {
     Post(Verb, Form),
     Wait,
     Progress,
+    ProgressThread,
     Need,
     Check,
     Open,
@@ -53,6 +54,7 @@ impl Action {
                 | Insert
                 | Remove
                 | Signal
+                | ProgressThread
                 | CounterChange { .. }
         )
     }
@@ -67,6 +69,7 @@ const REGISTER: &str = "as size iov access buffer key flags expect";
 pub(super) const ACTIONS: &[(&str, Action, &str)] = &[
     ("wait", Action::Wait, "what"),
     ("progress", Action::Progress, "ms"),
+    ("progress_thread", Action::ProgressThread, ""),
     ("need", Action::Need, "what"),
     ("check", Action::Check, "what"),
     ("open", Action::Open, SETUP),

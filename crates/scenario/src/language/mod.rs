@@ -186,7 +186,9 @@ impl Scenario {
 
     /// Whether a second thread calls libfabric.
     pub fn is_threaded(&self) -> bool {
-        self.steps.iter().any(|step| step.get("signal").or(step.get("adderr")).is_some())
+        self.steps
+            .iter()
+            .any(|step| step.action == Action::ProgressThread || step.get("signal").or(step.get("adderr")).is_some())
     }
 
     /// The endpoints that send to themselves.

@@ -123,7 +123,7 @@ impl Model {
             }
         };
         let came = format!("it returned {} after {} of {timeout_ms} ms", abi::returned(rc), us / 1000);
-        let mut find = |rule, came| self.findings.push(Finding { rule, step: blocked.step.clone(), came });
+        let mut find = |rule, came: String| self.findings.push(Finding::new(rule, &blocked.step, came));
         if let Some(fault) = fault {
             find(Rule::Wakes, format!("{came}, {fault}"));
         } else if blocked.expected.as_ref().is_some_and(|expected| !expected.iter().any(|one| one.allows(rc))) {

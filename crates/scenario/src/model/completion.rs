@@ -1,6 +1,6 @@
 //! Judges what comes out of a completion queue. Receives are in `receive.rs`.
 
-use super::{Fate, Model, Op, Rule, State};
+use super::{Claim, Fate, Model, Op, Rule, State, Subject};
 use crate::abi;
 use crate::wire::{Entry, ErrorEntry, Event, Id};
 
@@ -187,16 +187,28 @@ impl Model {
                 Rule::Flags,
                 format!("the {whose}completion {fault}; its flags are {}", abi::bits(flags, &[abi::FLAGS])),
             );
+            let subject = self.subject(&self.ops[index], wanted & abi::REMOTE_WRITE != 0);
+            self.claim(Claim::Field { subject, name: "flags", mask: missing | extra, wanted: missing });
         }
     }
 
     /// Compares one field of an entry, if its format has it.
-    pub(super) fn check_field(&mut self, index: usize, rule: Rule, name: &str, found: Option<u64>, wanted: u64) {
+    pub(super) fn check_field(
+        &mut self,
+        index: usize,
+        rule: Rule,
+        name: &'static str,
+        found: Option<u64>,
+        wanted: u64,
+    ) {
         if let Some(found) = found.filter(|&found| found != wanted) {
             let show = |value| {
                 if matches!(rule, Rule::Tag | Rule::Data) { format!("{value:#x}") } else { (value as i64).to_string() }
             };
             self.blame(index, rule, format!("{name} is {}, not {}", show(found), show(wanted)));
+            // Only its target checks these fields of RMA or an atomic.
+            let subject = self.subject(&self.ops[index], self.ops[index].verb.is_remote());
+            self.claim(Claim::Field { subject, name: name.rsplit(' ').next().unwrap_or(name), mask: u64::MAX, wanted });
         }
     }
 
@@ -250,6 +262,7 @@ impl Model {
                 let context = if entry.context == 0 { "no context" } else { "an unknown context" };
                 let queue = self.objects.get(&cq).map_or("a queue", |object| &object.what);
                 self.find(Rule::Once, format!("{queue} gave {} and {context}", completion.describe()));
+                self.claim(Claim::OtherEntry(Subject { rank: rank.unwrap_or(0), context: None }));
             }
         }
     }
@@ -261,6 +274,7 @@ impl Model {
         let consumes = op.peer.is_some_and(|peer| self.endpoints[peer].requires(abi::RX_CQ_DATA));
         if entry.context != 0 {
             self.blame(index, Rule::Once, "the target's completion has a context, which must be NULL");
+            self.claim(Claim::OtherEntry(self.subject(&self.ops[index], true)));
         }
         self.check_flags(
             index,

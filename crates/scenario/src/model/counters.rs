@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
-use super::{Fate, Finding, Model, Rule, State};
+use super::{Claim, Fate, Finding, Model, Rule, State};
 use crate::abi;
 use crate::wire::{Count, Id};
 
@@ -89,7 +89,8 @@ impl Model {
             let wanted = since(if low { *allowed[which].start() } else { *allowed[which].end() });
             let (what, unit) = (&self.objects[&id].what, ["successes", "errors"][which]);
             let came = format!("{what} has counted {} {unit}, not {wanted}", since(counter.read[which]));
-            Some(Finding { rule: Rule::Counter, step: self.step.clone(), came })
+            let claim = Claim::Count { counter: id, errors: which == 1, allowed: allowed[which].clone() };
+            Some(Finding::new(Rule::Counter, &self.step, came).claiming(claim))
         })
     }
 

@@ -1,6 +1,6 @@
 //! Judges a result of `fi_getinfo`, against its hints and against itself.
 
-use super::{Model, Rule};
+use super::{Claim, Model, Rule};
 use crate::abi::{self, Table};
 use crate::wire::Info;
 
@@ -54,6 +54,7 @@ impl Model {
                 _ => continue,
             };
             self.find(Rule::Hints, format!("{path} {fault}"));
+            self.claim(Claim::OtherInfo { path: (*path).into(), found });
         }
         let (asked, caps) = (hints.number("caps"), info.number("caps"));
         let unasked = caps & PRIMARY & !asked;

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, VecDeque};
 
-use super::{Fate, Model, Op, Rule, Stage, State};
+use super::{Claim, Fate, Finding, Model, Op, Rule, Stage, State};
 use crate::abi;
 use crate::wire::Span;
 
@@ -109,7 +109,7 @@ impl Model {
     }
 
     /// Names what is due, for a stall. The rule and the step are those of the first.
-    pub fn stall(&self, due: &[usize]) -> Option<super::Finding> {
+    pub fn stall(&self, due: &[usize]) -> Option<Finding> {
         let first = &self.ops[*due.first()?];
         let name = |&index: &usize| {
             let op = &self.ops[index];
@@ -123,11 +123,12 @@ impl Model {
         names.dedup();
         names.truncate(6);
         let came = format!("a stall, with {} pending: {}", due.len(), names.join(", "));
-        Some(super::Finding {
-            rule: if first.cancelled { Rule::Cancel } else { Rule::Completes },
-            step: first.step.clone(),
-            came,
-        })
+        let awaited = |op: &Op| self.subject(op, !op.is_pending() || !op.reports && op.owes_event);
+        let claim = Claim::Complete(due.iter().map(|&index| awaited(&self.ops[index])).collect());
+        Some(
+            Finding::new(if first.cancelled { Rule::Cancel } else { Rule::Completes }, &first.step, came)
+                .claiming(claim),
+        )
     }
 
     /// Gives their messages to the receives that will write no completion. Only their bytes can show that they came.

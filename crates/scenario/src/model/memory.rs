@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use super::{Finding, Rule};
+use super::{Claim, Finding, Rule};
 use crate::bytes::fill;
 use crate::wire::{Id, Place, Span};
 
@@ -136,11 +136,13 @@ impl Shadow {
     /// Describes the first byte in which `found` is not what `span` must hold.
     pub fn difference(&self, span: &Span, found: &[u8]) -> Finding {
         let (buffer, wanted) = (&self.buffers[&span.at.buffer], self.bytes(span));
-        let finding = |rule, came| Finding { rule, step: buffer.step.clone(), came };
+        let finding = |rule, came: String| Finding::new(rule, &buffer.step, came);
         let Some(index) = wanted.iter().zip(found).position(|(wanted, found)| wanted != found) else {
             return finding(Rule::Bytes, format!("{} was wrong, and has changed since", buffer.what));
         };
         let at = span.at.offset + index as u64;
+        let claim = Claim::Byte { at: Place { offset: at, ..span.at }, wanted: wanted[index] };
+        let finding = |rule, came| finding(rule, came).claiming(claim);
         let values = format!("is {:#04x}, not {:#04x}", found[index], wanted[index]);
         let before: u64 = buffer.parts.iter().map(|part| part.len.min(at.saturating_sub(part.at.offset))).sum();
         let size: u64 = buffer.parts.iter().map(|part| part.len).sum();

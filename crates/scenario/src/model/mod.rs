@@ -7,6 +7,7 @@
 mod addresses;
 mod atomic;
 mod calls;
+mod claim;
 mod completion;
 mod counters;
 mod info;
@@ -21,6 +22,7 @@ use std::collections::BTreeMap;
 pub use addresses::Av;
 pub use atomic::Atomic;
 pub use calls::Blocked;
+pub use claim::{Claim, Subject};
 pub use counters::Counter;
 pub use memory::{Buffer, Shadow, slice};
 pub use op::{Fate, Op, State};
@@ -152,12 +154,13 @@ impl Endpoint {
 impl Model {
     /// Adds a finding about the current step.
     pub fn find(&mut self, rule: Rule, came: impl Into<String>) {
-        self.findings.push(Finding { rule, step: self.step.clone(), came: came.into() });
+        self.findings.push(Finding::new(rule, &self.step, came));
     }
 
     /// Adds a finding about the step that posted `op`.
     fn blame(&mut self, op: usize, rule: Rule, came: impl Into<String>) {
-        self.findings.push(Finding { rule, step: self.ops[op].step.clone(), came: came.into() });
+        let claim = Claim::OtherEntry(self.subject(&self.ops[op], false));
+        self.findings.push(Finding::new(rule, &self.ops[op].step, came).claiming(claim));
     }
 
     /// The newest endpoint of that name.

@@ -5,6 +5,8 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::Claim;
+
 macro_rules! rules {
     ($($rule:ident $name:literal $manual:literal $says:literal)*) => {
         /// One thing that the manual promises.
@@ -81,18 +83,30 @@ impl Rule {
 }
 
 /// A broken rule.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Finding {
     pub rule: Rule,
     /// The text of the step that it concerns.
     pub step: String,
     /// What came, beside what the rule allows in this instance.
     pub came: String,
+    /// Absent where a crash, or the result of the latest call, says it all.
+    pub claim: Option<Claim>,
+}
+
+impl Finding {
+    pub fn new(rule: Rule, step: impl Into<String>, came: impl Into<String>) -> Self {
+        Self { rule, step: step.into(), came: came.into(), claim: None }
+    }
+
+    pub fn claiming(self, claim: Claim) -> Self {
+        Self { claim: Some(claim), ..self }
+    }
 }
 
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { rule, step, came } = self;
+        let Self { rule, step, came, .. } = self;
         write!(f, "step: {step}\ncame: {came}\nrule `{}`: {}. See {}", rule.name(), rule.says(), rule.manual())
     }
 }

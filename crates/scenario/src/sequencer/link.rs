@@ -137,7 +137,7 @@ impl World<'_> {
     pub fn check_alive(&mut self, rank: usize) -> Result<()> {
         let Rank { doing, asked, .. } = &self.ranks[rank];
         let came = format!("rank {} has not returned from {doing}", Name::first_of(rank));
-        let finding = Finding { rule: Rule::Hang, step: self.model.step.clone(), came };
+        let finding = Finding::new(Rule::Hang, &self.model.step, came);
         if asked.is_some_and(|since| self.has_lasted(&finding, since)) {
             self.fail(Rule::Hang, finding.came)
         } else {

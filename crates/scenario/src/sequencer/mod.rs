@@ -16,6 +16,7 @@ mod steps;
 mod wait;
 mod world;
 
+pub use operands::WRONG_KEY_BITS;
 pub use ranks::{Answer, Ranks};
-pub use runner::{Outcome, run};
+pub use runner::{Outcome, run, run_once};
 pub use world::{Config, Known, Trouble};

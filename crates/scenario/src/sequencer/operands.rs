@@ -8,6 +8,9 @@ use crate::language::Step;
 use crate::model::{Fate, Op, Stage, slice};
 use crate::wire::{Call, Memory, Remote, Segment, Span, Verb};
 
+/// What `key=wrong` changes in a key.
+pub const WRONG_KEY_BITS: u64 = 0x5a_5a00;
+
 impl World<'_> {
     /// Local memory for an operation: its bytes without the prefix, and the segments to pass.
     pub fn local(
@@ -113,7 +116,7 @@ impl World<'_> {
         let virtual_addresses = endpoint.info.has("domain_attr.mr_mode", abi::MR_VIRT_ADDR | abi::MR_BASIC);
         let remote = |((region, parts, at), len): (&(u32, Vec<Span>, u64), &u64)| {
             let base = parts.first().filter(|_| virtual_addresses).map_or(0, |part| self.model.memory.address(part.at));
-            let key = self.keys[region] ^ if step.get("key").is_some() { 0x5a_5a00 } else { 0 };
+            let key = self.keys[region] ^ if step.get("key").is_some() { WRONG_KEY_BITS } else { 0 };
             Remote { address: base.wrapping_add(*at), len: len / shape.unit, key }
         };
         Ok(places.iter().zip(&lens).map(remote).collect())

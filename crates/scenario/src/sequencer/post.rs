@@ -158,7 +158,7 @@ impl World<'_> {
             for (op, _) in attempt {
                 let Some(rc) = replies.next().map(|reply| reply.rc()) else { break };
                 let came = format!("fi_{} returned {}", call_name(op.verb, op.form), abi::returned(rc));
-                let mut finding = Finding { rule: Rule::Accepted, step: op.step.clone(), came };
+                let mut finding = Finding::new(Rule::Accepted, &op.step, came);
                 if rc == 0 {
                     self.model.posted(op.clone()).map_err(Stop::Skip)?;
                     replies.by_ref().take(Self::overwrite(&given_back(op)).count()).for_each(drop);
@@ -200,7 +200,7 @@ impl World<'_> {
             self.drive_until(&ranks, |world| world.model.stall(&[index][..usize::from(pending(world))]))?;
             let Some(message) = coming.filter(|_| self.model.ops[index].state == State::Failed) else { break };
             let came = format!("it never finds `{}`", self.model.ops[message].step);
-            let finding = Finding { rule: Rule::Completes, step: step.text.clone(), came };
+            let finding = Finding::new(Rule::Completes, &step.text, came);
             if self.has_lasted(&finding, since) {
                 self.model.findings.push(finding);
                 return Err(Stop::Found);

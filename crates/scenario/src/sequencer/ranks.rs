@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use crate::language::Step;
 use crate::wire::{Call, Reply};
 
 /// Up to [`RANKS`](crate::language::RANKS) processes. An error is no fault of libfabric's: a lost host, say.
@@ -11,6 +12,9 @@ pub trait Ranks {
 
     /// Ends the rank's process, if it is running. Nothing more is heard of it.
     fn stop(&mut self, rank: usize);
+
+    /// Tells for which step the next calls are made.
+    fn will_take(&mut self, _: &Step) {}
 
     /// Does not wait for the rank.
     fn send(&mut self, rank: usize, line: &[Call]) -> Result<(), String>;

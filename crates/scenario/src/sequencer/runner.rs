@@ -38,7 +38,7 @@ pub fn run(
         outcomes.extend(run_together(ranks, config, known, rest)?);
         let index = outcomes.len() - 1;
         if !outcomes[index].failures.is_empty() {
-            let again = run_together(ranks, config, known, &scenarios[index..=index])?.remove(0);
+            let again = run_once(ranks, config, known, &scenarios[index])?;
             let stalled = outcomes[index].time > config.patience;
             outcomes[index].confirmed = !again.failures.is_empty();
             if stalled || outcomes.iter().filter(|outcome| !outcome.failures.is_empty()).count() == MAX_FAILURES {
@@ -47,6 +47,16 @@ pub fn run(
         }
     }
     Ok(outcomes)
+}
+
+/// Runs one scenario on new endpoints, and does not confirm its failure.
+pub fn run_once(
+    ranks: &mut dyn Ranks,
+    config: &Config,
+    known: Known,
+    scenario: &Scenario,
+) -> std::result::Result<Outcome, Trouble> {
+    Ok(run_together(ranks, config, known, std::slice::from_ref(scenario))?.remove(0))
 }
 
 /// Runs the first scenario, and those after it that can go on with its endpoints.

@@ -12,6 +12,7 @@ const DEFAULT_TIMEOUT_MS: u64 = 5000;
 impl World<'_> {
     pub fn take(&mut self, step: &Step) -> Result<()> {
         self.model.step.clone_from(&step.text);
+        self.link.will_take(step);
         if let Some(name) = step.subject {
             self.join(name.rank)?;
         }
@@ -19,6 +20,10 @@ impl World<'_> {
             Action::Post(verb, form) => self.post(step, verb, form),
             Action::Wait => self.wait(step),
             Action::Progress => self.progress(step),
+            Action::ProgressThread => {
+                let ep = self.open_subject(step)?;
+                self.must(self.rank_of(ep), vec![Call::ProgressThread { cq: self.model.endpoints[ep].rx_cq }]).map(drop)
+            }
             Action::Need | Action::Check => self.condition(step),
             Action::Open => self.open(step).map(drop),
             Action::Buffer => self.make_area(step, None),

@@ -136,7 +136,7 @@ impl World<'_> {
     fn still_blocked(&self, rank: usize) -> Option<Finding> {
         let Some(Background::Blocked(blocked)) = &self.ranks[rank].background else { return None };
         let came = format!("it has not returned, long after its timeout of {} ms", blocked.timeout_ms);
-        Some(Finding { rule: Rule::Hang, step: blocked.step.clone(), came })
+        Some(Finding::new(Rule::Hang, &blocked.step, came))
     }
 
     /// Waits for the rank's blocking call, if it is in one, while the others make progress.

@@ -227,6 +227,10 @@ pub enum Call {
         timeout_ms: i32,
         signal_after_ms: Option<u32>,
     },
+    /// Starts a thread that calls `fi_cq_read` with a count of 0, until the rank's next `Bind` or `Close`.
+    ProgressThread {
+        cq: Id,
+    },
     /// `fi_cq_signal`.
     Signal {
         cq: Id,

@@ -5,7 +5,7 @@ use super::transfers;
 use crate::os;
 use fabcheck_ofi::{
     AddressVector, Buffer, CompletionQueue, Counter, Domain, Endpoint, Error, Fabric, Info, Inserted, Libfabric,
-    Memory, MemoryRegion, Output, RegisterForm, Registration, Result, sys,
+    Memory, MemoryRegion, Output, ProgressThread, RegisterForm, Registration, Result, sys,
 };
 use fabcheck_scenario::bytes::{digest, fill};
 use fabcheck_scenario::wire::{self, Call, Reply};
@@ -13,6 +13,8 @@ use std::time::{Duration, Instant};
 
 #[derive(Default)]
 pub struct Rank {
+    /// Before `open`, so that they end first.
+    threads: Vec<ProgressThread>,
     open: Objects,
 }
 
@@ -90,6 +92,9 @@ impl Rank {
     }
 
     fn try_call(&mut self, call: &Call, line_waiting: &dyn Fn() -> bool) -> Result<Reply> {
+        if matches!(call, Call::Close { .. } | Call::Bind { .. }) {
+            self.threads.clear();
+        }
         let open = &mut self.open;
         let done = |outcome: Result<()>| outcome.map(|()| DONE);
         match *call {
@@ -222,6 +227,7 @@ impl Rank {
                 let (threshold, signal_every) = (threshold.map(|count| count as usize), duration(signal_after_ms));
                 transfers::sread(open, queue, fabcheck_ofi::Wait { threshold, timeout_ms, signal_every })
             }
+            Call::ProgressThread { cq } => done(ProgressThread::start(open.get(cq)?).map(|own| self.threads.push(own))),
             Call::Signal { cq } => done(open.get::<CompletionQueue>(cq)?.signal()),
             Call::ReadErr { queue } => transfers::readerr(open, queue),
             Call::WaitFd { fabric, object, timeout_ms } => {
