@@ -50,7 +50,7 @@ pub struct Args {
     /// Search only part I of N of the seed's scenarios. `fabcheck merge` joins the parts
     #[arg(long, value_name = "I/N", requires = "seed")]
     shard: Option<Shard>,
-    /// Scenarios at once on each pair [default: 2, and on the lab one for each core]
+    /// Scenarios at once on each pair [default: 2, and on the lab enough for its cores]
     #[arg(long, short = 'j', value_name = "N", value_parser = clap::value_parser!(u16).range(1..=256))]
     jobs: Option<u16>,
     #[command(flatten)]
@@ -95,8 +95,9 @@ pub fn execute(args: Args) -> Result<Status> {
     let options = Options { dir: Some(request.dir.clone()), shard: args.shard, ..Options::default() };
     let session = PendingRun::new(&cases, options)?.open(site, &cancel, &say_waiting)?;
     if session.testbed.hosts.values().all(|host| host.emulated) {
-        request.jobs =
-            std::thread::available_parallelism().map_or(1, usize::from).div_ceil(session.testbed.pairs.len());
+        // A scenario spends a part of its time waiting.
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        request.jobs = (cores + cores / 2).div_ceil(session.testbed.pairs.len());
     }
     request.jobs = args.jobs.map_or(request.jobs, usize::from);
     note(format_args!("Searching with --seed {}.", request.seed));

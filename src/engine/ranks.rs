@@ -113,7 +113,11 @@ fn side_of(rank: usize) -> Side {
 fn how_it_ended(rank: &Finished) -> String {
     let (text, crash) = (rank.stderr.text(), rank.crash());
     let words = sanitizers::report(&text).map(|report| report.summary.to_owned()).or_else(|| rank.stderr.last_line());
-    let place = crash.and_then(|(_, stack)| stack.frames.first()).map(|frame| format!(" ({frame})"));
+    let place = crash
+        .and_then(|(_, stack)| {
+            stack.frames.iter().find(|frame| !frame.contains("libc.so") && !frame.contains("libfabcheck_stacks"))
+        })
+        .map(|frame| format!(" ({frame})"));
     let ending = crash.map_or(rank.ending.clone(), |(signal, _)| Ending::Signal(signal));
     format!("{ending}{}{}", words.map(|words| format!(": {words:.300}")).unwrap_or_default(), place.unwrap_or_default())
 }

@@ -14,6 +14,8 @@ use crate::Plan;
 pub struct Signature {
     pub rule: Rule,
     pub came: String,
+    /// Where it crashed, which says more than the steps do. It differs from build to build.
+    pub place: Option<String>,
 }
 
 impl Signature {
@@ -23,7 +25,17 @@ impl Signature {
             let (flags, names) = (r" with flags \S+| \(prov_errno .*", r"\b(?:rank|of) [a-d][0-9]?\b|`[^`]*`");
             Regex::new(&format!(r"{calls}|{pending}|{flags}|{names}|-?\b[0-9][0-9a-fx]*\b")).expect("it is valid")
         });
-        Self { rule: finding.rule, came: PARTICULARS.replace_all(&finding.came, "").into_owned() }
+        let parts = finding
+            .came
+            .strip_suffix(')')
+            .and_then(|came| came.rsplit_once(" ("))
+            .filter(|_| finding.rule == Rule::Crash);
+        let (came, place) = parts.map_or((finding.came.as_str(), None), |(came, place)| (came, Some(place.to_owned())));
+        Self { rule: finding.rule, came: PARTICULARS.replace_all(came, "").into_owned(), place }
+    }
+
+    pub fn is_alike_in_another_build(&self, other: &Self) -> bool {
+        (self.rule, &self.came) == (other.rule, &other.came)
     }
 }
 
@@ -54,7 +66,7 @@ mod tests {
     fn particulars_do_not_tell_findings_apart_and_causes_do() {
         let of = |came: &str| Signature::of(&Finding::new(Rule::Crash, "a send", came));
         let crash = of("in fi_mr_reg or fi_send, rank a was killed by SIGSEGV (post at ep.c:12)");
-        assert_eq!(crash, of("in progress, rank c was killed by SIGSEGV (post at ep.c:40)"));
+        assert_eq!(crash, of("in progress, rank c was killed by SIGSEGV (post at ep.c:12)"));
         assert_ne!(crash, of("in progress, rank c was killed by SIGSEGV (poll at cq.c:12)"));
         assert_eq!(of("a stall, with 1 pending: `a send`"), of("a stall, with 12 pending: `b recv`"));
         assert_ne!(of("fi_send returned -FI_EINVAL"), of("fi_send returned -FI_EMSGSIZE"));

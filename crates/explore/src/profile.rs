@@ -54,6 +54,15 @@ impl Profile {
         !matches!(self.family, Family::Tcp | Family::Rxm | Family::Shm)
     }
 
+    pub fn wait_objects(&self) -> &'static str {
+        match self.family {
+            Family::Shm => "FI_WAIT_YIELD",
+            Family::Efa | Family::EfaLocal => "FI_WAIT_UNSPEC",
+            Family::EfaDirect => "FI_WAIT_FD",
+            _ => "FI_WAIT_UNSPEC FI_WAIT_FD",
+        }
+    }
+
     /// The largest message that is sure to be offered.
     pub fn largest_message(&self) -> u64 {
         if self.matches { u64::MAX } else { 8192 }

@@ -37,6 +37,8 @@ pub struct Inquiry<'a> {
     pub began: Instant,
     /// Those that have the finding's target.
     pub builds: Vec<Option<String>>,
+    /// Where and how it was first seen.
+    pub subject: Subject,
     pub signature: Signature,
 }
 
@@ -44,7 +46,10 @@ impl Inquiry<'_> {
     /// Runs the plan in new processes. Unless it is `patient`, a stall is not waited out and no stacks are taken.
     /// A host that is lost, or Ctrl-C, shows nothing, and so the finding is still stored as far as it is known.
     fn replay(&self, subject: &Subject, plan: &Plan, patient: bool) -> Option<Sighting> {
-        let is_alike = |finding: &Finding| Signature::of(finding) == self.signature;
+        let is_alike = |finding: &Finding| match Signature::of(finding) {
+            own if *subject == self.subject => own == self.signature,
+            own => own.is_alike_in_another_build(&self.signature),
+        };
         let tried = self.place.with_trials(subject, plan, |trials| {
             trials.processes.takes_stacks = patient;
             trials.run(plan, &|finding| !patient && is_alike(finding))
@@ -76,7 +81,8 @@ impl Inquiry<'_> {
     }
 
     /// Gives the ingredients of the shrunk plan, and its case.
-    pub fn hand_over(&self, subject: &Subject, plan: Plan, first: Sighting) -> (BTreeSet<String>, Outcome) {
+    pub fn hand_over(&self, plan: Plan, first: Sighting) -> (BTreeSet<String>, Outcome) {
+        let subject = &self.subject;
         let alone = |build: &Option<String>| Subject { builds: Sides::from_fn(|_| build.clone()), ..subject.clone() };
         let unmixed = subject.builds.iter().filter(|_| subject.is_mixed()).map(|(_, build)| alone(build));
         let unmixed = unmixed.into_iter().find(|own| self.replay(own, &plan, false).is_some());
@@ -85,7 +91,8 @@ impl Inquiry<'_> {
             None => (subject, (plan, first)),
         };
         let ingredients = alike::ingredients(&plan);
-        let id = digest(format!("{} {}", self.signature.came, Vec::from_iter(ingredients.clone()).join(" ")), 3);
+        let marks = self.signature.place.clone().unwrap_or_else(|| Vec::from_iter(ingredients.clone()).join(" "));
+        let id = digest(format!("{} {marks}", self.signature.came), 3);
         let name = format!("{}-{}-{id}", word(&subject.target), finding.rule.name());
 
         let repeats = self.repeats(subject, &plan);

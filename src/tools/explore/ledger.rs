@@ -57,7 +57,7 @@ impl Ledger {
         let alike = |at: &usize| (self.groups[*at].target, &self.groups[*at].signature) == (target, signature);
         let alike: Vec<_> = (0..self.groups.len()).filter(alike).collect();
         let same = alike.iter().find(|at| self.groups[**at].ingredients.is_subset(ingredients));
-        same.or(alike.first().filter(|_| alike.len() >= MOST_ALIKE)).copied()
+        same.or(alike.first().filter(|_| alike.len() >= MOST_ALIKE || signature.place.is_some())).copied()
     }
 
     /// `group` is that of its finding, if it has a new one.

@@ -151,9 +151,10 @@ impl Search<'_> {
                     request: self.request,
                     began: self.began,
                     builds: builds.collect(),
+                    subject: subject.clone(),
                     signature: Signature::of(&finding),
                 };
-                let (ingredients, outcome) = inquiry.hand_over(&subject, plan, (finding, tried));
+                let (ingredients, outcome) = inquiry.hand_over(plan, (finding, tried));
                 let (mut ledger, name) = (self.ledger(), outcome.record.name.clone());
                 let is_new = ledger.groups.iter().all(|other| other.name.as_ref() != Some(&name));
                 (ledger.groups[group].ingredients, ledger.groups[group].name) = (ingredients, Some(name));

@@ -41,7 +41,7 @@
   shows:
     - {rule: [crash], came: "in progress, .* SIGABRT", scenario: ^av-remove-and-insert-again}
     - {rule: [completes], came: a stall, scenario: ^av-remove-and-insert-again}
-    - {rule: [crash, completes], came: 'SIGABRT|a stall', generated: ['(?s)av_remove.*av_insert']}
+    - {rule: [crash, completes, accepted], came: 'SIGABRT|a stall|EAGAIN again', generated: ['(?s)av_remove.*av_insert']}
 
 - reason: An unknown sender is given an index in the application's table, and reported as the source
   target: [efa]

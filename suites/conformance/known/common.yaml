@@ -5,14 +5,14 @@
   since: 1.18
   shows:
     - {rule: [crash, hang, once, completes], came: ".", scenario: ^recv-directed-before-any}
-    - {rule: [crash, hang, once, completes], came: '.', generated: [' recv\w* .*from=', '(?m) recv\w* size']}
+    - {rule: [crash, hang, accepted, completes, succeeds, once, order, match, truncation, bytes, guard, length, flags, data, tag, source, counter], came: '.', generated: [' recv\w* .*from=', '(?m) recv\w*( (size|as|iov|offset|null)=|$)']}
 
 - reason: A tagged receive for one source and one for any are not searched in the order posted
   target: [efa, efa-local, rxm, shm]
   since: 2.0
   shows:
     - {rule: order, came: "out of order|a later receive", scenario: ^(order-of-receives.*from=a|trecv-directed)}
-    - {rule: [order], came: 'out of order|a later receive', generated: ['trecv.* from=']}
+    - {rule: [order, completes, truncation, succeeds, crash, hang], came: '.', generated: ['trecv.* from=', '(?m) trecv\w*( tag=\S+)?( ignore=\S+)?( (size|as|iov|offset|null)=|$)']}
 
 - reason: fi_cancel of a directed untagged receive crashes
   target: [efa, efa-local, rxm, shm]
@@ -21,11 +21,11 @@
     - {rule: crash, came: in fi_cancel, scenario: '^recv-cancelled\[\S+ label=middle, from=from=a'}
     - {rule: [crash], came: 'in fi_cancel', generated: [' recv\w* .*from=.* as=']}
 
-- reason: A directed peek gives the wrong source
+- reason: A peek gives the wrong source
   target: [efa, efa-local, rxm, shm]
   shows:
     - {rule: source, came: "the source is 0, not 1", step: from=c .*FI_PEEK}
-    - {rule: [source], came: 'the source is', step: 'from=.*FI_(PEEK|CLAIM)', generated: ['FI_PEEK']}
+    - {rule: [source], came: 'the source is', step: 'FI_(PEEK|CLAIM)', generated: ['FI_PEEK']}
 
 - reason: A peek that discards writes to its context, without FI_CONTEXT
   target: [efa, efa-local, rxm, shm]

@@ -63,6 +63,7 @@
     - {rule: completes, came: "a stall, with 1 pending: `a tsend size=300K", scenario: ^discard}
     - {rule: accepted, came: returned -FI_ETRUNC, scenario: "^discard.* n=(9000|300K)"}
     - {rule: [completes, accepted], came: 'a stall|-FI_ETRUNC', generated: ['FI_DISCARD', 'tsend.* size=\d{4}']}
+    - {rule: [completes, counter], came: 'a stall|FI_SEND counter', generated: ['FI_DISCARD', 'DELIVERY_COMPLETE|tsend.* size=\d{4}']}
 
 - reason: Unexpected messages fill a multi-receive buffer out of order, or not at all
   target: [efa, efa-local]
@@ -131,7 +132,7 @@
 
 - reason: An empty receive with a NULL buffer and descriptor is refused
   target: [efa-direct]
-  shows: {rule: accepted, came: fi_recv returned -FI_EINVAL, step: null=yes}
+  shows: {rule: accepted, came: 'fi_recv\w* returned -FI_EINVAL', step: null=yes}
 
 - reason: FI_OPT_FI_HMEM_P2P does not read back, and FI_OPT_MAX_RMA_SIZE is above max_msg_size without FI_RMA
   target: [efa-direct, efa-dgram]

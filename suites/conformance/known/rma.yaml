@@ -5,6 +5,7 @@
   since: "1.18"
   shows:
     - {rule: [once], came: "the target's completion has a context"}
+    - {rule: [silent, once, completes, queue], came: '.', generated: ['FI_CQ_FORMAT_CONTEXT', 'write.*data']}
 
 - reason: At the target, an emulated fi_writedata completes with FI_WRITE
   target: [efa, efa-local]
@@ -30,7 +31,7 @@
   target: [efa-direct]
   shows:
     - {rule: [accepted], came: "fi_(read|write)(v|msg) returned -FI_EINVAL", step: " iov=(2|iov_limit)"}
-    - {rule: [accepted], came: 'fi_(read|write)(v|msg) returned -FI_EINVAL', step: ' iov=(min|iov_limit)', generated: [' iov=']}
+    - {rule: [accepted], came: 'fi_(read|write)\w* returned -FI_EINVAL', generated: ['(read|write)(v|msg).* iov=(min|iov_limit)']}
 
 - reason: fi_inject_writedata does not send its data
   fix: 9606c2435

@@ -26,11 +26,11 @@
     - {rule: counter, came: FI_REMOTE_(READ|WRITE) counter .* counted 0, scenario: ^rma-target-counters}
     - {rule: [counter], came: 'FI_REMOTE_(READ|WRITE) counter', generated: ['FI_REMOTE_']}
 
-- reason: A read that fails is not counted as an error
+- reason: An RMA that fails is not counted as an error
   target: [tcp, rxm]
   shows:
     - {rule: counter, came: FI_READ counter of a has counted 0 errors, scenario: ^count-errors}
-    - {rule: [counter], came: 'FI_READ counter .* errors', generated: ['key=wrong|expect=refused']}
+    - {rule: [counter], came: 'FI_(READ|WRITE) counter .* errors', generated: ['key=wrong|expect=refused']}
 
 - reason: Asked for FI_REMOTE_COMM, fi_getinfo also returns the loopback interface, which lacks it
   target: [tcp, rxm]

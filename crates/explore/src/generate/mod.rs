@@ -147,6 +147,7 @@ impl Draw {
             Tags | Ordered | Wildcards | Directed | Peeks | Cancels | MultiRecv => profile.matches,
             Writes | Reads | Regions => profile.rma,
             Atomics => profile.atomics,
+            Inject => profile.reliable,
             LateReceives | LeavingEarly | Sleeps => profile.reliable,
             _ => true,
         };

@@ -42,7 +42,7 @@ const SETTINGS: &[(&[Family], &str, &str, Sides, u32)] = &[
     (RDM, "FI_EFA_MR_CACHE_ENABLE", "0", Sides::Any, 1),
     (RDM, "FI_EFA_MR_MAX_CACHED_COUNT", "2", Sides::Any, 1),
     (&[Efa, EfaLocal, EfaDirect], "FI_EFA_TRACK_MR", "1", Sides::Any, 1),
-    (RDM, "FI_EFA_ENABLE_SHM_TRANSFER", "0", Sides::Same, 1),
+    (&[Efa], "FI_EFA_ENABLE_SHM_TRANSFER", "0", Sides::Same, 1),
     (&[EfaLocal], "FI_EFA_SHM_CQ_READ_SIZE", "1", Sides::Any, 1),
     (SHARED, "FI_SHM_DISABLE_CMA", "1", Sides::Any, 4),
     (&[Shm], "FI_SHM_TX_SIZE", "16", Sides::Same, 1),

@@ -51,12 +51,22 @@ impl Draw {
             ),
             ("desc", "yes", 15),
             ("api", "1.9 1.17", if profile.matches { 6 } else { 0 }),
-            ("wait", "FI_WAIT_UNSPEC FI_WAIT_FD FI_WAIT_YIELD", if self.has(Sleeps) { 100 } else { 0 }),
+            ("wait", profile.wait_objects(), if self.has(Sleeps) { 100 } else { 0 }),
             ("selective", "FI_SEND", if self.has(Selective) && profile.matches { 100 } else { 0 }),
             ("FI_OPT_MIN_MULTI_RECV", "64", if self.has(MultiRecv) { 100 } else { 0 }),
             ("FI_OPT_EFA_USE_DEVICE_RDMA", "no", if profile.family == Family::Efa { 4 } else { 0 }),
             ("FI_OPT_EFA_RNR_RETRY", "0 7", if is_rdm { 8 } else { 0 }),
-            ("FI_OPT_SHARED_MEMORY_PERMITTED", "no", if is_rdm { 6 } else { 0 }),
+            (
+                "FI_OPT_SHARED_MEMORY_PERMITTED",
+                "no",
+                if profile.family != Family::Efa {
+                    0
+                } else if self.has(Loopback) {
+                    100
+                } else {
+                    20
+                },
+            ),
             // Without the mode FI_RX_CQ_DATA, so that a write's data takes no receive.
             (
                 "mode",
@@ -77,7 +87,7 @@ impl Draw {
             words.extend(["tx_attr", "rx_attr"].map(|side| format!("{side}.msg_order=FI_ORDER_SAS")));
         }
         if self.has(Counters) {
-            let at_target = has_remote && profile.matches && self.chance(25);
+            let at_target = has_remote && !profile.is_efa() && self.chance(25);
             let flags = [
                 ("FI_SEND FI_RECV", true),
                 ("FI_READ FI_WRITE", has_remote),

@@ -76,7 +76,10 @@ impl Draw {
         let (mut keys, is_vector) = (String::new(), matches!(form, Form::Vector | Form::Msg));
         if len == 0 && self.profile.reliable && self.chance(50) {
             keys += if is_vector && self.chance(50) { " iov=0" } else { " null=yes" };
-        } else if is_vector && len >= 16 && self.uses(Vectors, 75) {
+        } else if is_vector
+            && len >= 16
+            && self.uses(Vectors, if verb.is_remote() && !self.profile.matches { 5 } else { 75 })
+        {
             keys += self.pick(&[" iov=min(2,iov_limit)", " iov=iov_limit"]);
         }
         if verb.is_remote() && form == Form::Msg && len >= 16 && self.uses(Vectors, 40) {
@@ -164,10 +167,11 @@ impl Draw {
         if is_wild {
             keys += &format!(" ignore={}", self.word("1 6 -1"));
         }
-        if self.uses(Directed, 50) {
+        if self.uses(Directed, 92) {
             keys += &format!(" from={}", message.from);
         }
-        let size = if message.is_exact && message.len > 1 && self.uses(Truncation, 40) {
+        // Most providers do not survive the truncation of a large message, and nothing else would be checked.
+        let size = if message.is_exact && (64..1000).contains(&message.len) && self.uses(Truncation, 70) {
             format!("{}/{}", message.len, self.word("2 2 64"))
         } else {
             (len + self.pick(&[0, 0, 0, 1, 64, 9000])).min(self.profile.largest_message()).to_string()

@@ -14,6 +14,7 @@ const CASES: &[(&str, &str, &str, &str)] = &[
     (ORDERED, "b recv; b recv size=99; a send size=99; a send", "too small", "b recv; b recv size=99; a send; a send size=99"),
     ("", "b recv; b recv from=a; c send; a send", "only message", "b recv from=c; b recv from=a; c send; a send"),
     ("", "b recv times=2; a send size=0; c send size=0", "told apart", "b recv times=2; a send; c send"),
+    ("", "a write to=c", "not use the device", "a write to=d"),
     ("", "a writemsg flags=FI_MORE", "needs another", "a writemsg flags=FI_MORE; a write"),
     ("", "a read key=wrong; a read", "may be disabled", "a read; wait; a read key=wrong"),
     ("", "a send; a write times=40; b recv", "queue may be full", "a send; b recv; a write times=40"),

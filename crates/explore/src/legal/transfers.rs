@@ -7,6 +7,7 @@ use fabcheck_scenario::wire::{Form, Verb};
 
 use super::matching::{Kind, Message, Receive};
 use super::{Legal, Owed, State, require};
+use crate::Family;
 
 /// What every queue holds, under any setting that is tried, with room for the provider's own entries.
 const LEAST_QUEUE: u64 = 12;
@@ -82,6 +83,12 @@ impl State {
         } else {
             require(!self.is_outside(step), "it is outside its region")?;
         }
+        let needs_handle = verb.is_remote() && self.profile.family == Family::EfaDirect;
+        require(!needs_handle || self.knows(to, at), "the device serves only a peer that the target has inserted")?;
+        // `efa-local` has the traffic within a host, whose faults are mostly shm's.
+        let is_local = (self.ends[at].name.rank + self.ends[to].name.rank).is_multiple_of(2);
+        let uses_shm = self.profile.family == Family::Efa && self.setup.get("FI_OPT_SHARED_MEMORY_PERMITTED").is_none();
+        require(!is_local || !uses_shm, "it would not use the device")?;
         let has_left = self.ends[to].stage == Stage::Closed;
         require(!has_left || verb.sends() && self.owed.is_none(), "its target is gone")?;
         require(flags & abi::FENCE == 0 || self.stranded.is_empty(), "the fence may never open")?;

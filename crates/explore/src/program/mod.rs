@@ -13,6 +13,7 @@ mod waits;
 
 use std::fmt::Write;
 
+use fabcheck_scenario::language::Step;
 use fabcheck_scenario::model::{Finding, Rule};
 use fabcheck_scenario::wire::{Call, Reply};
 
@@ -72,9 +73,12 @@ pub fn write(family: Family, plan: &Plan, finding: &Finding, transcript: &Transc
 fn variables(family: Family, plan: &Plan, transcript: &Transcript) -> String {
     let (conditions, mut text) = (&plan.conditions, String::new());
     let set = |name: &str, value: &str| format!("setenv({}, {}, 1);", literal(name), literal(value));
-    if family == Family::Efa {
-        let off = set("FI_EFA_ENABLE_SHM_TRANSFER", "0");
-        writeln!(text, "\t/* So that ranks of one host use the device, as two hosts would. */\n\t{off}").ok();
+    let steps = plan.steps.iter().filter_map(|text| Step::parse(text).ok());
+    let crosses =
+        steps.filter_map(|step| step.subject.zip(step.peer())).any(|(from, to)| (from.rank + to.rank) % 2 == 1);
+    if family == Family::Efa && crosses {
+        let sides = Vec::from_iter(transcript.ranks.iter().map(|rank| (rank % 2).to_string())).join(", ");
+        writeln!(text, "\tplay_two_hosts((int[]) {{ {sides} }}[rank]);").ok();
     }
     if !conditions.faults.is_empty() {
         let faults = Vec::from_iter(conditions.faults.iter().map(|(name, value)| format!("{name}={value}"))).join(",");

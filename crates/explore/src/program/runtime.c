@@ -305,6 +305,16 @@ static int end_turn(void)
 	return 0;
 }
 
+/* efa uses shared memory within a host. fabcheck's lab has a second host's device. Elsewhere, that is switched off. */
+static void play_two_hosts(int is_second)
+{
+	char *sysfs;
+	if (!getenv("FABCHECK_LAB"))
+		setenv("FI_EFA_ENABLE_SHM_TRANSFER", "0", 1);
+	else if (is_second && asprintf(&sysfs, "%s/b/sys", getenv("FABCHECK_LAB")) > 0)
+		setenv("FABCHECK_DEVICE_SYSFS", sysfs, 1), setenv("SYSFS_PATH", sysfs, 1);
+}
+
 static void scenario(void);
 static void set_variables(int rank);
 extern const int ranks;

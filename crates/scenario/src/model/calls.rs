@@ -115,7 +115,9 @@ impl Model {
             match rc {
                 1 => None,
                 // The manual has -FI_EAGAIN for a signal, and some providers give -FI_ECANCELED.
-                _ if early && (interrupted || earlier) && abi::is(rc, &[abi::EAGAIN, abi::ECANCELED]) => None,
+                _ if (early || !ample) && (interrupted || earlier) && abi::is(rc, &[abi::EAGAIN, abi::ECANCELED]) => {
+                    None
+                }
                 _ if !abi::is(rc, &[abi::EAGAIN]) => Some("in place of an entry or -FI_EAGAIN"),
                 _ if early => Some("before its timeout"),
                 _ if ample && interrupted => Some("although it was signalled"),

@@ -243,7 +243,9 @@ impl Model {
             }
         } else if entry.context == 0 || completion.has(abi::REMOTE_WRITE) {
             let owed = |op: &Op| op.owes_event && arrives_here(op);
-            let exact = find(&|op| owed(op) && entry.data == op.data && entry.len == Some(op.len));
+            let exact = find(&|op| {
+                owed(op) && entry.data.is_none_or(|data| Some(data) == op.data) && entry.len == Some(op.len)
+            });
             if let Some(index) = exact.or(find(&|op| owed(op) && entry.data == op.data)).or(find(&owed)) {
                 return self.remote_data(index, completion);
             }

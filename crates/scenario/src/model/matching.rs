@@ -187,7 +187,16 @@ impl Model {
         for index in 0..self.ops.len() {
             let receive = &self.ops[index];
             let enabled = self.endpoints[receive.ep].stage == Stage::Enabled;
-            if enabled && receive.verb.receives() && receive.is_pending() && !receive.is_multi() && !receive.for_data {
+            // It may have been given the start of a message whose sender has left.
+            let may_be_taken =
+                self.ops.iter().any(|op| op.fate == Fate::Orphan && op.taken_by.is_none() && self.matches(receive, op));
+            if enabled
+                && !may_be_taken
+                && receive.verb.receives()
+                && receive.is_pending()
+                && !receive.is_multi()
+                && !receive.for_data
+            {
                 let later = |op: &&Op| {
                     !op.settled && op.claimed_by.is_none() && op.taken_by > Some(index) && self.matches(receive, op)
                 };

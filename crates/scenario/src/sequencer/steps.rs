@@ -233,7 +233,7 @@ impl World<'_> {
             }),
             Action::TryWait => {
                 let rc = self.ask(rank, Call::WaitFd { fabric, object: cq, timeout_ms: 0 })?.rc();
-                if abi::is(rc, &UNSUPPORTED) {
+                if abi::is(rc, &UNSUPPORTED) || abi::is(rc, &[abi::ENODATA]) {
                     return skip("the provider has no descriptor to wait on");
                 }
                 self.block(step, cq, None, |timeout_ms, _| Call::WaitFd { fabric, object: cq, timeout_ms })

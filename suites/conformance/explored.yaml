@@ -1,0 +1,135 @@
+description: What `fabcheck explore` has found, each shrunk to a few steps.
+
+defaults:
+  known_faults_from: known
+
+cases:
+  - name: read-of-more-segments-than-the-queue
+    matrix: {target: [efa]}
+    env: {FI_EFA_INTER_READ_SEGMENT_SIZE: 32768}
+    scenario:
+      setup: tx_attr.size=16
+      steps:
+        - a write
+        - wait
+        - a read size=600K
+
+  - name: peer-closes-before-the-handshake
+    matrix: {target: [efa]}
+    scenario:
+      setup: FI_OPT_EFA_RNR_RETRY=7
+      steps:
+        - a write
+        - b close
+        - progress ms=50
+
+  - name: two-endpoints-of-one-process
+    matrix: {target: [shm, efa-local]}
+    scenario:
+      steps:
+        - a2 read to=a
+        - a read to=a2
+
+  - name: atomic-without-descriptors
+    matrix: {target: [efa, efa-local]}
+    scenario:
+      setup: local_mr=no
+      steps:
+        - a compare_atomicmsg
+
+  - name: atomic-with-default-delivery
+    matrix: {target: [efa-local]}
+    scenario:
+      setup: tx_attr.op_flags=FI_DELIVERY_COMPLETE
+      steps:
+        - a atomic
+        - a progress
+
+  - name: two-local-regions-with-atomics
+    matrix: {target: [rxm]}
+    scenario:
+      setup: desc=yes
+      steps:
+        - a compare_atomic
+
+  - name: remove-closed-endpoint-of-own-process
+    matrix: {target: [shm, efa-local]}
+    scenario:
+      steps:
+        - a trecv
+        - a2 tsend to=a
+        - wait
+        - a2 close
+        - a av_remove a2
+
+  - name: remove-beside-an-endpoint-that-is-not-enabled
+    matrix: {target: [shm, efa-local]}
+    scenario:
+      setup: share=av
+      steps:
+        - a getname
+        - b getname
+        - b2 open until=bound
+        - b av_remove a
+
+  - name: unexpected-messages-at-two-endpoints
+    matrix: {target: [tcp]}
+    scenario:
+      steps:
+        - b send to=a2 times=2
+        - a2 send to=a
+        - progress
+        - a2 recv times=2
+        - a recv
+
+  - name: cancel-after-a-claim
+    matrix: {target: [tcp]}
+    scenario:
+      steps:
+        - a tsend
+        - b trecvmsg flags=FI_PEEK|FI_CLAIM as=p
+        - b trecvmsg flags=FI_CLAIM claim=p
+        - wait
+        - b recv as=r
+        - b cancel r
+
+  - name: emulated-write-with-a-wrong-key
+    matrix: {target: [efa]}
+    env: {FI_EFA_USE_DEVICE_RDMA: 0}
+    scenario:
+      steps:
+        - a writemsg flags=FI_DELIVERY_COMPLETE key=wrong
+
+  - name: shared-counter-without-shared-memory
+    matrix: {target: [efa]}
+    scenario:
+      setup: share=all FI_OPT_SHARED_MEMORY_PERMITTED=no counters=FI_SEND|FI_RECV
+      steps:
+        - b open
+        - b2 open
+        - a getname
+
+  - name: write-data-without-unsolicited-receives
+    matrix: {target: [efa-direct]}
+    env: {FI_EFA_USE_UNSOLICITED_WRITE_RECV: 0}
+    min_libfabric: 2.1
+    scenario:
+      setup: mode=FI_CONTEXT|FI_CONTEXT2
+      steps:
+        - a writedata
+
+  - name: transfer-after-a-refused-close-of-the-vector
+    matrix: {target: [shm]}
+    scenario:
+      steps:
+        - a write
+        - wait
+        - a close av
+        - a writedata
+
+  - name: counter-with-a-wait-object-and-thread-completion
+    matrix: {target: [tcp]}
+    scenario:
+      setup: domain_attr.threading=FI_THREAD_COMPLETION counters=FI_SEND|FI_RECV counter_wait=FI_WAIT_UNSPEC
+      steps:
+        - a getname

@@ -1,0 +1,79 @@
+# Faults that `fabcheck explore` found. docs/scenarios.md describes the keys.
+
+- reason: A read that is split into more segments than tx_attr.size is never accepted
+  target: [efa]
+  since: "1.18"
+  shows:
+    - {rule: [accepted], came: 'fi_read.* -FI_EAGAIN again', scenario: '^read-of-more-segments-than-the-queue\[', generated: ['READ_SEGMENT_SIZE', 'tx_attr.size|FI_EFA_TX_SIZE']}
+
+- reason: When a packet of the provider's own goes to a peer that has closed, the process aborts
+  target: [efa]
+  shows:
+    - {rule: [crash], came: 'SIGABRT', scenario: '^peer-closes-before-the-handshake\[', generated: ['(close|exit)\n']}
+
+- reason: Two endpoints of one process that transfer both ways crash it
+  target: [shm, efa-local]
+  since: "2.0"
+  shows:
+    - {rule: [crash, hang, completes], came: '.', scenario: '^two-endpoints-of-one-process\[', generated: ['(?m)- (a\d? .*to=a|b\d? .*to=b|c\d? .*to=c|d\d? .*to=d)']}
+
+- reason: fi_fetch_atomicmsg and fi_compare_atomicmsg crash without descriptors, although FI_MR_LOCAL is not required
+  target: [efa, efa-local]
+  shows:
+    - {rule: [crash], came: '(fetch|compare)_atomic(msg|v)?, .* SIGSEGV', scenario: '^atomic-without-descriptors\[', generated: ['local_mr=no']}
+
+- reason: Within a host, an atomic ignores FI_DELIVERY_COMPLETE in op_flags
+  target: [efa-local]
+  shows:
+    - {rule: [bytes], came: 'at the completion, .* in the target', scenario: '^atomic-with-default-delivery\[', generated: ['op_flags=FI_DELIVERY_COMPLETE']}
+
+- reason: With FI_ATOMIC, a second region without remote access is refused
+  target: [rxm]
+  shows:
+    - {rule: [accepted], came: 'fi_mr_reg returned -FI_ENOKEY', scenario: '^two-local-regions-with-atomics\[', generated: ['desc=yes', 'atomic']}
+
+- reason: fi_av_remove of a closed endpoint of the same process crashes
+  target: [shm, efa-local]
+  shows:
+    - {rule: [crash], came: 'in fi_av_remove', scenario: '^remove-closed-endpoint-of-own-process\[', generated: ['(?s)\w\d.*close\n.*av_remove']}
+
+- reason: fi_av_remove crashes if an endpoint that is not enabled is bound to the vector
+  target: [shm, efa-local]
+  shows:
+    - {rule: [crash], came: 'in fi_av_remove', scenario: '^remove-beside-an-endpoint-that-is-not-enabled\[', generated: ['(?s)until=.*av_remove']}
+
+- reason: With unexpected messages at two endpoints of a domain, a receive that is posted for one does not complete
+  target: [tcp]
+  shows:
+    - {rule: [completes], came: 'a stall', step: ' recv', scenario: '^unexpected-messages-at-two-endpoints\[', generated: ['\w\d (open|recv)', '(?m) recv\w*( |$)']}
+
+- reason: A cancelled untagged receive has FI_TAGGED, left from an earlier claim
+  target: [tcp]
+  shows:
+    - {rule: [flags], came: 'has FI_TAGGED', scenario: '^cancel-after-a-claim\[', generated: ['cancel', 'FI_PEEK']}
+
+- reason: An emulated RMA with a wrong key or bounds aborts the target
+  target: [efa]
+  shows:
+    - {rule: [crash, completes, refused], came: 'SIG|a stall|without an error', scenario: '^emulated-write-with-a-wrong-key\[', generated: ['key=wrong|expect=refused']}
+
+- reason: Without shared memory, binding a counter or a queue to a second endpoint crashes
+  target: [efa]
+  since: "2.0"
+  shows:
+    - {rule: [crash], came: 'in fi_ep_bind', scenario: '^shared-counter-without-shared-memory\[', generated: ['share=(all|cq)', 'SHARED_MEMORY_PERMITTED']}
+
+- reason: Without unsolicited write receives, FI_RX_CQ_DATA is not required, and fi_writedata waits for a receive
+  target: [efa-direct]
+  shows:
+    - {rule: [completes], came: 'a stall', scenario: '^write-data-without-unsolicited-receives\[', generated: ['UNSOLICITED_WRITE_RECV', 'mode=', 'write.*data']}
+
+- reason: After a refused fi_close of an address vector, a transfer crashes
+  target: [shm]
+  shows:
+    - {rule: [crash, hang, completes], came: '.', scenario: '^transfer-after-a-refused-close-of-the-vector\[', generated: ['close av']}
+
+- reason: With FI_THREAD_COMPLETION, fi_cntr_open with a wait object crashes
+  target: [tcp]
+  shows:
+    - {rule: [crash], came: 'in fi_cntr_open', scenario: '^counter-with-a-wait-object-and-thread-completion\[', generated: ['counter_wait=']}
