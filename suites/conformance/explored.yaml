@@ -133,3 +133,81 @@ cases:
       setup: domain_attr.threading=FI_THREAD_COMPLETION counters=FI_SEND|FI_RECV counter_wait=FI_WAIT_UNSPEC
       steps:
         - a getname
+
+  - name: inject-above-the-read-threshold
+    matrix: {target: [efa]}
+    env: {FI_EFA_INTER_MIN_READ_MESSAGE_SIZE: 0}
+    scenario:
+      setup: local_mr=no
+      steps:
+        - b write times=20
+        - wait
+        - a tinject
+        - b trecv
+
+  - name: text-of-an-error-in-a-small-buffer
+    matrix: {target: [efa, efa-direct]}
+    scenario:
+      setup: err_data=64
+      steps:
+        - a write key=wrong
+
+  - name: source-after-its-removal
+    matrix: {target: [tcp, rxm]}
+    scenario:
+      setup: caps=FI_SOURCE
+      steps:
+        - b recv
+        - a send
+        - wait
+        - b av_remove a
+        - b recv
+        - a send
+
+  - name: count-an-atomic-to-a-closed-peer
+    matrix: {target: [efa]}
+    scenario:
+      setup: counters=FI_WRITE
+      steps:
+        - a atomic
+        - b close
+        - progress ms=100
+
+  - name: rma-after-the-target-removed-the-initiator
+    matrix: {target: [efa]}
+    scenario:
+      steps:
+        - a recv
+        - b send
+        - wait
+        - b av_remove a
+        - a write
+
+  - name: count-a-refused-atomic
+    matrix: {target: [rxm]}
+    scenario:
+      setup: counters=FI_SEND|FI_READ|FI_WRITE
+      steps:
+        - a fetch_atomic key=wrong
+
+  - name: trywait-after-an-endpoint-has-closed
+    matrix: {target: [rxm]}
+    scenario:
+      setup: share=all wait=FI_WAIT_FD
+      steps:
+        - b getname
+        - b close
+        - b open
+        - b trecv
+        - b trywait
+        - a tsend
+
+  - name: rendezvous-with-a-closed-peer
+    matrix: {target: [tcp]}
+    client_env: {FI_TCP_MAX_SAVED_SIZE: 16384}
+    min_libfabric: 1.19
+    scenario:
+      steps:
+        - a tsend size=262054
+        - b close
+        - progress ms=50

@@ -58,7 +58,7 @@ impl Profile {
         match self.family {
             Family::Shm => "FI_WAIT_YIELD",
             Family::Efa | Family::EfaLocal => "FI_WAIT_UNSPEC",
-            Family::EfaDirect => "FI_WAIT_FD",
+            Family::EfaDirect => "FI_WAIT_FD FI_WAIT_FD FI_WAIT_UNSPEC",
             _ => "FI_WAIT_UNSPEC FI_WAIT_FD",
         }
     }

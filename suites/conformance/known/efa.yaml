@@ -160,7 +160,6 @@
     - rule: [busy, crash]
       came: "returned 0|was killed"
       scenario: ^close-(in-use.*what=(av|domain)|counter-in-use|domain-with-region)
-    - {rule: [busy, crash, completes, hang, accepted], came: 'returned 0|was killed|a stall|has not returned|fi_close', generated: ['close (av|domain|counter)']}
 
 - reason: A refused fi_close of a datagram queue frees it
   target: [efa-dgram]
@@ -181,4 +180,6 @@
 - reason: On the direct data path, a receive with an empty vector is never posted
   target: [efa-direct]
   since: 2.3
-  shows: {rule: completes, came: "a stall, with 2 pending: `b recv(v|msg) iov=0"}
+  shows:
+    - {rule: completes, came: "a stall, with 2 pending: `b recv(v|msg) iov=0"}
+    - {rule: [completes], came: 'a stall', generated: ['recv.* iov=0']}

@@ -47,10 +47,10 @@
   shows:
     - {rule: [completes], came: 'a stall', step: ' recv', scenario: '^unexpected-messages-at-two-endpoints\[', generated: ['\w\d (open|recv)', '(?m) recv\w*( |$)']}
 
-- reason: A cancelled untagged receive has FI_TAGGED, left from an earlier claim
+- reason: A cancelled untagged receive has FI_TAGGED, left from an earlier operation
   target: [tcp]
   shows:
-    - {rule: [flags], came: 'has FI_TAGGED', scenario: '^cancel-after-a-claim\[', generated: ['cancel', 'FI_PEEK']}
+    - {rule: [flags], came: 'has FI_TAGGED', scenario: '^cancel-after-a-claim\[', generated: ['cancel']}
 
 - reason: An emulated RMA with a wrong key or bounds aborts the target
   target: [efa]
@@ -71,9 +71,50 @@
 - reason: After a refused fi_close of an address vector, a transfer crashes
   target: [shm]
   shows:
-    - {rule: [crash, hang, completes], came: '.', scenario: '^transfer-after-a-refused-close-of-the-vector\[', generated: ['close av']}
+    - {rule: [crash, hang, completes], came: '.', scenario: '^transfer-after-a-refused-close-of-the-vector\['}
 
-- reason: With FI_THREAD_COMPLETION, fi_cntr_open with a wait object crashes
+- reason: With FI_THREAD_COMPLETION, a counter with a wait object crashes, and so do a shared address vector and closing an unbound endpoint
   target: [tcp]
   shows:
     - {rule: [crash], came: 'in fi_cntr_open', scenario: '^counter-with-a-wait-object-and-thread-completion\[', generated: ['counter_wait=']}
+    - {rule: [crash, hang], came: '.', generated: ['FI_THREAD_COMPLETION', 'share=|until=']}
+
+- reason: With FI_EFA_INTER_MIN_READ_MESSAGE_SIZE below inject_size, an injected buffer is read after the call has returned
+  target: [efa]
+  shows:
+    - {rule: [bytes, completes, succeeds, crash], came: '.', scenario: '^inject-above-the-read-threshold\[', generated: ['MIN_READ_MESSAGE_SIZE: 0']}
+
+- reason: err_data that is cut to its buffer has no end, and fi_cq_strerror reads beyond it
+  target: [efa, efa-direct, efa-dgram, efa-local]
+  shows:
+    - {rule: [crash], came: 'heap-buffer-overflow .*interceptor_str'}
+
+- reason: A sender that was removed is still reported with its old index
+  target: [tcp, rxm]
+  shows:
+    - {rule: [source], came: 'the source is \d+, not -1', scenario: '^source-after-its-removal\[', generated: ['av_remove']}
+
+- reason: An atomic that fails because its target has closed is not counted as an error
+  target: [efa]
+  shows:
+    - {rule: [counter], came: 'counter .* 0 errors', scenario: '^count-an-atomic-to-a-closed-peer\[', generated: ['(close|exit)\n']}
+
+- reason: RMA by the device fails once the target has removed the initiator's address
+  target: [efa]
+  shows:
+    - {rule: [succeeds], came: 'FI_ENOTCONN', scenario: '^rma-after-the-target-removed-the-initiator\[', generated: ['av_remove']}
+
+- reason: A refused atomic is counted as an error of a send
+  target: [rxm]
+  shows:
+    - {rule: [counter], came: 'counter', scenario: '^count-a-refused-atomic\[', generated: ['atomic.*(key=wrong|expect=refused)']}
+
+- reason: fi_trywait crashes on a queue that a closed endpoint was bound to
+  target: [rxm]
+  shows:
+    - {rule: [crash], came: 'in (fi_trywait|fi_cq_sread)', scenario: '^trywait-after-an-endpoint-has-closed\[', generated: ['share=(all|cq)', 'close\n']}
+
+- reason: A rendezvous send to a peer that closes completes twice
+  target: [tcp]
+  shows:
+    - {rule: [once, crash], came: '.', scenario: '^rendezvous-with-a-closed-peer\[', generated: ['MAX_SAVED_SIZE', '(close|exit)\n']}

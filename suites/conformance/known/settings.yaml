@@ -16,7 +16,7 @@
 - reason: A long message stalls if its window has more packets than tx_attr.size
   target: [efa]
   shows:
-    - {rule: [completes], came: a stall, scenario: "^efa-setting.*FI_EFA_TX_SIZE=16.* n=(300|1100)K"}
+    - {rule: [completes, crash], came: a stall|heap-buffer-overflow, scenario: "^efa-setting.*FI_EFA_TX_SIZE=16.* n=(300|1100)K"}
     - {rule: [completes], came: 'a stall', generated: ['FI_EFA_TX_SIZE|tx_attr.size=', 'size=\d{6}']}
 
 - reason: With FI_OFI_RXM_ENABLE_PASSTHRU, tagged receives complete with tag 0, and an unexpected message crashes

@@ -30,7 +30,7 @@
   target: [tcp, rxm]
   shows:
     - {rule: counter, came: FI_READ counter of a has counted 0 errors, scenario: ^count-errors}
-    - {rule: [counter], came: 'FI_(READ|WRITE) counter .* errors', generated: ['key=wrong|expect=refused']}
+    - {rule: [counter], came: 'FI_(READ|WRITE) counter .* errors', generated: ['key=wrong|expect=refused|(close|exit)\n']}
 
 - reason: Asked for FI_REMOTE_COMM, fi_getinfo also returns the loopback interface, which lacks it
   target: [tcp, rxm]
@@ -109,7 +109,6 @@
     - rule: [crash, accepted, once, completes, hang]
       came: "."
       scenario: ^close-(in-use.*what=(cq|domain)|domain-with-region)
-    - {rule: [crash, accepted, once, completes, hang], came: '.', generated: ['close (cq|domain)']}
 
 - reason: Closing an endpoint that was never bound crashes
   target: [rxm]

@@ -14,7 +14,7 @@ use fastrand::Rng;
 
 pub use self::settings::conditions;
 use crate::legal::{self, State};
-use crate::{Conditions, Plan, Profile};
+use crate::{Conditions, Family, Plan, Profile};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Feature {
@@ -147,6 +147,7 @@ impl Draw {
             Tags | Ordered | Wildcards | Directed | Peeks | Cancels | MultiRecv => profile.matches,
             Writes | Reads | Regions => profile.rma,
             Atomics => profile.atomics,
+BusyCloses => profile.family != Family::Rxm,
             Inject => profile.reliable,
             LateReceives | LeavingEarly | Sleeps => profile.reliable,
             _ => true,
@@ -262,7 +263,7 @@ mod tests {
 
     #[test]
     fn real_hosts_get_no_device_behaviour_and_a_build_no_variable_that_it_lacks() {
-        let profile = Profile::of(crate::Family::Efa);
+        let profile = Profile::of(Family::Efa);
         assert!((0..50).all(|seed| conditions(&profile, seed, false, &|_| false) == Conditions::default()));
         assert!((0..50).any(|seed| conditions(&profile, seed, true, &|_| false).faults.contains_key("reorder")));
     }

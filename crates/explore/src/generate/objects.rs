@@ -112,7 +112,7 @@ impl Draw {
                 });
             }
             if stage == Stage::Bound && self.uses(BusyCloses, 70) {
-                steps.push(format!("{name} close {}", self.word("cq cq av counter")));
+                steps.push(format!("{name} close cq"));
             }
             if self.chance(8) {
                 return Some([steps, vec![format!("{name} close")]].concat());
@@ -122,8 +122,9 @@ impl Draw {
         Some(steps)
     }
 
+    /// Only of a queue. Providers free other objects before they refuse, and a later scenario would be blamed.
     pub(super) fn busy_close(&mut self, state: &State) -> Option<Steps> {
-        Some(vec![format!("{} close {}", self.enabled(state)?, self.word("cq cq av counter domain fabric"))])
+        Some(vec![format!("{} close cq", self.enabled(state)?)])
     }
 
     pub(super) fn query(&mut self, state: &State) -> Option<Steps> {

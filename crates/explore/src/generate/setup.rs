@@ -34,7 +34,8 @@ impl Draw {
             ("err_data", "1 16 64 1024", if self.has(Refusals) || self.has(Truncation) { 65 } else { 10 }),
             ("av", "FI_AV_MAP FI_AV_UNSPEC", 8),
             ("av_count", "1 2 200", 15),
-            ("tx_attr.size", "16 64", 15),
+            // efa overruns its own memory if a long message has more packets than this.
+("tx_attr.size", "16 64", if is_rdm && self.has(Large) { 0 } else { 15 }),
             ("rx_attr.size", "16 64", 15),
             ("tx_attr.op_flags", "FI_TRANSMIT_COMPLETE FI_DELIVERY_COMPLETE", if profile.matches { 12 } else { 0 }),
             ("domain_attr.threading", "FI_THREAD_SAFE FI_THREAD_DOMAIN FI_THREAD_COMPLETION", 20),
@@ -79,7 +80,7 @@ impl Draw {
             ),
         ];
         for (key, values, percent) in keys {
-            if self.chance(percent) {
+            if self.chance(percent) && (profile.reliable || !key.contains("_attr.") && key != "caps") {
                 words.push(format!("{key}={}", self.word(values)));
             }
         }
