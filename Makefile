@@ -11,7 +11,7 @@ prefixes = $(subst $(space),:,$(addsuffix $1,$(abspath $(wildcard $(LIBFABRICS))
 export FABCHECK_LIBFABRIC_PREFIXES ?= $(call prefixes,)
 export FABCHECK_MPIS ?= $(abspath $(wildcard target/mpi))
 
-.PHONY: run install check test lint payloads deps test-deps libfabrics mpis agent
+.PHONY: run install check test lint payloads deps test-deps libfabrics mpis agent dist
 
 run: payloads
 	cargo run --locked -- run suites/efa-runt.yaml --lab
@@ -74,6 +74,22 @@ target/mpi/%:
 		$* mpi4py python=3.12 libfabric=2.6
 
 ARCH = aarch64
+AGENT_OPT_LEVEL = 3
 agent:
 	@scripts/install-deps $(ARCH)
-	scripts/build-agent $(ARCH)
+	CARGO_PROFILE_PAYLOAD_OPT_LEVEL=$(AGENT_OPT_LEVEL) scripts/build-agent $(ARCH)
+
+# A wheel for this machine's architecture, which also carries the programs for hosts of the other.
+PROFILE = release
+OTHER_ARCH := $(filter-out $(shell uname -m),x86_64 aarch64)
+dist: $(VENV)/ready payloads
+	$(MAKE) agent ARCH=$(OTHER_ARCH)
+	rm -rf dist python/fabcheck/agents
+	install -D -t python/fabcheck/agents/$(OTHER_ARCH) target/agents/$(OTHER_ARCH)/*
+	PATH="$(abspath $(VENV))/bin:$$PATH" maturin build --locked --quiet --profile $(PROFILE) --auditwheel repair --out dist
+	rm -r python/fabcheck/agents
+
+target/old-glibc:
+	$(if $(CONDA),,$(error This needs micromamba, mamba or conda))
+	@echo "Installing from conda-forge: glibc 2.28"
+	$(CONDA) create --quiet --yes --prefix "$(abspath $@)" --override-channels --channel conda-forge sysroot_linux-64=2.28

@@ -1,5 +1,8 @@
 """Runs libfabric tests on pairs of hosts, and proves from the hardware counters which protocol moved the bytes."""
 
+import os
+
+from . import _native
 from ._case import Failed, Result, Sides, Skipped
 from ._counters import Change, Delta, Snapshot
 from ._hosts import Finished, Host, Pair, Site
@@ -22,3 +25,5 @@ __all__ = [
     "Snapshot",
     "__version__",
 ]
+
+_native.look_for_agents_in(os.path.join(os.path.dirname(__file__), "agents"))

@@ -94,11 +94,6 @@ impl Default for Finished {
 }
 
 impl Finished {
-    /// What the program said last, which is usually why it failed.
-    pub fn last_words(&self) -> Option<String> {
-        self.stderr.last_line().or_else(|| self.stdout.last_line())
-    }
-
     /// The signal with which it or a descendant first crashed, and where, unless it went on to end well.
     pub fn crash(&self) -> Option<(i32, &Stack)> {
         let first = self.stacks.iter().find_map(|stack| Some((stack.crash?, stack)));

@@ -21,3 +21,8 @@ pub fn printable(text: &str) -> String {
         .map(|c| if c.is_control() && c != '\n' && c != '\t' { '\u{fffd}' } else { c })
         .collect()
 }
+
+/// As it stands between the quotes of a label in Prometheus's text format.
+pub fn prometheus_label(text: &str) -> String {
+    text.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n")
+}

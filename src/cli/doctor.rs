@@ -7,7 +7,7 @@ use super::site::SiteArgs;
 use super::site::this_machine;
 use crate::base::error::{Result, Status};
 use crate::engine::pool::Pool;
-use crate::spec::hosts::{HostSource, Hosts};
+use crate::spec::hosts::HostSource;
 use crate::tools::doctor;
 
 #[derive(clap::Args)]
@@ -26,15 +26,8 @@ pub struct Args {
 
 impl Args {
     fn site(&self) -> Result<HostSource> {
-        if !self.site.words().is_empty() {
-            return self.site.load();
-        }
-        if !self.host.names.is_empty() {
-            // A file that merely lies in this folder starts no lab for a host that the user named.
-            let listed = there_is_a_hosts_file().then(|| self.site.load()).transpose()?;
-            return Ok(listed
-                .filter(|site| matches!(site, HostSource::Hosts(_)))
-                .unwrap_or(HostSource::Hosts(Hosts::default())));
+        if !self.site.words().is_empty() || !self.host.names.is_empty() {
+            return self.host.site(&self.site);
         }
         if there_is_a_hosts_file() && self.host.sysfs.is_none() {
             return self.site.load();

@@ -2,6 +2,7 @@
 
 mod again;
 mod bench;
+mod cluster;
 mod compare;
 mod counters;
 mod doctor;
@@ -52,6 +53,8 @@ enum Command {
     Run(run::Args),
     /// Search libfabric for faults with generated scenarios
     Explore(explore::Args),
+    /// Test every EFA device of every host, and name the bad one
+    Cluster(cluster::Args),
     /// List the cases of suites
     List(list::Args),
     /// Run suites over instance types, providers and libfabric builds
@@ -102,6 +105,7 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> u8 {
     let result = log::start(cli.verbose).map_err(Error::from).and_then(|()| match cli.command {
         Command::Run(args) => run::execute(args),
         Command::Explore(args) => explore::execute(args),
+        Command::Cluster(args) => cluster::execute(args),
         Command::List(args) => list::execute(args),
         Command::Matrix(args) => matrix::execute(args),
         Command::Merge(args) => merge::execute(args),

@@ -1,5 +1,6 @@
 //! The flags of a run, and what is printed while it goes on.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 
 use super::report::ReportArgs;
@@ -126,7 +127,13 @@ impl SessionArgs {
             Progress::Waiting(..) if self.quiet && self.jobs > 1 => {}
             progress => terminal.tell(progress),
         };
+        let listed = session.testbed.listed_hosts();
         let stored = session.run(again, &mut tell, &cancel)?;
+        let used = HashSet::<_>::from_iter(stored.folder.run().cases.iter().flat_map(|case| case.hosts.values()));
+        let unused = listed.saturating_sub(used.iter().filter(|name| !name.is_empty()).count());
+        if unused > 0 && listed > 2 && self.on.is_empty() {
+            terminal.note(&format!("{unused} of {listed} hosts were left unused. `fabcheck cluster` tests them all."));
+        }
         conclude(stored, &terminal, &self.reports).map(|folder| (folder.run().tally().status(), Some(folder)))
     }
 }

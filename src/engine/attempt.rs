@@ -123,13 +123,23 @@ impl Attempt<'_> {
             let port = ports.get(Role { side: Side::Server, ..role }).unwrap_or_else(|| &ports[Role::SERVER]).0;
             let is_workload = case.program.workload().is_some();
             let Prepared { env, probe, .. } = &prepared[role].1;
+            let [server, client] = Side::BOTH.map(|side| host_of(side, role.number));
+            // Only a host that has a peer can be asked where that peer reaches it.
+            let address = |host: &Host, peer: &Host| match case.program.has(Side::Server) {
+                true => host.address_for(peer, cancel),
+                false => Ok(host.spec.fabric_address().to_owned()),
+            };
+            let (of_server, of_client) = (address(server, client)?, address(client, server)?);
+            let gathering = coordinator.as_ref().map(|(port, _)| address(leader, client).map(|own| (own, *port)));
+            let gathering = gathering.transpose()?;
             let wiring = Wiring {
                 port: &port.to_string(),
-                addresses: Sides::from_fn(|side| host_of(side, role.number).spec.fabric_address()),
+                addresses: Sides { server: &of_server, client: &of_client },
                 clients: if coordinator.is_some() { 1 } else { clients },
-                coordinator: coordinator.as_ref().map(|(port, _)| (leader.spec.fabric_address(), *port, clients)),
+                coordinator: gathering.as_ref().map(|(address, port)| (address.as_str(), *port, clients)),
                 workload: &if is_workload { host.workload(cancel)? } else { String::new() },
                 fabrics: &probe.fabrics,
+                device: case.device(role.side),
             };
             let stacks_library = host.stacks_library(cancel)?;
             Ok(case.program.argv(role, case.provider.as_deref(), &wiring).map(|argv| Spawn {
@@ -197,8 +207,13 @@ impl Attempt<'_> {
                 self.team.iter().any(|(role, host)| named.covers(role) && host.identity() == meter.identity())
             };
             let deltas = measurement.meters().zip(&reads).filter(|(meter, _)| has(meter));
-            let deltas: Vec<_> =
-                deltas.map(|(meter, read)| if read.is_ok() { meter.delta() } else { Delta::default() }).collect();
+            let deltas: Vec<_> = deltas
+                .map(
+                    |(meter, read)| {
+                        if read.is_ok() { meter.delta_of(self.case.device(named.side)) } else { Delta::default() }
+                    },
+                )
+                .collect();
             (named, Delta::sum(&deltas))
         };
         let roles = self.team.iter().map(|(role, _)| role).chain([Role::SERVER, Role::CLIENT]);

@@ -3,16 +3,18 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::attempt::Attempt;
-use super::lease::Lease;
+use super::attempt::{self, Attempt};
+use super::lease::{Access, Lease};
 use super::machine::OnWait;
+use super::prepare;
 use crate::base::cancel::{Cancel, Interrupted};
 use crate::base::error::{Error, Result};
 use crate::base::role::Roles;
 use crate::base::secrets::Secrets;
+use crate::base::side::{Side, Sides};
 use crate::hosts::Host;
 use crate::judge::verdict::{Judgement, Verdict};
-use crate::spec::plan::Case;
+use crate::spec::plan::{Case, Devices};
 use crate::store::outcome::Outcome;
 use crate::store::record::CaseRecord;
 
@@ -100,7 +102,12 @@ fn with_retries(
 pub fn once(case: &Case, team: &Team, lease: &mut Lease, cancel: &Cancel, on_wait: OnWait<'_>) -> Result<Outcome> {
     let mut outcome = begun(case, team);
     let began = Instant::now();
-    let mut judgement = match (Attempt { case, team, cancel, outcome: &mut outcome }).run(lease, on_wait) {
+    let attempt = Attempt { case, team, cancel, outcome: &mut outcome };
+    let judged = match case.devices {
+        Some(Devices::Each) => on_each_device(attempt, lease, on_wait),
+        _ => attempt.run(lease, on_wait),
+    };
+    let mut judgement = match judged {
         Ok(judgement) => judgement,
         Err(e @ (Error::Interrupted(_) | Error::Input(_))) => return Err(e),
         Err(e) => Judgement::of(Verdict::Error, e.to_string()),
@@ -110,6 +117,33 @@ pub fn once(case: &Case, team: &Team, lease: &mut Lease, cancel: &Cancel, on_wai
     outcome.record.seconds = (began.elapsed().as_secs_f64() * 1e4).round() / 1e4;
     outcome.scrub(&secrets(case, team));
     Ok(outcome)
+}
+
+/// The judgement of the first devices on which the case does not pass, or else of the last.
+fn on_each_device(attempt: Attempt<'_>, lease: &mut Lease, on_wait: OnWait<'_>) -> Result<Judgement> {
+    let Attempt { case, team, cancel, outcome } = attempt;
+    let of = |side| team.first(side).map_or(Ok(Vec::new()), |host| prepare::efa_devices(host, cancel));
+    let names = Sides { server: of(Side::Server)?, client: of(Side::Client)? };
+    if names.server.is_empty() || names.client.is_empty() {
+        let (_, lack) = attempt::prepare_team(case, team, (lease, Access::Shared), cancel, on_wait)?;
+        return Ok(lack.unwrap_or_else(|| Judgement::of(Verdict::Skip, "it needs an EFA device on both sides")));
+    }
+    let (count, mut judgement) = (names.server.len().max(names.client.len()), Judgement::default());
+    for at in 0..count {
+        let own = Sides::from_fn(|side| names[side][at % names[side].len()].clone());
+        let case = &Case { devices: Some(Devices::Named(own.clone())), ..case.clone() };
+        judgement = Attempt { case, team, cancel, outcome }.run(lease, on_wait)?;
+        if judgement.verdict != Verdict::Pass {
+            let place = format!("On {} <- {}, after {at} of {count} devices had passed.", own.server, own.client);
+            // A skip would hide that the others ran.
+            judgement.verdict =
+                if at > 0 && judgement.verdict == Verdict::Skip { Verdict::Fail } else { judgement.verdict };
+            judgement.hint = Some(judgement.hint.take().map_or(place.clone(), |hint| format!("{place}\n{hint}")));
+            return Ok(judgement);
+        }
+    }
+    outcome.record.notes.push(format!("It passed on each of {count} devices. The figures are those of the last."));
+    Ok(judgement)
 }
 
 /// The outcome of a case that has its hosts, and no verdict yet.

@@ -131,6 +131,15 @@ impl Meter {
         Delta::between(&self.first, &self.state().latest)
     }
 
+    /// The same for one device, if one is named.
+    pub fn delta_of(&self, device: Option<&str>) -> Delta {
+        let Some(device) = device else { return self.delta() };
+        let only = |all: &Snapshot| Snapshot {
+            devices: all.devices.get(device).map(|own| (device.to_owned(), own.clone())).into_iter().collect(),
+        };
+        Delta::between(&only(&self.first), &only(&self.state().latest))
+    }
+
     /// What the guard against stale counters needs.
     fn observed<'a>(&'a self, watched: &'a [String]) -> Observed<'a> {
         let used_device = self.state().used_device;

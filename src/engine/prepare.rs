@@ -10,6 +10,7 @@ use crate::base::role::{Role, Roles};
 use crate::base::units::Version;
 use crate::hosts::{Host, Lack, Probe};
 use crate::judge::counters::{Delta, Problem};
+use crate::judge::diagnosis;
 use crate::judge::variables::{self, Build};
 use crate::judge::verdict::{Judgement, Verdict};
 use crate::spec::env::Env;
@@ -193,7 +194,10 @@ fn lack(host: &Host, needs: &Needs, probe: &Probe, cancel: &Cancel) -> Result<Op
             }
             _ => None,
         };
-        return Ok(Some(judge(format!("{name} has no {what}{problem}"), promise)));
+        // A libfabric that is there and cannot be loaded is a fault on any host.
+        let reason = format!("{name} has no {what}{problem}");
+        let broken = diagnosis::cure(&problem, false).map(|cure| Judgement::of(Verdict::Fail, &reason).with_hint(cure));
+        return Ok(Some(broken.unwrap_or_else(|| judge(reason, promise))));
     }
     let mut lacks = Vec::new();
     for capability in &needs.requires {
@@ -226,6 +230,11 @@ fn lack(host: &Host, needs: &Needs, probe: &Probe, cancel: &Cancel) -> Result<Op
 }
 
 fn efa_device(host: &Host, cancel: &Cancel) -> Result<Option<String>> {
-    let mut devices = host.snapshot(cancel)?.devices.into_iter();
-    Ok(devices.find(|(_, device)| device.driver.as_deref() == Some("efa")).map(|(name, _)| name))
+    Ok(efa_devices(host, cancel)?.into_iter().next())
+}
+
+/// Their names, in order.
+pub fn efa_devices(host: &Host, cancel: &Cancel) -> Result<Vec<String>> {
+    let devices = host.snapshot(cancel)?.devices.into_iter();
+    Ok(devices.filter(|(_, device)| device.driver.as_deref() == Some("efa")).map(|(name, _)| name).collect())
 }

@@ -67,12 +67,14 @@ impl<'a> Processes<'a> {
             .and_then(|own| own.target?.setup())
             .into_iter()
             .chain(memory.map(|(_, name)| ("memory", name)));
+        let addresses = Sides {
+            server: hosts.server.address_for(&hosts.client, cancel)?,
+            client: hosts.client.address_for(&hosts.server, cancel)?,
+        };
         let config = Config {
             provider: case.provider.clone().unwrap_or_default(),
             setup: setup.map(|(key, value)| (key.into(), value.into())).collect(),
-            addresses: std::array::from_fn::<_, RANKS, _>(|rank| {
-                Some(hosts[side_of(rank)].spec.fabric_address().to_owned())
-            }),
+            addresses: std::array::from_fn::<_, RANKS, _>(|rank| Some(addresses[side_of(rank)].clone())),
             x87: hosts.server.facts.arch == "x86_64",
             patience: PATIENCE.min(case.timeout / 4),
         };

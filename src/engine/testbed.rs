@@ -87,6 +87,11 @@ impl Testbed {
         }
     }
 
+    /// How many hosts the site has, whether or not they are in a pair.
+    pub fn listed_hosts(&self) -> usize {
+        self.pool.listed.hosts.len()
+    }
+
     /// A pair has a type if both of its hosts are of it.
     pub fn instance_type(&self, pair: &Pair) -> Option<&str> {
         let [server, client] = [&pair.server, &pair.client].map(|name| self.hosts[name].instance_type.as_deref());
@@ -146,7 +151,7 @@ impl Testbed {
     }
 }
 
-fn record(host: &Host) -> HostRecord {
+pub fn record(host: &Host) -> HostRecord {
     let login_env =
         secrets::masked(&host.facts.env.clone().into_iter().filter(|(name, _)| name.starts_with("FI_")).collect());
     let setup = serde_json::json!({"env": host.spec.env, "libfabric": host.spec.libfabric, "login_env": login_env});

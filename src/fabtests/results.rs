@@ -13,13 +13,17 @@ pub struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
+    pub fn is_heading(line: &str) -> bool {
+        line.contains("usec/xfer") && line.split_whitespace().any(|word| word == "bytes")
+    }
+
     pub fn row(&mut self, line: &'a str) -> Option<Row> {
         // A flood of output has a million lines, which must cost little.
         if self.header.is_empty() && !line.starts_with('-') && !line.contains("usec/xfer") {
             return None;
         }
         let words: Vec<_> = line.split_whitespace().collect();
-        if words.contains(&"bytes") && words.contains(&"usec/xfer") {
+        if Self::is_heading(line) {
             self.header = words.into_iter().skip_while(|word| *word == "name").collect();
             return None;
         }

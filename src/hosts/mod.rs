@@ -4,6 +4,7 @@
 //! host, `bootstrap` turns that shell into the agent, and a `connection` carries requests to it.
 //! [`site`] provides the hosts: from a file, from [`slurm`] or from the [`lab`].
 
+mod address;
 mod bootstrap;
 mod connection;
 mod interactive;
@@ -34,6 +35,7 @@ pub use self::connection::{Event, Ticket};
 pub use self::interactive::{InteractiveProcess, ReadLine};
 pub use self::probe::{Lack, Libfabric, Presence, Probe};
 pub use self::process::KEEP_BYTES;
+pub use self::programs::also_look_in;
 pub use self::ranks::{IdleRanks, RankProcesses};
 pub use self::ssh::own_user;
 pub use self::watch::Watch;
@@ -70,6 +72,10 @@ pub struct Host {
     /// Programs that wait for the next case that has this host as its client.
     pub idle_ranks: IdleRanks,
     connection: Connection,
+    /// Whether the hosts file or Slurm has said where peers reach it.
+    has_given_address: bool,
+    /// If not, where each has been found to, by the peer's name.
+    addresses: Mutex<HashMap<String, String>>,
     /// The path on the host of each payload that it has been given, by its file's name.
     installed: Mutex<HashMap<&'static str, String>>,
     /// The output of programs that tell about the host, by their environment and argv.
@@ -99,6 +105,8 @@ impl Host {
             spec: HostSpec { fabric_address, ..spec.clone() },
             facts: Facts::default(),
             connection,
+            has_given_address: spec.fabric_address.is_some() || spec.transport == Some(Transport::Slurm),
+            addresses: Mutex::default(),
             installed: Mutex::default(),
             answers: Mutex::default(),
             idle_ranks: IdleRanks::default(),

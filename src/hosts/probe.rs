@@ -10,7 +10,7 @@ use super::{Host, KEEP_BYTES, LIBRARY_FOLDERS, Spawn};
 use crate::base::cancel::Cancel;
 use crate::base::error::Result;
 use crate::base::process::{Ending, Finished};
-use crate::judge::variables;
+use crate::judge::{diagnosis, variables};
 use crate::spec::env::Env;
 
 const LIMIT: Duration = Duration::from_secs(60);
@@ -103,7 +103,11 @@ impl Host {
         let ran = self.answer(argv, self.with_sanitizer(env, cancel)?, cancel)?;
         let probe = ran.stdout.text().lines().find_map(|line| serde_json::from_str(line).ok());
         probe.filter(|_| ran.ending == Ending::Status(0)).ok_or_else(|| {
-            self.fault(format!("the probe of its libfabric {}: {}", ran.ending, ran.last_words().unwrap_or_default()))
+            self.fault(format!(
+                "the probe of its libfabric {}: {}",
+                ran.ending,
+                diagnosis::explanation(&ran).unwrap_or_default()
+            ))
         })
     }
 

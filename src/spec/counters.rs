@@ -147,13 +147,23 @@ pub fn wraps_at_32_bits(name: &str) -> bool {
     MLX5.iter().any(|known| known.name == name && known.bits == 32)
 }
 
+/// Which of a host's counters an assertion means. It may write a name in backquotes, or with `_` for each character
+/// that is not plain if that fits only one.
+pub fn meant<'a>(written: &str, names: impl Iterator<Item = &'a str> + Clone) -> Option<&'a str> {
+    let exact = written.replace('`', "");
+    let plain = |name: &str| name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '.', "_");
+    let mut alike = names.clone().filter(|name| name.len() == written.len() && plain(name) == written);
+    names.into_iter().find(|name| *name == exact).or_else(|| alike.next().filter(|_| alike.next().is_none()))
+}
+
 /// An unknown counter is taken for an error counter if its name suggests one.
 pub fn is_error(name: &str) -> bool {
-    const SIGNS: [&str; 6] = ["err", "drop", "discard", "retrans", "timeout", "exceeded"];
+    const SIGNS: &str = "err drop discard retrans timeout exceed nak rnr dup missing_resp mismatch invalid no_perm \
+        oflow unsup unaligned out_of_ noroutes truncated buffull hdrfull nopiobufs cnpignored";
     let name = name.rsplit('.').next().unwrap_or(name);
     let by_name = || {
-        let lower = name.to_lowercase().replace("interrupt", "");
-        SIGNS.iter().any(|sign| lower.contains(sign))
+        let lower = name.to_lowercase().replace("interrupt", "").replace("deferred", "").replace(' ', "_");
+        lower == "rto" || SIGNS.split(' ').any(|sign| lower.contains(sign))
     };
     find(name).map_or_else(by_name, |known| known.kind == Error)
 }
@@ -167,7 +177,38 @@ pub fn is_kept_by_driver(name: &str) -> bool {
     EFA.iter().skip_while(|known| known.kind != Administrative).any(|known| known.name == name)
 }
 
-/// bnxt_re lists numbers of live objects among its counters. Those can fall without a reset.
+/// bnxt_re and hfi1 list numbers of live objects, their peaks and a register among their counters. Those can fall
+/// without a reset.
 pub fn is_level(name: &str) -> bool {
     name.starts_with("active_")
+        || name.starts_with("watermark_")
+        || matches!(name, "db_fifo_register" | "DRIVER_CtxtsOpen")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_name_can_be_written_and_none_is_guessed() {
+        let names = ["SwLinkUp,32", "a b", "a,b", "c d", "c_d"];
+        for (written, name) in [
+            ("SwLinkUp_32", Some("SwLinkUp,32")),
+            ("`a,b`", Some("a,b")),
+            ("a_b", None),
+            ("c_d", Some("c_d")),
+            ("SwLinkUp", None),
+        ] {
+            assert_eq!(meant(written, names.into_iter()), name, "{written}");
+        }
+    }
+
+    #[test]
+    fn other_drivers_error_counters_are_told_from_their_traffic() {
+        let errors = "rnr_naks_rcvd,missing_resp,dup_req,res_rx_no_perm,rx_out_of_buffer,out_of_seq_request,RTO,\
+            Rcvd Out of order packets,ip4OutNoRoutes,DRIVER_EgrHdrFull";
+        errors.split(',').for_each(|name| assert!(is_error(name), "{name}"));
+        let traffic = "tx_read_resp,rx_roce_good_pkts,ack_deferred,rdma_sends,InRdmaWrites,cnpSent,DRIVER_KernIntr";
+        traffic.split(',').for_each(|name| assert!(!is_error(name), "{name}"));
+    }
 }

@@ -22,7 +22,7 @@ enum Takes {
     Time,
 }
 
-const KNOWN: [(&str, Takes); 15] = [
+const KNOWN: [(&str, Takes); 17] = [
     ("seed", Takes::Count),
     ("reorder", Takes::Probability),
     ("rnr", Takes::Probability),
@@ -38,6 +38,8 @@ const KNOWN: [(&str, Takes); 15] = [
     ("port-down", Takes::Switch),
     ("other-zone", Takes::Switch),
     ("count-refused-sends", Takes::Switch),
+    ("no-p2p", Takes::Switch),
+    ("retransmit", Takes::Probability),
 ];
 
 /// Faults for the software device, by name.

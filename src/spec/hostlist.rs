@@ -1,5 +1,9 @@
 //! Host lists in Slurm's notation, such as `node[01-64],login`.
 
+use std::collections::BTreeSet;
+
+use indexmap::IndexMap;
+
 use crate::base::error::InputError;
 
 /// More than any cluster that one process could connect to.
@@ -13,6 +17,36 @@ pub fn expand(list: &str) -> Result<Vec<String>, InputError> {
         let shown: String = list.chars().take(80).collect();
         InputError::new(format!("the host list `{shown}` {cause}")).cure("Write it like node[01-64,70],login.")
     })
+}
+
+/// A list that has each of these names once, with ranges for those that differ only in a number at their end.
+pub fn compress<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
+    let mut stems = IndexMap::<_, BTreeSet<_>>::new();
+    for name in names {
+        let (stem, digits) = name.split_at(name.trim_end_matches(|c: char| c.is_ascii_digit()).len());
+        match digits.parse::<u32>().ok().filter(|_| !name.contains([':', '[', ']'])) {
+            Some(number) => _ = stems.entry((stem, true)).or_default().insert((digits.len(), number)),
+            None => _ = stems.entry((name, false)).or_default(),
+        }
+    }
+    let entry = |((stem, _), numbers): ((&str, bool), BTreeSet<(usize, u32)>)| {
+        let text = |(width, number): (usize, u32)| format!("{number:0width$}");
+        let mut ranges = Vec::<[(usize, u32); 2]>::new();
+        for next in &numbers {
+            match ranges.last_mut() {
+                Some([first, last])
+                    if next.1.checked_sub(1) == Some(last.1) && text((first.0, next.1)) == text(*next) =>
+                {
+                    *last = *next;
+                }
+                _ => ranges.push([*next; 2]),
+            }
+        }
+        let range = |[first, last]: [_; 2]| if first == last { text(first) } else { text(first) + "-" + &text(last) };
+        let ranges = Vec::from_iter(ranges.into_iter().map(range)).join(",");
+        if numbers.len() > 1 { format!("{stem}[{ranges}]") } else { format!("{stem}{ranges}") }
+    };
+    Vec::from_iter(stems.into_iter().map(entry)).join(",")
 }
 
 fn names(list: &str) -> Result<Vec<String>, String> {
@@ -93,6 +127,22 @@ mod tests {
             assert_eq!(expand(list).unwrap().join(" "), names);
         }
         assert_eq!(expand("n[1-65536]").unwrap().len(), MAX_HOSTS);
+    }
+
+    #[test]
+    fn a_compressed_list_expands_to_its_names() {
+        assert_eq!(
+            compress(["n10", "n9", "login", "n3", "gpu07", "gpu08", "n9", "x1"]),
+            "n[3,9-10],login,gpu[07-08],x1"
+        );
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..200 {
+            let mut name =
+                |_| format!("{}{:02$}", ["n", "a-b.", "::"][random.usize(..3)], random.u32(..12), random.usize(..3));
+            let names = BTreeSet::from_iter((0..20).map(&mut name));
+            let list = compress(names.iter().map(String::as_str));
+            assert_eq!(BTreeSet::from_iter(expand(&list).unwrap()), names, "{list}");
+        }
     }
 
     #[test]

@@ -51,6 +51,8 @@ pub struct Workload {
     pub pages: Option<u64>,
     /// Put the buffers in huge pages.
     pub huge_pages: Option<bool>,
+    /// Register CUDA memory as a dma-buf.
+    pub dmabuf: Option<bool>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
@@ -66,6 +68,7 @@ pub enum Kind {
     Pingpong,
     MultiLat,
     Copy,
+    Link,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, Serialize, JsonSchema, clap::ValueEnum)]
@@ -158,6 +161,9 @@ impl Workload {
         if self.backend == Some(Backend::Tcp) && self.memory.is_some_and(|memory| memory != Memory::Host) {
             return Err("plain TCP cannot move device memory. Remove `memory`, or use `backend: rdma`".into());
         }
+        if self.dmabuf == Some(true) && self.memory != Some(Memory::Cuda) {
+            return Err("`dmabuf` needs `memory: cuda`".into());
+        }
         Ok(())
     }
 
@@ -241,7 +247,7 @@ impl Workload {
         let sizes: Vec<_> = self
             .only_size()
             .map_or_else(|| self.sizes.iter().map(|size| size.0.to_string()).collect(), |size| vec![size.to_string()]);
-        let sizes = (self.kind.keys().contains(&"sizes") && !sizes.is_empty()).then(|| ("sizes", sizes.join(",")));
+        let sizes = (self.kind.keys().contains(&"size") && !sizes.is_empty()).then(|| ("sizes", sizes.join(",")));
         let counts = self.counts().into_iter().map(|(key, count)| (key, count.to_string()));
         let words = [
             ("backend", self.backend.as_ref().map(word)),
@@ -257,6 +263,7 @@ impl Workload {
         args.extend(options.flat_map(|(key, value)| [format!("--{key}"), value]));
         args.extend((self.unexpected == Some(true)).then(|| "--unexpected".to_owned()));
         args.extend((self.huge_pages == Some(true)).then(|| "--huge-pages".to_owned()));
+        args.extend((self.dmabuf == Some(true)).then(|| "--dmabuf".to_owned()));
         args.extend((self.verify == Some(false)).then(|| "--no-verify".to_owned()));
         args
     }
@@ -266,10 +273,11 @@ impl Kind {
     #[rustfmt::skip]
     fn keys(self) -> &'static [&'static str] {
         match self {
-            Self::Pingpong => &["backend", "req", "resp", "segs", "iterations", "warmup", "verify", "completion", "memory", "fabric", "domain", "huge_pages"],
-            Self::MultiLat => &["pairs", "size", "sizes", "iterations", "warmup", "verify", "completion", "memory", "fabric", "domain", "huge_pages"],
+            Self::Pingpong => &["backend", "req", "resp", "segs", "iterations", "warmup", "verify", "completion", "memory", "fabric", "domain", "huge_pages", "dmabuf"],
+            Self::MultiLat => &["pairs", "size", "sizes", "iterations", "warmup", "verify", "completion", "memory", "fabric", "domain", "huge_pages", "dmabuf"],
+            Self::Link => &["size", "iterations", "memory", "fabric", "domain", "dmabuf"],
             Self::Copy => &["direction", "pages", "iterations", "warmup", "verify"],
-            _ => &["size", "sizes", "iterations", "warmup", "window", "unexpected", "verify", "completion", "memory", "fabric", "domain", "huge_pages"],
+            _ => &["size", "sizes", "iterations", "warmup", "window", "unexpected", "verify", "completion", "memory", "fabric", "domain", "huge_pages", "dmabuf"],
         }
     }
 }

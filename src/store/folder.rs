@@ -164,6 +164,7 @@ fn write_whole(dir: &Path, run: &Run) -> io::Result<(File, u64)> {
         earlier_tries: run.earlier_tries.clone(),
         earlier_hosts: run.earlier_hosts.clone(),
         unfit: run.unfit.clone(),
+        cluster: run.cluster.clone(),
         cases: Vec::new(),
         ..*run
     };

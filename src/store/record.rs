@@ -9,6 +9,7 @@ use std::fmt;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
+use super::cluster::Cluster;
 use crate::base::process::Ending;
 use crate::base::quote::shell_line;
 use crate::base::role::{Role, Roles};
@@ -49,6 +50,9 @@ pub struct Run {
     /// What each pair of hosts cannot run that a pair like it can. Any such pair fails the run.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unfit: Vec<UnfitPair>,
+    /// What `fabcheck cluster` has found. Such a run has a case for each host.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<Cluster>,
     /// Last, so that a case can be appended to the file.
     pub cases: Vec<CaseRecord>,
 }
@@ -185,6 +189,7 @@ impl Run {
             earlier_tries: BTreeMap::new(),
             earlier_hosts: BTreeMap::new(),
             unfit: Vec::new(),
+            cluster: None,
             cases: Vec::new(),
         }
     }

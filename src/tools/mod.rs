@@ -2,6 +2,7 @@
 
 pub mod bench;
 pub mod checker;
+pub mod cluster;
 pub mod compare;
 pub mod doctor;
 pub mod explore;

@@ -12,7 +12,7 @@ fn the_lab_is_fit_and_marked_as_emulated() {
     said.expect(
         0,
         &[
-            "a (emulated device)",
+            "a,b (emulated device)",
             "libfabric.so",
             "1 x efa (emulated;",
             "port 1 ACTIVE",

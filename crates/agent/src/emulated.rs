@@ -46,7 +46,7 @@ counts! {
     PORT: tx_bytes tx_pkts rx_bytes rx_pkts rx_drops send_bytes send_wrs recv_bytes recv_wrs
         rdma_read_wrs rdma_read_bytes rdma_read_wr_err rdma_read_resp_bytes
         rdma_write_wrs rdma_write_bytes rdma_write_wr_err rdma_write_recv_bytes
-        unresponsive_remote_events;
+        unresponsive_remote_events retrans_pkts retrans_bytes;
     DEVICE: submitted_cmds completed_cmds cmds_err alloc_pd_err create_qp_err create_cq_err
         reg_mr_err create_ah_err;
 }

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use fabcheck_agent::sysfs;
 use fabcheck_agent::wire::{Env, Facts, Hello};
-use rustix::process::{Resource, getrlimit};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::scratch::Scratch;
 
@@ -21,16 +21,18 @@ pub fn gather(hello: &Hello) -> io::Result<Facts> {
     let snapshot =
         sysfs::snapshot(&hello.sysfs).map_err(|e| io::Error::other(format!("cannot read the sysfs root {e}")))?;
     let product = fs::read_to_string(hello.sysfs.join("class/dmi/id/product_name"));
+    let env = hello.login_ms.map_or_else(|| Ok(own_env()), |limit| log_in(Duration::from_millis(limit)))?;
     Ok(Facts {
         hostname: sysfs::hostname(),
         arch: std::env::consts::ARCH.to_owned(),
         kernel: rustix::system::uname().release().to_string_lossy().into_owned(),
         identity: sysfs::identity(&hello.sysfs)?,
+        network: crate::reach::network(),
         tick_us: sysfs::tick().as_micros() as u64,
         memlock_bytes: getrlimit(Resource::Memlock).current,
         product: product.ok().map(|name| name.trim().to_owned()),
         emulated: snapshot.devices.values().any(|device| device.emulated),
-        env: hello.login_ms.map_or_else(|| Ok(own_env()), |limit| login_env(Duration::from_millis(limit)))?,
+        env,
     })
 }
 
@@ -40,13 +42,15 @@ fn own_env() -> Env {
     pairs.filter(|(name, _)| name != AGENT_VAR && name != FILE_VAR).collect()
 }
 
-/// The other end of [`login_env`]. It writes to a file, since profiles print what they like.
+/// The other end of [`log_in`]. It writes to a file, since profiles print what they like.
 pub fn print_env() -> io::Result<()> {
-    fs::write(std::env::var_os(FILE_VAR).unwrap_or_default(), serde_json::to_vec(&own_env())?)
+    let Rlimit { current, maximum } = getrlimit(Resource::Memlock);
+    fs::write(std::env::var_os(FILE_VAR).unwrap_or_default(), serde_json::to_vec(&(own_env(), current, maximum))?)
 }
 
-/// Users' paths come from profiles and modules, which only a login shell reads.
-fn login_env(limit: Duration) -> io::Result<Env> {
+/// Users' paths come from profiles and modules, which only a login shell reads. So may their limit of locked memory,
+/// which this process takes over for the programs that it starts.
+fn log_in(limit: Duration) -> io::Result<Env> {
     let shell = std::env::var("SHELL").unwrap_or_else(|_| "/bin/sh".to_owned());
     let (file, stderr) = (Scratch::new()?, Scratch::new()?);
     let mut command = Command::new(&shell);
@@ -65,7 +69,11 @@ fn login_env(limit: Duration) -> io::Result<Env> {
     let what = match ended.recv_timeout(limit) {
         Err(_) => format!("did not finish within {limit:?} (a longer `connect_timeout` gives it more)"),
         Ok(status) => match serde_json::from_slice(&file.contents(16 << 20)?) {
-            Ok(env) => return Ok(env),
+            Ok((env, current, maximum)) => {
+                // If this fails, the facts have the limit that holds instead.
+                let _ = setrlimit(Resource::Memlock, Rlimit { current, maximum });
+                return Ok(env);
+            }
             Err(_) => format!("ended without running its command ({})", status?),
         },
     };

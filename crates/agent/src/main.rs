@@ -16,6 +16,7 @@ mod keeper;
 mod loader;
 mod output;
 mod port;
+mod reach;
 mod ready;
 mod regions;
 mod replier;

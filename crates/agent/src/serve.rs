@@ -16,7 +16,7 @@ use fabcheck_agent::{lock, sysfs};
 use rustix::process::getppid;
 
 use crate::replier::Replier;
-use crate::{facts, files, job, port};
+use crate::{facts, files, job, port, reach};
 
 /// What a request holds until it is released. Dropping it lets go.
 type Held = Box<dyn Send>;
@@ -60,6 +60,14 @@ pub fn run(greeting_limit: Duration) -> io::Result<()> {
                     hold(Box::new(reserved));
                     Reply::Port(port)
                 })),
+                Request::Listen => {
+                    let listeners = reach::listen();
+                    replier.send(Reply::Sockets(listeners.iter().filter_map(|own| own.local_addr().ok()).collect()));
+                    hold(Box::new(listeners));
+                }
+                Request::Dial(sockets) => {
+                    thread::spawn(move || replier.send(Reply::Sockets(Vec::from_iter(reach::dial(sockets)))));
+                }
                 Request::Release => {
                     held.remove(&id);
                     jobs.stop(id);

@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, Read, Write};
+use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use serde::de::DeserializeOwned;
@@ -14,7 +15,7 @@ use crate::owners::Owner;
 use crate::sysfs::Snapshot;
 
 /// Raised whenever a message changes. Only an agent that the user supplies can differ.
-pub const VERSION: u32 = 4;
+pub const VERSION: u32 = 5;
 
 /// The largest header or payload, which bounds what a garbled length can allocate.
 const MAX_PART_BYTES: usize = 64 << 20;
@@ -41,6 +42,10 @@ pub enum Request {
     Lock { exclusive: bool },
     /// Reserves a free TCP port until `Release`. Answered by [`Reply::Port`].
     Port,
+    /// Listens at each of the host's addresses until `Release`. Answered by [`Reply::Sockets`].
+    Listen,
+    /// Answered by [`Reply::Sockets`], with the first of these that takes a connection, if one does.
+    Dial(Vec<SocketAddr>),
     /// Stores the payload, if there is one, as a program in the cache. Answered by [`Reply::Path`],
     /// which is empty unless the program is there, and has this size.
     Install { name: String, bytes: u64 },
@@ -114,6 +119,7 @@ pub enum Reply {
     Failed(String),
     Counters(Snapshot),
     Port(u16),
+    Sockets(Vec<SocketAddr>),
     Path(Option<String>),
     /// `None` if there is no such file.
     Library(Option<LibraryFile>),
@@ -154,6 +160,8 @@ pub struct Facts {
     pub kernel: String,
     /// Equal for two connections that read the same sysfs.
     pub identity: String,
+    /// Equal for two hosts that have the same network interfaces.
+    pub network: String,
     /// One kernel tick, by which the counter cache can outlive its `lifespan`.
     pub tick_us: u64,
     /// `None` is unlimited.

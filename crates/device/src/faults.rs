@@ -4,7 +4,7 @@ use std::time::Duration;
 
 const NAMES: &str = "seed, reorder, rnr, read-error, corrupt, unresponsive, counter-reset, \
     counter-stale, foreign-traffic, no-rdma-read, no-rdma-write, rate, port-down, other-zone, \
-    count-refused-sends";
+    count-refused-sends, no-p2p, retransmit";
 const MAX_FOREIGN_TRAFFIC_MS: u64 = 600_000;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -26,6 +26,8 @@ pub struct Faults {
     pub port_down: bool,
     pub other_zone: bool,
     pub count_refused_sends: bool,
+    pub no_p2p: bool,
+    pub retransmit: f64,
 }
 
 impl Faults {
@@ -71,6 +73,8 @@ impl Faults {
             "port-down" => self.port_down = switch()?,
             "other-zone" => self.other_zone = switch()?,
             "count-refused-sends" => self.count_refused_sends = switch()?,
+            "no-p2p" => self.no_p2p = switch()?,
+            "retransmit" => self.retransmit = probability()?,
             _ => return Err(format!("one of {NAMES}")),
         }
         Ok(())

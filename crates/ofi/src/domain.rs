@@ -8,6 +8,7 @@ use crate::object::{Fid, Object, objects, operation};
 use crate::scratch::{Guarded, Padded, PoisonedOnDrop};
 use crate::sys;
 use std::ffi::{c_int, c_void};
+use std::os::fd::AsRawFd;
 use std::ptr::null_mut;
 use std::rc::Rc;
 
@@ -114,6 +115,33 @@ impl Domain {
             }
         }?;
         spans.iter().for_each(|(buffer, _)| fid.keep(buffer.storage()));
+        Ok(MemoryRegion { fid })
+    }
+
+    /// Registers all of a CUDA buffer as a dma-buf, which libfabric takes from 1.20 on.
+    pub fn register_dmabuf(&self, buffer: &Buffer, access: u64, key: u64) -> Result<MemoryRegion> {
+        const FI_MR_DMABUF: u64 = 1 << 40;
+        #[repr(C)]
+        struct Dmabuf {
+            fd: c_int,
+            offset: u64,
+            len: usize,
+            base: u64,
+        }
+        let (raw, fd) = (self.fid.raw::<sys::fid_domain>()?, buffer.dmabuf()?);
+        let dmabuf = Dmabuf { fd: fd.as_raw_fd(), offset: 0, len: buffer.span().len, base: buffer.address() };
+        // SAFETY: the domain is open, and the region keeps the buffer. The first field is a union that holds `dmabuf`.
+        let fid = unsafe {
+            let mut attr = Padded::lend(|attr: &mut sys::fi_mr_attr| {
+                std::ptr::from_mut(attr).cast::<*const Dmabuf>().write(&dmabuf);
+                (attr.iov_count, attr.access, attr.requested_key, attr.iface) = (1, access, key, sys::FI_HMEM_CUDA);
+            });
+            let flags = FI_MR_DMABUF | sys::FI_HMEM_DEVICE_ONLY;
+            let open = |out: &mut _| operation!((*raw).mr, regattr(raw.cast(), attr.pointer().cast(), flags, out));
+            Fid::open("fi_mr_regattr", Some(&self.fid), open)
+        }?;
+        fid.keep(buffer.storage());
+        fid.keep(&Rc::new(fd));
         Ok(MemoryRegion { fid })
     }
 }

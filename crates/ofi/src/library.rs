@@ -37,6 +37,8 @@ pub struct Build {
     pub cuda: bool,
     pub neuron: bool,
     pub gdrcopy: bool,
+    /// Whether it finds gdrcopy as `libgdrapi.so.2`. Before 2.4 it loads only `libgdrapi.so`, a developer's link.
+    pub finds_versioned_gdrcopy: bool,
 }
 
 impl Libfabric {
@@ -141,6 +143,7 @@ impl Libfabric {
             cuda,
             neuron,
             gdrcopy: names("gdr_pin_buffer"),
+            finds_versioned_gdrcopy: names("libgdrapi.so.2"),
         })
     }
 

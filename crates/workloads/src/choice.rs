@@ -3,10 +3,12 @@
 use crate::failure::{Failure, Result};
 use crate::oob::OobSocket;
 use crate::options::FabricOptions;
-use crate::probe;
 use crate::query::{Attributes, Completion, Operations, Query};
+use crate::{nearest, probe};
+use fabcheck_ofi::memory::cuda;
 use fabcheck_ofi::{Info, Libfabric, Memory};
 use serde::{Deserialize, Serialize};
+use std::cmp::Reverse;
 use std::{env, fs};
 
 const DYNAMIC_BUFFERS: &str = "FI_OFI_RXM_ENABLE_DYN_RBUF";
@@ -128,6 +130,10 @@ fn candidates(oob: &OobSocket, options: &FabricOptions, operations: Operations) 
     if found.is_empty() {
         return Err(what_is_lacking(query).unwrap_or_else(|failure| failure));
     }
+    if let Some(gpu) = (options.memory == Memory::Cuda).then(cuda::bus_id).transpose()? {
+        let sysfs = nearest::sysfs();
+        found.sort_by_cached_key(|(_, attributes)| Reverse(nearest::nearness(&sysfs, &attributes.domain, &gpu)));
+    }
     if !found.iter().any(|(_, attributes)| attributes.uses_ip_addresses) {
         return Ok(found);
     }
@@ -171,7 +177,7 @@ fn what_is_lacking(wanted: Query) -> Result<Failure> {
     let operations_name = match wanted.operations {
         Operations::Tagged => "tagged messages",
         Operations::Any | Operations::OrderedMessages => "ordered messages",
-        Operations::Rma => "RMA",
+        Operations::Rma | Operations::OrderedMessagesAndRma => "RMA",
         Operations::RmaWithData => "RMA with remote completion data",
     };
     let mut lacking = "endpoint for this workload";

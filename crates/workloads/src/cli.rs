@@ -22,6 +22,8 @@ pub enum Command {
     WritedataBw(BandwidthOptions),
     /// Bandwidth of the client's RMA reads
     ReadBw(BandwidthOptions),
+    /// Sends, writes and reads both ways with every byte verified, and then the speed each way
+    Link(LatencyOptions),
     /// Latency of tagged messages, as half a round trip
     Latency(LatencyOptions),
     /// Latency of many pairs of endpoints at once

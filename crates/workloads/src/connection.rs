@@ -10,7 +10,7 @@ use crate::oob::{OobSocket, STALL_TIME, WaitClock};
 use crate::options::FabricOptions;
 use crate::query::{Attributes, Operations};
 use crate::{pattern, remote_data};
-use fabcheck_ofi::{Buffer, Form, Memory, Span};
+use fabcheck_ofi::{Buffer, Form, Libfabric, Memory, Span};
 use serde::{Serialize, de::DeserializeOwned};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -254,6 +254,9 @@ fn open(
     needs: Needs,
 ) -> Result<(Endpoint, String, Option<String>)> {
     options.memory.require()?;
+    if options.dmabuf && Libfabric::get()?.release() < (1, 20) {
+        return Err(Failure::unsupported("libfabric registers a dma-buf only from 1.20 on"));
+    }
     // A device's runtime must be up before libfabric starts and looks for it.
     let buffer = match (options.huge_pages, options.memory) {
         (false, memory) => Buffer::new(memory, DATA_OFFSET + needs.data_bytes)?,
@@ -272,7 +275,7 @@ fn open(
         "provider {}, fabric {}, domain {}, libfabric {}, {}'s libfabric {}",
         attributes.provider, attributes.fabric, attributes.domain, choice.libfabric, oob.peer, choice.peer_libfabric
     );
-    let mut endpoint = Endpoint::open(&choice.info, needs.operations, options.completion, buffer, needs.depth + 8)
+    let mut endpoint = Endpoint::open(&choice.info, needs.operations, options, buffer, needs.depth + 8)
         .map_err(|failure| failure.at(format_args!("provider {}", attributes.provider)))?;
     let peer = oob.exchange("address", &endpoint.address()?)?;
     endpoint.set_peer(peer)?;

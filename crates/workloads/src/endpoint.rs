@@ -4,6 +4,7 @@
 
 use crate::completion::{self, CONTEXT_BYTES, Posted};
 use crate::failure::{Failure, Result};
+use crate::options::FabricOptions;
 use crate::query::{Attributes, Completion, Operations};
 use fabcheck_ofi::{
     self as ofi, AddressVector, Buffer, CompletionQueue, Domain, Entry, Error, Fabric, Form, Info, Libfabric, Memory,
@@ -57,7 +58,7 @@ impl Endpoint {
     pub fn open(
         info: &Info,
         operations: Operations,
-        completion: Completion,
+        options: &FabricOptions,
         buffer: Buffer,
         depth: usize,
     ) -> Result<Self> {
@@ -73,15 +74,15 @@ impl Endpoint {
         endpoint.enable()?;
 
         let on_host = buffer.memory() == Memory::Host;
-        let rma = matches!(operations, Operations::Rma | Operations::RmaWithData);
+        let rma = matches!(operations, Operations::Rma | Operations::OrderedMessagesAndRma | Operations::RmaWithData);
         let needs_region = rma || !on_host || attributes.mr_mode & sys::FI_MR_LOCAL != 0;
-        let region = needs_region.then(|| register(&domain, &buffer, rma)).transpose()?;
+        let region = needs_region.then(|| register(&domain, &buffer, rma, options.dmabuf)).transpose()?;
         if let Some(region) = region.as_ref().filter(|_| attributes.mr_mode & sys::FI_MR_ENDPOINT != 0) {
             region.bind_endpoint(&endpoint, 0)?;
             region.enable()?;
         }
         // An injected message has no completion to promise delivery, and no descriptor for a device.
-        let injects = on_host && completion != Completion::Delivery && attributes.inject_bytes > 0;
+        let injects = on_host && options.completion != Completion::Delivery && attributes.inject_bytes > 0;
         Ok(Self {
             endpoint,
             region,
@@ -251,7 +252,7 @@ impl Endpoint {
     }
 }
 
-fn register(domain: &Domain, buffer: &Buffer, rma: bool) -> Result<MemoryRegion> {
+fn register(domain: &Domain, buffer: &Buffer, rma: bool, by_dmabuf: bool) -> Result<MemoryRegion> {
     let remote = sys::FI_READ | sys::FI_WRITE | sys::FI_REMOTE_READ | sys::FI_REMOTE_WRITE;
     let registration = Registration {
         form: RegisterForm::Regattr,
@@ -261,5 +262,9 @@ fn register(domain: &Domain, buffer: &Buffer, rma: bool) -> Result<MemoryRegion>
         flags: if buffer.memory() == Memory::Host { 0 } else { sys::FI_HMEM_DEVICE_ONLY },
     };
     let what = || format!("{} bytes of {} memory", buffer.span().len, buffer.memory());
-    domain.register(&registration).map_err(|error| Failure::from(error).at(what()))
+    let region = match by_dmabuf {
+        true => domain.register_dmabuf(buffer, registration.access, registration.requested_key),
+        false => domain.register(&registration),
+    };
+    region.map_err(|error| Failure::from(error).at(what()))
 }

@@ -16,6 +16,7 @@ mod endpoint;
 mod failure;
 mod latency;
 mod multi_lat;
+mod nearest;
 mod oob;
 mod options;
 #[allow(unsafe_code)]
@@ -48,6 +49,7 @@ fn run() -> failure::Result<()> {
         Command::WriteBw(options) => bandwidth::run(Kind::Write, &options),
         Command::WritedataBw(options) => bandwidth::run(Kind::WriteData, &options),
         Command::ReadBw(options) => bandwidth::run(Kind::Read, &options),
+        Command::Link(options) => bandwidth::link::run(&options),
         Command::Latency(options) => latency::run(&options),
         Command::MultiLat(options) => multi_lat::run(&options),
         Command::Pingpong(options) => pingpong::run(&options),

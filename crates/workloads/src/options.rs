@@ -34,6 +34,9 @@ pub struct FabricOptions {
     /// Put this side's host buffer in transparent huge pages
     #[arg(long)]
     pub huge_pages: bool,
+    /// Register this side's CUDA buffer as a dma-buf
+    #[arg(long)]
+    pub dmabuf: bool,
 }
 
 fn memory_parser() -> impl TypedValueParser<Value = Memory> {

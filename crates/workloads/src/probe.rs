@@ -5,7 +5,7 @@ use crate::query::{Attributes, Query};
 use crate::report;
 use fabcheck_ofi::efadv::{self, EfaDevice};
 use fabcheck_ofi::memory::{cuda, gdrcopy, neuron};
-use fabcheck_ofi::{self as ofi, Build, Error, Libfabric};
+use fabcheck_ofi::{self as ofi, Build, Domain, Error, Fabric, Info, Libfabric, sys};
 use serde_json::{Value, json};
 
 /// Core names, best first; at least one, or the reason why there is none.
@@ -49,6 +49,24 @@ fn device_capability(devices: &ofi::Result<Vec<EfaDevice>>, name: &str, has: fn(
     capability(Ok(()), found, &format!("the EFA device supports {name}"))
 }
 
+/// Asks the efa provider, which has tried to register GPU memory with the device.
+fn peer_to_peer() -> ofi::Result<()> {
+    let query = Query { provider: Some("efa"), fabric: Some("efa"), device_memory: true, ..Query::default() };
+    let require = |info: &Info| {
+        let endpoint = Domain::open(&Fabric::open(info)?, info)?.endpoint(info)?;
+        let value = sys::FI_HMEM_P2P_REQUIRED.to_ne_bytes();
+        endpoint.set_option(sys::FI_OPT_ENDPOINT as i32, sys::FI_OPT_FI_HMEM_P2P as i32, &value)
+    };
+    match query.run().unwrap_or_default().first().map(require) {
+        Some(Ok(())) => Ok(()),
+        _ => Err(Error::Absent(
+            "the efa provider cannot reach the GPU's memory peer to peer. If the instance type has GPUDirect RDMA, \
+             load efa_nv_peermem"
+                .into(),
+        )),
+    }
+}
+
 pub fn run(provider: Option<&str>) -> Result<()> {
     // libfabric first: it may bring its own rdma-core, which the device query must then share.
     let library = Libfabric::get();
@@ -80,6 +98,7 @@ pub fn run(provider: Option<&str>) -> Result<()> {
                 "libfabric was built with device-memory support",
             ),
             "cuda": capability(cuda(), gpu, "libfabric supports CUDA, and there is a GPU"),
+            "p2p": capability(cuda(), || gpu().and_then(|()| peer_to_peer()), "the EFA device reaches the GPU's memory"),
             "neuron": capability(
                 built("Neuron", |build| build.neuron),
                 neuron::find_device,

@@ -24,7 +24,8 @@ pub enum Operations {
     OrderedMessages,
     /// RMA, and untagged messages.
     Rma,
-    /// The same, with 32 bits of remote completion data.
+    OrderedMessagesAndRma,
+    /// RMA, with 32 bits of remote completion data.
     RmaWithData,
 }
 
@@ -75,11 +76,12 @@ impl Query<'_> {
             Operations::Any => 0,
             Operations::Tagged => sys::FI_TAGGED,
             Operations::OrderedMessages => sys::FI_MSG,
-            Operations::Rma | Operations::RmaWithData => sys::FI_MSG | sys::FI_RMA,
+            Operations::Rma | Operations::OrderedMessagesAndRma | Operations::RmaWithData => sys::FI_MSG | sys::FI_RMA,
         };
         let mr_mode =
             sys::FI_MR_LOCAL | sys::FI_MR_VIRT_ADDR | sys::FI_MR_ALLOCATED | sys::FI_MR_PROV_KEY | sys::FI_MR_ENDPOINT;
-        let order = when(self.operations == Operations::OrderedMessages, sys::FI_ORDER_SAS);
+        let is_ordered = matches!(self.operations, Operations::OrderedMessages | Operations::OrderedMessagesAndRma);
+        let order = when(is_ordered, sys::FI_ORDER_SAS);
         let op_flags = match self.completion {
             Completion::Inject => sys::FI_INJECT_COMPLETE,
             // As in fabtests. Naming the flag would make tcp acknowledge every message.

@@ -14,7 +14,7 @@ from typing import Any
 
 import pytest
 
-from .. import HarnessError, Host, InputError, Site
+from .. import HarnessError, Host, InputError, Site, _native
 from . import hosts, verdicts
 from .assertions import AssertionWatch
 from .lost_tests import LostTestGuard
@@ -117,6 +117,12 @@ class Plugin:
         if self._item and note not in self._item.user_properties:
             self._item.user_properties.append(note)
 
+    def _suggest_cure(self, report: pytest.TestReport) -> None:
+        """As a note, since the suites are usually run without tracebacks."""
+        said = "\n".join([report.longreprtext, *(text for _, text in report.sections)])
+        if cure := _native.cure(said, getattr(self._option, "provider", None) == "efa"):
+            self.note(cure, "cure")
+
     def apply_markers(self, item: pytest.Item) -> None:
         """Not at the start of the set-up, where a wider fixture's cases would get one test's keys."""
         keys: dict[str, Any] = {"name": item.name}
@@ -162,6 +168,7 @@ class Plugin:
             verdicts.forbid_skip(report)
         if call.when == "call" and report.failed:
             verdicts.attach(report, site.failure_sections())
+            self._suggest_cure(report)
         verdicts.mask_secrets(report, site.scrub)
         if call.when == "teardown":
             site.leave()

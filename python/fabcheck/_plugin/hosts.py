@@ -39,12 +39,13 @@ def choose_pair(site: Site, option: Any) -> list[Host]:
         raise InputError("no hosts\n  Give --server-id and --client-id, --fabcheck-hosts=FILE, or --fabcheck-lab.")
     pair = site.pair(*given)
     client = pair.server if not given[1] and getattr(option, "provider", None) in ("shm", "sm2") else pair.client
-    for side, host in (("server", pair.server), ("client", client)):
+    for side, host, peer in (("server", pair.server, client), ("client", client, pair.server)):
         listed = host in site.hosts
         by_address = listed and site.host(host.fabric_address) == host
         setattr(option, f"{side}_id", host.fabric_address if by_address else host.name)
         if listed and not getattr(option, f"{side}_interface", None):
-            setattr(option, f"{side}_interface", host.fabric_address)
+            address = host.fabric_address if option.collectonly else site._native.address_for(host.name, peer.name)
+            setattr(option, f"{side}_interface", address)
     return [pair.server, client]
 
 

@@ -17,7 +17,7 @@ from . import arguments
 _MODULES = {"common": "common.py", "efa.efa_common": "efa_common.py"}
 _MARKERS = (
     "unit functional short standard multinode serial unstable pr_ci cuda_memory neuron_memory rocr_memory"
-    " ubertest_quick ubertest_all ubertest_verify"
+    " ubertest_quick ubertest_all ubertest_verify memory_type pre_release"
 )
 _configs: list[pytest.Config] = []
 

@@ -21,6 +21,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "exclusion_file": {"help": "a file of such patterns, one a line"},
     "exclude_negative_tests": {"action": "store_true", "help": "skip the tests that are meant to fail"},
     "strict_fabtests_mode": {"action": "store_true", "help": "fail where a program reports ENODATA or ENOSYS"},
+    "do_dmabuf_reg_for_hmem": {"action": "store_true", "help": "register device memory as a dma-buf"},
     "additional_server_arguments": {"help": "more arguments for the server"},
     "additional_client_arguments": {"help": "more arguments for the client"},
 }
@@ -44,6 +45,7 @@ class CmdlineArgs:
         self.timeout: float = option.timeout or _OPTIONS["timeout"]["default"]
         self.exclude_negative_tests: bool = option.exclude_negative_tests
         self.strict_fabtests_mode: bool = option.strict_fabtests_mode
+        self.do_dmabuf_reg_for_hmem: bool = option.do_dmabuf_reg_for_hmem
         self.additional_server_arguments: str | None = option.additional_server_arguments
         self.additional_client_arguments: str | None = option.additional_client_arguments
         self.additional_server_environments: str | None = None
@@ -91,6 +93,12 @@ def _joined(old: str | None, new: str) -> str:
 def cmdline_args(pytestconfig: pytest.Config) -> CmdlineArgs:
     """The run's options, as libfabric's suites have them."""
     return CmdlineArgs(pytestconfig.option)
+
+
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    """A kind of memory that a host lacks skips its test when that runs."""
+    if (marker := metafunc.definition.get_closest_marker("memory_type")) and "memory_type" in metafunc.fixturenames:
+        metafunc.parametrize("memory_type", marker.args[0])
 
 
 def _choice(name: str, *values: str) -> Any:

@@ -16,12 +16,15 @@ from fabcheck._supplied.arguments import CmdlineArgs
 #: The built-in workload for each program, where a lab host has no fabtests.
 _WORKLOADS = {
     "fi_rdm_tagged_bw": "tagged-bw",
+    "fi_efa_runt_read_no_handshake": "tagged-bw",
     "fi_rdm_bw": "msg-bw",
     "fi_rdm_tagged_pingpong": "latency",
     "fi_rma_bw -e rdm -o write": "write-bw",
     "fi_rma_bw -e rdm -o writedata": "writedata-bw",
     "fi_rma_bw -e rdm -o read": "read-bw",
 }
+#: Runs a program whose status does not count. A crash still does.
+_MIGHT_FAIL = ["sh", "-c", '"$@"; status=$?; [ $status -le 128 ] || exit $status', "sh"]
 _ITERATIONS = {"short": 5, "standard": None}
 
 
@@ -111,6 +114,7 @@ class ClientServerTest:
         completion_type: str = "queue",
         fabric: str | None = None,
         additional_env: str = "",
+        might_fail: bool | dict[str, bool] = False,
     ) -> None:
         # Up to 1.17 the suites called the semantic `completion_type`.
         if completion_type.endswith("_complete"):
@@ -118,6 +122,8 @@ class ClientServerTest:
         self._arguments, self._executable, self._additional_env = cmdline_args, executable, additional_env
         self._timeout_s = timeout or cmdline_args.timeout
         self._memory = dict(zip(("client", "server"), memory_type.split("_to_")))
+        self._might_fail = might_fail if isinstance(might_fail, dict) else dict.fromkeys(self._memory, might_fail)
+        self._by_dmabuf = getattr(cmdline_args, "do_dmabuf_reg_for_hmem", False) and memory_type != "host_to_host"
         self._workload = {
             "iterations": _ITERATIONS.get(str(iteration_type), iteration_type),
             "warmup": warmup_iteration_type or None,
@@ -141,7 +147,10 @@ class ClientServerTest:
         __tracebackhide__ = True
         arguments = self._arguments
         line = " ".join([self._executable, *self._options, *self._only_in_fabtests])
-        lines = {side: line + f" -D {memory}" * (memory != "host") for side, memory in self._memory.items()}
+        if "rocr" in self._memory.values():
+            pytest.skip("the supplied helpers do not support ROCr memory")
+        in_device = {side: f" -D {memory}" + " -R" * self._by_dmabuf for side, memory in self._memory.items()}
+        lines = {side: line + in_device[side] * (memory != "host") for side, memory in self._memory.items()}
         if any(map(arguments.is_test_excluded, lines.values())):
             pytest.skip("excluded")
         case: dict[str, Any] = {"requires": sorted(set(self._memory.values()) - {"host"})}
@@ -151,7 +160,8 @@ class ClientServerTest:
             own_env = getattr(arguments, f"additional_{side}_environments", None)
             env = case[f"{side}_env"] = variables(host, own_env, self._additional_env, arguments.environments)
             more = getattr(arguments, f"additional_{side}_arguments") or ""
-            argv = commands[f"{side}_command"] = _argv(arguments, f"{lines[side]} {more}")
+            argv = _argv(arguments, f"{lines[side]} {more}")
+            commands[f"{side}_command"] = _MIGHT_FAIL * self._might_fail[side] + argv
             lacking = _lacks(arguments, host, argv[0], env) or lacking
         case.update(self._stand_in(lacking) if lacking else {"name": line, **commands})
         _run(arguments, arguments.server_id, arguments.client_id, self._timeout_s, **case)
@@ -160,11 +170,13 @@ class ClientServerTest:
         arguments = self._arguments
         kind, size = _WORKLOADS.get(self._executable), self._workload["size"]
         more = self._only_in_fabtests or arguments.additional_server_arguments or arguments.additional_client_arguments
+        more = more or any(self._might_fail.values()) or (self._by_dmabuf and self._memory["client"] != "cuda")
         if not kind or more or self._memory["client"] != self._memory["server"] or not str(size).isdigit():
             pytest.skip(f"{lacking}, and no built-in workload does the same")
-        plugin().note(f"{lacking}, so the built-in {kind} stands in for it", "stand-in")
+        unlike = ", and sends only after the handshake" * self._executable.endswith("_no_handshake")
+        plugin().note(f"{lacking}, so the built-in {kind} stands in for it{unlike}", "stand-in")
         workload = {key: value for key, value in self._workload.items() if value is not None}
         return {
             "name": f"built-in {kind}, since {lacking}",
-            "workload": {"kind": kind, "memory": self._memory["client"], **workload},
+            "workload": {"kind": kind, "memory": self._memory["client"], "dmabuf": self._by_dmabuf, **workload},
         }

@@ -5,7 +5,23 @@ from __future__ import annotations
 import importlib
 from typing import Any
 
+import pytest
+
 from fabcheck._supplied import site
+
+
+def _memory_types(*names: str) -> list[Any]:
+    """Each with the marker of the device memory that it needs."""
+    kinds = {name: set(name.split("_to_")) - {"host"} for name in names}
+    return [pytest.param(name, marks=[getattr(pytest.mark, f"{kind}_memory") for kind in kinds[name]]) for name in names]
+
+
+_DEVICES = ("cuda", "neuron", "rocr")
+memory_type_list_cuda_to_cuda = _memory_types("cuda_to_cuda")
+memory_type_list_neuron_to_neuron = _memory_types("neuron_to_neuron")
+memory_type_list_symm = _memory_types(*(f"{kind}_to_{kind}" for kind in ("host", *_DEVICES)))
+memory_type_list_bi_dir = memory_type_list_symm + _memory_types(*(f"host_to_{kind}" for kind in _DEVICES))
+memory_type_list_all = memory_type_list_bi_dir + _memory_types(*(f"{kind}_to_host" for kind in _DEVICES))
 
 
 def efa_run_client_server_test(

@@ -36,6 +36,15 @@ pub fn there_is_a_hosts_file() -> bool {
 }
 
 impl HostArgs {
+    /// The site in which the named hosts are looked up. A file that merely lies in this folder starts no lab for them.
+    pub fn site(&self, site: &SiteArgs) -> Result<HostSource> {
+        if !site.words().is_empty() {
+            return site.load();
+        }
+        let listed = there_is_a_hosts_file().then(|| site.load()).transpose()?;
+        Ok(listed.filter(|site| matches!(site, HostSource::Hosts(_))).unwrap_or(HostSource::Hosts(Hosts::default())))
+    }
+
     /// The hosts named, each once, or else all that are `listed`.
     pub fn specs(&self, listed: &Hosts) -> Result<Vec<HostSpec>> {
         let mut specs = if self.names.is_empty() { listed.hosts.clone() } else { indexmap::IndexMap::new() };

@@ -50,6 +50,7 @@ impl LabHost {
         let (home, sys) = (dir.join("home"), dir.join("sys"));
         fs::create_dir_all(&home)?;
         sysfs::write_tree(&sys, index.into(), &model.device)?;
+        sysfs::place_gpus(&sys, model.accelerators.cuda_devices, model.device.devices)?;
         // MPI looks its device up with hwloc, which is given `dir` as its root. All but PCI is this machine's own.
         for real in ["proc", "sys/devices/system", "sys/bus/cpu", "sys/bus/node", "sys/fs", "sys/kernel"] {
             symlink(format!("/{real}"), dir.join(real))?;

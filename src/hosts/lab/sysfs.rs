@@ -50,6 +50,20 @@ pub fn write_tree(root: &Path, host_index: u16, model: &DeviceModel) -> io::Resu
     (0..model.devices).try_for_each(|index| write_device(root, host_index, index, model))
 }
 
+/// Puts each GPU on the PCI root of the last of its share of the devices, as on an instance with several of both.
+pub fn place_gpus(root: &Path, gpus: u32, devices: u32) -> io::Result<()> {
+    for gpu in (0..gpus).filter(|_| devices > 1) {
+        let (address, bus) =
+            (format!("fab0:{:02x}:00.0", gpu + 1), FIRST_BUS + ((gpu + 1) * devices).div_ceil(gpus) - 1);
+        let dir = format!("devices/pci0000:{bus:02x}/{address}");
+        for (name, value) in [("vendor", "0x10de"), ("device", "0x0000"), ("class", "0x030200")] {
+            put(&root.join(&dir), name, value)?;
+        }
+        symlink(format!("../../../{dir}"), root.join("bus/pci/devices").join(address))?;
+    }
+    Ok(())
+}
+
 /// Gives one device faults of its own, in the form of `FABCHECK_DEVICE_FAULTS`.
 pub fn break_device(root: &Path, index: u32, faults: &str, port_down: bool) -> io::Result<()> {
     let device = root.join("class/infiniband").join(device_name(index));

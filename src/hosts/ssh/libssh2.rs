@@ -23,7 +23,7 @@ const KEY_REFUSED: ErrorCode = ErrorCode::Session(-18);
 
 pub enum Opened {
     Pipe(Pipe),
-    /// The host is the right one, but took no key. With the message for that.
+    /// The host took no key, or has no cipher or key exchange in common with libssh2. With the message for that.
     Refused(String),
 }
 
@@ -40,7 +40,10 @@ pub fn open(spec: &HostSpec, login: &Login, known: &KnownHosts, command: &str) -
     let mut session = Session::new().map_err(failed)?;
     session.set_tcp_stream(tcp.try_clone().map_err(|e| broken(&e))?);
     session.set_timeout(timeout.as_millis().try_into().unwrap_or(u32::MAX));
-    known.prefer(&session).and_then(|()| session.handshake()).map_err(failed)?;
+    match known.prefer(&session).and_then(|()| session.handshake()) {
+        Err(e) if e.code() != TIMED_OUT => return Ok(Opened::Refused(failed(e))),
+        shaken => shaken.map_err(failed)?,
+    }
     known.verify(&session, login)?;
     if let Err(refusal) = authenticate(&session, login) {
         return Ok(Opened::Refused(refusal));

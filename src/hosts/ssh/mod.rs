@@ -34,7 +34,7 @@ pub fn open(spec: &HostSpec, command: &str, cancel: &Cancel) -> Result<Pipe, Str
     let pipe = match opened {
         Some(Opened::Pipe(pipe)) => pipe,
         Some(Opened::Refused(refusal)) if spec.transport.is_some() => return Err(refusal),
-        // ssh has more ways in than keys, and a stock configuration turns on Kerberos.
+        // ssh has more algorithms, and more ways in than keys: a stock configuration turns on Kerberos.
         Some(Opened::Refused(refusal)) => {
             tracing::debug!(host = spec.name, refusal, "libssh2 was refused; trying ssh");
             by_openssh().map_err(|_| refusal)?

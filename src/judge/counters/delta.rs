@@ -101,7 +101,8 @@ impl Delta {
     }
 
     pub fn get(&self, name: &str) -> Result<u128, Problem> {
-        self.sums.get(name).cloned().unwrap_or(Err(Problem::Absent))
+        let by_spelling = || self.sums.get(known::meant(name, self.sums.keys().map(String::as_str))?);
+        self.sums.get(name).or_else(by_spelling).cloned().unwrap_or(Err(Problem::Absent))
     }
 
     /// Every counter's name, with a problem or without.

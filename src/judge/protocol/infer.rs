@@ -70,6 +70,13 @@ fn counter(counters: &Sides<Delta>, side: Side, name: &str) -> Result<u128, Stri
     counters[side].get(name).map_err(|problem| format!("{side}.{name} {problem}"))
 }
 
+/// A side's sends, in `wrs` or `bytes`, that arrived. Hardware may count a send again each time that it is refused.
+fn delivered(counters: &Sides<Delta>, side: Side, unit: &str) -> Result<u128, String> {
+    let peer = if side == Side::Client { &counters.server } else { &counters.client };
+    let sent = counter(counters, side, &format!("send_{unit}"))?;
+    Ok(peer.get(&format!("recv_{unit}")).map_or(sent, |received| received.min(sent)))
+}
+
 /// `env` is the client's whole environment. With `one_host`, each counter holds both sides' work.
 pub fn infer(traffic: &Traffic, counters: &Sides<Delta>, env: &Env, one_host: bool) -> Shown {
     fit(traffic, counters, env, one_host).unwrap_or_else(Shown::Nothing)
@@ -78,11 +85,9 @@ pub fn infer(traffic: &Traffic, counters: &Sides<Delta>, env: &Env, one_host: bo
 fn fit(traffic: &Traffic, counters: &Sides<Delta>, env: &Env, one_host: bool) -> Result<Shown, String> {
     let only = |protocol| Ok(Shown::OneOf(vec![protocol]));
     let total = traffic.bytes();
-    let sent = counter(counters, Side::Client, "send_bytes")?;
-    let sends = Sides {
-        server: counter(counters, Side::Server, "send_wrs")?,
-        client: counter(counters, Side::Client, "send_wrs")?,
-    };
+    let sent = delivered(counters, Side::Client, "bytes")?;
+    let sends =
+        Sides { server: delivered(counters, Side::Server, "wrs")?, client: delivered(counters, Side::Client, "wrs")? };
     let read = bytes_read(traffic, counters, one_host)?;
     // A driver without these counters may still write, but then the bytes are missed below.
     let written =

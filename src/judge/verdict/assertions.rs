@@ -1,5 +1,7 @@
 //! Evaluates a case's assertions on its evidence.
 
+use std::collections::BTreeSet;
+
 use super::Evidence;
 use crate::base::error::InputError;
 use crate::base::process::{Capture, Finished};
@@ -9,26 +11,43 @@ use crate::judge::results::{self, Row};
 use crate::spec::expr::{Assertion, Check, Value};
 use crate::spec::plan::{Case, Name};
 
-/// An assertion on `result` must hold for every row. The first row for which it does not is shown.
+/// An assertion on `result` must hold for every row. It shows the first row for which it does not, or else the one for
+/// which it came nearest to failing.
 pub(super) fn check(assertion: &Assertion, case: &Case, evidence: &Evidence, rows: &[Row]) -> Check {
-    let on = |row| assertion.evaluate(&|name| value(name, case, evidence, row));
+    let on = |row| assertion.evaluate_with_margin(&|name| value(name, case, evidence, row));
     if !assertion.names().iter().any(|name| matches!(Name::of(name), Name::Result(_) | Name::Model(_))) {
-        return on(None);
+        return on(None).0;
     }
-    let Some((row, mut check)) =
-        rows.iter().map(|row| (row, on(Some(row)))).find(|(_, check)| check.held != Some(true))
-    else {
-        let is_whole = evidence.ran.programs.iter().all(|process| process.finished.stdout.is_whole());
-        if rows.len() < results::MAX_ROWS && is_whole {
-            return on(rows.last());
-        }
-        let problem = "the output was too long to keep whole, so not every result was seen";
-        return Check { held: None, problem: Some(problem.into()), ..on(rows.last()) };
+    let all = rows_about(assertion, rows).into_iter().map(|row| (row, on(Some(row))));
+    let urgency = |(_, (check, margin)): &(_, (Check, f64))| if check.held == Some(true) { *margin } else { -1.0 };
+    let Some((row, (mut check, margin))) = all.min_by(|a, b| urgency(a).total_cmp(&urgency(b))) else {
+        return on(None).0;
     };
-    if let Some(bytes) = results::bytes(row).filter(|_| rows.len() > 1) {
-        check.part = Some(format!("{}at {bytes} bytes", check.part.map(|part| part + " ").unwrap_or_default()));
+    let is_whole = evidence.ran.programs.iter().all(|process| process.finished.stdout.is_whole());
+    let holds = check.held == Some(true);
+    if holds && (rows.len() >= results::MAX_ROWS || !is_whole) {
+        let problem = "the output was too long to keep whole, so not every result was seen";
+        return Check { held: None, problem: Some(problem.into()), ..check };
+    }
+    if let Some(bytes) = results::bytes(row).filter(|_| rows.len() > 1 && (!holds || margin.is_finite())) {
+        let table = row.get(results::TABLE).map(|table| format!(" of table {table}")).unwrap_or_default();
+        let part = if holds { Some(Check::NEAREST.to_owned()) } else { check.part };
+        check.part = Some(format!("{}at {bytes} bytes{table}", part.map(|part| part + " ").unwrap_or_default()));
     }
     check
+}
+
+/// The rows of the tables that have the columns which the assertion names. If none has them, all rows.
+fn rows_about<'a>(assertion: &Assertion, rows: &'a [Row]) -> Vec<&'a Row> {
+    let has = |row: &&Row| {
+        assertion
+            .names()
+            .iter()
+            .all(|name| !matches!(Name::of(name), Name::Result(column) if !row.contains_key(column)))
+    };
+    let table = |row: &Row| row.get(results::TABLE).and_then(serde_json::Number::as_u64);
+    let tables = BTreeSet::from_iter(rows.iter().filter(has).map(table));
+    rows.iter().filter(|row| tables.is_empty() || tables.contains(&table(row))).collect()
 }
 
 fn value(name: &str, case: &Case, evidence: &Evidence, row: Option<&Row>) -> Result<Value, String> {

@@ -10,7 +10,7 @@ use crate::base::payload;
 use crate::base::process::{Ending, Finished, signal_name};
 use crate::base::role::Role;
 use crate::fabtests::{Command, output};
-use crate::judge::{results, sanitizers};
+use crate::judge::{diagnosis, results, sanitizers};
 
 /// The status with which a built-in workload reports a wrong byte.
 const WRONG_BYTE: i32 = 3;
@@ -97,15 +97,23 @@ impl Process {
         format!("{} on {}", self.role, self.host)
     }
 
-    /// Its last words, after a colon.
+    /// The line that explains its ending, after a colon.
     fn said(&self) -> String {
         let output = self.finished.output.text();
         let telling = output::wrong_data(&output).or_else(|| Some(sanitizers::report(&output)?.summary));
-        telling
-            .map(str::to_owned)
-            .or_else(|| self.finished.last_words())
-            .map(|words| format!(": {words}"))
-            .unwrap_or_default()
+        telling.map(str::to_owned).or_else(|| self.explanation()).map(|words| format!(": {words}")).unwrap_or_default()
+    }
+
+    fn explanation(&self) -> Option<String> {
+        // A built-in workload that exits by itself ends with the cause.
+        let own =
+            self.is_workload() && matches!(self.finished.ending, Ending::Status(_)) && self.finished.crash().is_none();
+        self.finished.stderr.last_line().filter(|_| own).or_else(|| diagnosis::explanation(&self.finished))
+    }
+
+    fn cure(&self) -> Option<String> {
+        let on_efa = self.argv.iter().any(|word| word == "efa" || word.contains("-p efa"));
+        diagnosis::cure(&self.finished.output.text(), on_efa).filter(|_| self.cause() != Some(Cause::Corruption))
     }
 
     /// How it ended, with the signal that a handler or a shell has turned into a status.
@@ -173,7 +181,12 @@ impl GroupResult {
             }
             (_, Verdict::Fail) => {
                 let whereabouts = self.programs.iter().filter_map(Process::whereabouts).take(4);
-                self.other_endings(process).into_iter().chain(whereabouts).reduce(|all, more| format!("{all}\n{more}"))
+                process
+                    .cure()
+                    .into_iter()
+                    .chain(self.other_endings(process))
+                    .chain(whereabouts)
+                    .reduce(|all, more| format!("{all}\n{more}"))
             }
             _ => None,
         };

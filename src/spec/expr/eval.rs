@@ -10,7 +10,7 @@ use crate::base::units::Number;
 /// How many characters of a text value are stored with a check.
 const EXCERPT_CHARS: usize = 200;
 
-pub(super) fn check(assertion: &Assertion, value_of: &dyn Fn(&str) -> Result<Value, String>) -> Check {
+pub(super) fn check(assertion: &Assertion, value_of: &dyn Fn(&str) -> Result<Value, String>) -> (Check, f64) {
     // Every name is read first, so that a reset counter is an error even where `or` would skip it.
     let values: Result<IndexMap<_, _>, String> =
         assertion.names.iter().map(|name| Ok((name.as_str(), value_of(name)?))).collect();
@@ -23,21 +23,23 @@ pub(super) fn check(assertion: &Assertion, value_of: &dyn Fn(&str) -> Result<Val
         values: IndexMap::new(),
         problem: None,
     };
+    let mut margin = f64::INFINITY;
     let outcome = values.and_then(|values| {
         let numbers = values.iter().filter(|(_, value)| matches!(value, Value::Number(_)));
         check.values = numbers.map(|(name, value)| ((*name).to_owned(), to_json(value))).collect();
-        Evaluator { values, check: &mut check }.truth(&assertion.root)
+        Evaluator { values, check: &mut check, margin: &mut margin }.truth(&assertion.root)
     });
     match outcome {
         Ok(held) => check.held = Some(held),
         Err(problem) => check.problem = Some(problem),
     }
-    check
+    (check, margin)
 }
 
 struct Evaluator<'a> {
     values: IndexMap<&'a str, Value>,
     check: &'a mut Check,
+    margin: &'a mut f64,
 }
 
 impl Evaluator<'_> {
@@ -88,6 +90,10 @@ impl Evaluator<'_> {
                             .map_err(|fault| format!("`{}` {fault}", self.source(expr)));
                     }
                 };
+                if held {
+                    let [a, b] = [left, right].map(|side| *side.numer() as f64 / *side.denom() as f64);
+                    *self.margin = self.margin.min((a - b).abs() / a.abs().max(b.abs()).max(f64::MIN_POSITIVE));
+                }
                 self.compared(expr, &Value::Number(left), number_to_json(right), held)
             }
             Kind::Matches { text: subject, pattern, wanted } => {

@@ -19,6 +19,10 @@ pub enum Token<'a> {
 static NUMBER: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"^[0-9][0-9._]*( [KMGT]i?B\b|[0-9A-Za-z]*)").expect("the pattern is valid"));
 
+/// Backquotes hold any part of a counter's name that is not plain.
+static NAME: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"^([A-Za-z_]|`[^`]+`)([0-9A-Za-z_.]|`[^`]+`)*").expect("the pattern is valid"));
+
 const OPERATORS: [&str; 20] =
     ["==", "!=", "<=", ">=", "=~", "!~", "&&", "||", "//", "<", ">", "+", "-", "*", "/", "%", "!", "(", ")", ","];
 
@@ -28,9 +32,8 @@ pub fn tokens(text: &str) -> Result<Vec<(Token<'_>, Range<usize>)>, InputError> 
     while let Some(first) = rest.chars().next() {
         let (token, len) = if let Some(number) = NUMBER.find(rest) {
             (Token::Number(parse_quantity(number.as_str()).map_err(InputError::new)?), number.len())
-        } else if first.is_ascii_alphabetic() || first == '_' {
-            let len = rest.find(|c: char| !c.is_ascii_alphanumeric() && c != '_' && c != '.').unwrap_or(rest.len());
-            (Token::Word(&rest[..len]), len)
+        } else if let Some(name) = NAME.find(rest) {
+            (Token::Word(name.as_str()), name.len())
         } else if matches!(first, '"' | '\'')
             || first == '/' && matches!(tokens.last(), Some((Token::Word("=~" | "!~" | "matches"), _)))
         {

@@ -133,6 +133,11 @@ impl Assertion {
 
     /// `value_of` gives each name's value, or the reason that it has none.
     pub fn evaluate(&self, value_of: &dyn Fn(&str) -> Result<Value, String>) -> Check {
+        eval::check(self, value_of).0
+    }
+
+    /// Also gives the least relative distance between the sides of a `<`, `<=`, `>` or `>=` that held.
+    pub fn evaluate_with_margin(&self, value_of: &dyn Fn(&str) -> Result<Value, String>) -> (Check, f64) {
         eval::check(self, value_of)
     }
 }
@@ -164,6 +169,9 @@ impl Value {
 }
 
 impl Check {
+    /// How `part` begins where the check held for many rows, and shows one of them.
+    pub const NEAREST: &str = "nearest to failing";
+
     /// The values that decided it, as a failure shows them.
     pub fn sides(&self) -> String {
         match (&self.problem, &self.left, &self.right) {

@@ -182,22 +182,36 @@ fn expand(written: Node, defaults: Option<&Node>) -> Result<IndexMap<String, Hos
     entries.into_iter().map(host).collect()
 }
 
+/// Hosts, given by name and instance type, that can be tested with each other: those of each type, and then those that
+/// are the only ones of theirs. A host whose type talks only to its own kind is never among others.
+pub fn groups<'a>(hosts: impl IntoIterator<Item = (&'a str, Option<&'a str>)>) -> Vec<Group<'a>> {
+    let mut of_type = IndexMap::<_, Vec<_>>::new();
+    for (name, instance_type) in hosts {
+        of_type.entry(instance_type.map(profiles::full_name)).or_default().push(name);
+    }
+    let groups =
+        of_type.into_iter().map(|(own, hosts)| Group { hosts, is_closed: own.is_some_and(profiles::is_closed) });
+    let (mut groups, alone): (Vec<_>, Vec<_>) = groups.partition(|group| group.hosts.len() > 1 || group.is_closed);
+    let alone = Vec::from_iter(alone.into_iter().flat_map(|group| group.hosts));
+    groups.extend((!alone.is_empty()).then_some(Group { hosts: alone, is_closed: false }));
+    groups
+}
+
+pub struct Group<'a> {
+    pub hosts: Vec<&'a str>,
+    /// Whether no other host can join it.
+    pub is_closed: bool,
+}
+
 impl Pair {
-    /// Pairs hosts, given by name and instance type, in order within each type. Hosts that are the
-    /// only ones of their type pair with each other. An odd last one is the client of the first.
+    /// Pairs hosts in order within each of their [`groups`]. An odd last one is the client of the first.
     pub fn in_order<'a>(hosts: impl IntoIterator<Item = (&'a str, Option<&'a str>)>) -> Vec<Self> {
-        let mut of_type = IndexMap::<_, Vec<_>>::new();
-        for (name, instance_type) in hosts {
-            of_type.entry(instance_type.map(profiles::full_name)).or_default().push(name);
-        }
-        let (mut groups, alone): (Vec<_>, Vec<_>) = of_type.into_values().partition(|group| group.len() > 1);
-        match (&alone[..], groups.first()) {
-            ([last], Some(first)) => groups.push(vec![first[0], last[0]]),
-            _ => groups.push(alone.concat()),
-        }
+        let groups = groups(hosts);
+        let first_open = groups.iter().find(|group| !group.is_closed);
         let pairs = groups.iter().flat_map(|group| {
-            group.chunks(2).map(|two| Self {
-                server: if two.len() == 2 { two[0] } else { group[0] }.to_owned(),
+            let first = first_open.filter(|_| group.hosts.len() == 1 && !group.is_closed).unwrap_or(group).hosts[0];
+            group.hosts.chunks(2).map(move |two| Self {
+                server: if two.len() == 2 { two[0] } else { first }.to_owned(),
                 client: two[two.len() - 1].to_owned(),
             })
         });

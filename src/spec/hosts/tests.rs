@@ -100,3 +100,16 @@ fn a_lab_plays_the_wanted_types_unless_it_has_its_own() {
         assert_eq!(lab.instance_types, [played]);
     }
 }
+
+#[test]
+fn a_type_that_talks_only_to_its_own_kind_is_paired_with_no_other() {
+    for (types, expected) in [
+        (&["p4d", "p5"][..], "aa bb"),
+        (&["p4d", "p4de", "c5n", "p5"], "aa bb cd"),
+        (&["p4d", "p4d", "c5n"], "ab cc"),
+        (&["p5", "p5", "p4d", "c5n"], "ab cc ad"),
+    ] {
+        let pairs = Pair::in_order(["a", "b", "c", "d"].into_iter().zip(types.iter().copied().map(Some)));
+        assert_eq!(Vec::from_iter(pairs.into_iter().map(|pair| pair.server + &pair.client)).join(" "), expected);
+    }
+}

@@ -40,6 +40,8 @@ pub struct Case {
     pub provider: Option<String>,
     pub program: Program,
     pub topology: Topology,
+    /// Without any, libfabric chooses, and counters are summed over all.
+    pub devices: Option<Devices>,
     pub env: Sides<Env>,
     /// Variables that are not held against what libfabric defines.
     pub unchecked_env: Vec<String>,
@@ -84,6 +86,15 @@ pub enum Topology {
     EveryPair,
 }
 
+/// The EFA devices that a case runs on.
+#[derive(Debug, Clone, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Devices {
+    /// Each host's first, then its second, and so on.
+    Each,
+    Named(Sides<String>),
+}
+
 /// Settings from the command line, which override every case's.
 #[derive(Debug, Clone, Default)]
 pub struct Overrides {
@@ -114,6 +125,7 @@ impl Case {
         let xfail = spec.why_it_fails().map(|why| ExpectedFailure { why: why.into(), fails_with, must_fail: true });
         spec.known_faults.iter().try_for_each(|fault| fault.value.check().map_err(|e| e.at(fault.line)))?;
         let clients = clients(&spec, &program)?;
+        let devices = devices(&spec, &program, &values)?;
         let env = Sides { server: &spec.server_env, client: &spec.client_env };
         let env = Sides::from_fn(|side| {
             let faults = (!spec.faults.is_empty()).then(|| (faults::VARIABLE.to_owned(), spec.faults.to_string()));
@@ -132,6 +144,13 @@ impl Case {
             Some(Protocol::RdmaWrite) => Some(Capability::RdmaWrite),
             _ => None,
         });
+        // Without peer-to-peer the provider copies GPU memory through the host, and neither reads nor runts it.
+        let is_about_rdma = [Capability::RdmaRead, Capability::RdmaWrite].iter().any(|own| requires.contains(own))
+            || env.client.contains_key("FI_EFA_RUNT_SIZE");
+        if is_about_rdma && requires.contains(&Capability::Cuda) && provider.as_deref() == Some("efa") {
+            requires.insert(Capability::P2p);
+        }
+        let by_dmabuf = program.workload().is_some_and(|workload| workload.dmabuf == Some(true));
         let copies = program.workload().is_some_and(|workload| workload.kind == Kind::Copy);
         let local = spec.target == Some(Target::EfaLocal);
         let same_host = spec
@@ -174,13 +193,17 @@ impl Case {
             provider,
             program,
             topology: Topology::OneServer { clients },
+            devices,
             env,
             unchecked_env: spec.unchecked_env,
             may_lack_variables: false,
             libfabric: Sides::from_fn(|_| overrides.libfabric.clone()),
             instance_type: None,
             requires,
-            min_libfabric: spec.min_libfabric.max(spec.target.and_then(Target::since)),
+            min_libfabric: spec
+                .min_libfabric
+                .max(spec.target.and_then(Target::since))
+                .max(by_dmabuf.then(|| "1.20".parse().ok()).flatten()),
             protocol,
             constants,
             axes: values.iter().map(|(name, value)| (name.clone(), secrets::label(name, value))).collect(),
@@ -206,6 +229,11 @@ impl Case {
             counters.insert((side.into(), name));
         }
         counters
+    }
+
+    /// The device that a side is held to, if it is.
+    pub fn device(&self, side: Side) -> Option<&str> {
+        if let Some(Devices::Named(names)) = &self.devices { Some(&names[side]) } else { None }
     }
 
     /// `tcp` for `tcp;ofi_rxm`.
@@ -270,6 +298,32 @@ fn clients(spec: &CaseSpec, program: &Program) -> Result<u16, InputError> {
         }
         clients => Ok(clients),
     }
+}
+
+fn devices(
+    spec: &CaseSpec,
+    program: &Program,
+    values: &IndexMap<String, String>,
+) -> Result<Option<Devices>, InputError> {
+    let Some(device) = &spec.device else {
+        return match program.mentions("device") && !values.contains_key("device") {
+            true => {
+                Err(InputError::new("`$device` has no value").cure("Give the case `device: each`, or a device's name."))
+            }
+            false => Ok(None),
+        };
+    };
+    let has_domain = program.workload().is_some_and(|workload| workload.domain.is_some() || !workload.needs_provider());
+    let on_efa =
+        program.provider(spec.provider.as_deref())?.is_none_or(|provider| provider.eq_ignore_ascii_case("efa"));
+    let is_told =
+        program.workload().is_some() || program.mentions("device") || program.fabtests(Side::Client).is_some();
+    if has_domain || !on_efa || !is_told {
+        let cure =
+            "It suits a workload on efa that has no `domain`, a fabtests program, or a command with `$device` in it.";
+        return Err(InputError::new("the case cannot be held to a `device`").cure(cure));
+    }
+    Ok(Some(if device == "each" { Devices::Each } else { Devices::Named(Sides::from_fn(|_| device.clone())) }))
 }
 
 fn traffic(program: &Program) -> Result<Traffic, &'static str> {

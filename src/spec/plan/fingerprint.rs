@@ -22,7 +22,7 @@ pub fn fingerprint(case: &Case) -> String {
     // Without `..`, so that a new field must be given its place.
     #[rustfmt::skip]
     let Case {
-        name, tags, provider, program, topology, env, libfabric, instance_type, requires, assertions, min_libfabric,
+        name, tags, provider, program, topology, devices, env, libfabric, instance_type, requires, assertions, min_libfabric,
         protocol, model, timed, constants, axes, same_host, faults, xfail, known_faults, unchecked_env,
         may_lack_variables, launches, repeat, wrap,
         // The file may move, and the limits may be raised for a second try.
@@ -41,6 +41,7 @@ pub fn fingerprint(case: &Case) -> String {
         "provider": provider,
         "program": program,
         "clients": if let Topology::OneServer { clients } = topology { json!(clients) } else { json!("every pair") },
+        "devices": devices,
         "same_host": same_host,
         "launches": launches,
         "timed": timed,

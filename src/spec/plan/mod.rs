@@ -11,7 +11,7 @@ mod tests;
 use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
 
-pub use self::case::{Case, Overrides, Topology};
+pub use self::case::{Case, Devices, Overrides, Topology};
 pub use self::fingerprint::{fingerprint, of_plan, portable};
 pub use self::names::Name;
 pub use self::program::{Program, Wiring};
@@ -61,7 +61,7 @@ pub fn check_counters<'a>(
         for assertion in &case.assertions {
             for name in assertion.value.names() {
                 if let Name::Counter(_, counter) = Name::of(name)
-                    && !names.contains(counter)
+                    && known::meant(counter, names.iter().map(String::as_str)).is_none()
                 {
                     let error = InputError::unknown("counter", counter, &names).at(assertion.line).in_file(&case.suite);
                     return Err(if error.cure.is_some() {

@@ -42,6 +42,8 @@ pub struct Wiring<'a> {
     pub workload: &'a str,
     /// The fabrics that its libfabric offers.
     pub fabrics: &'a [String],
+    /// The EFA device that it is held to.
+    pub device: Option<&'a str>,
 }
 
 impl Program {
@@ -163,6 +165,13 @@ impl Program {
         fabtests::Command::find(&self.argv(side.into(), None, &Wiring::UNKNOWN)?)?.words.first().cloned()
     }
 
+    /// Whether a command has this placeholder.
+    pub fn mentions(&self, name: &str) -> bool {
+        let Self::Command { argv, .. } = self else { return false };
+        let mut words = argv.iter().flat_map(|(_, argv)| argv).flatten();
+        words.any(|word| template::names(word).any(|used| used == name))
+    }
+
     /// What shows that the server is ready, if it was offered `port`.
     pub fn readiness(&self, port: u16) -> Readiness {
         match self {
@@ -176,11 +185,13 @@ impl Program {
     }
 
     pub fn argv(&self, role: Role, provider: Option<&str>, wiring: &Wiring<'_>) -> Option<Vec<String>> {
+        let domain = |kind: &str| wiring.device.map(|device| format!("{device}-{kind}"));
         match self {
             Self::Scenarios(_) => Some(vec![wiring.workload.to_owned(), "scenario".to_owned()]),
             Self::Workload(_) if !self.has(role.side) => None,
             Self::Workload(workload) => {
                 let mut options = Vec::from_iter(provider.map(|provider| ("--provider", provider.to_owned())));
+                options.extend(domain("rdm").map(|domain| ("--domain", domain)));
                 if role.side == Side::Server {
                     options.push(("--listen", wiring.port.to_owned()));
                     options.extend((wiring.clients > 1).then(|| ("--clients", wiring.clients.to_string())));
@@ -204,6 +215,7 @@ impl Program {
                     "server" => Some(wiring.addresses.server.to_owned()),
                     "client" => Some(wiring.addresses.client.to_owned()),
                     "role" => Some(role.to_string()),
+                    "device" if !values.contains_key(name) => Some(wiring.device.unwrap_or("DEVICE").to_owned()),
                     name => values.get(name).cloned(),
                 };
                 let mut argv: Vec<_> = argv[role.side].as_ref()?.iter().map(|arg| template::fill(arg, value)).collect();
@@ -214,6 +226,10 @@ impl Program {
                     fabtests::Command::find(&argv).filter(|_| self.has(Side::Server)).and_then(stay)
                 {
                     argv.splice(at..at, words);
+                }
+                if let Some(command) = fabtests::Command::find(&argv).filter(|_| !self.mentions("device")) {
+                    let (at, kind) = (command.start + 1, if command.may_lose_packets() { "dgrm" } else { "rdm" });
+                    argv.splice(at..at, domain(kind).into_iter().flat_map(|domain| ["-d".to_owned(), domain]));
                 }
                 Some(argv)
             }
@@ -230,6 +246,7 @@ impl Wiring<'_> {
         coordinator: None,
         workload: "fabcheck-workload",
         fabrics: &[],
+        device: None,
     };
 }
 

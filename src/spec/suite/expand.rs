@@ -164,8 +164,11 @@ fn fill(node: &mut Node, values: &IndexMap<String, String>, key: &str) -> Result
     let in_command = COMMAND_KEYS.contains(&key);
     match &mut node.value {
         Value::Text(text) if text.contains('$') => {
-            let known: Vec<_> =
-                values.keys().map(String::as_str).chain(RUN_TIME_NAMES.into_iter().filter(|_| in_command)).collect();
+            let known: Vec<_> = values
+                .keys()
+                .map(String::as_str)
+                .chain(RUN_TIME_NAMES.into_iter().chain(["device"]).filter(|_| in_command))
+                .collect();
             if key != "scenario" {
                 template::check(text, &known).map_err(|e| e.at(node.line))?;
             }

@@ -75,6 +75,8 @@ pub struct CaseSpec {
     pub unchecked_env: Vec<String>,
     /// How many clients meet the server, each on a host of its own. The default is 1.
     pub clients: Option<u16>,
+    /// The EFA device to run on and to count: its name, or `each` for every one in turn.
+    pub device: Option<String>,
     /// What both hosts must have, or the case is skipped.
     pub requires: Vec<Capability>,
     /// The oldest libfabric that both sides must have, or the case is skipped.
@@ -130,6 +132,8 @@ pub enum Capability {
     Cuda,
     Neuron,
     Gdrcopy,
+    /// The EFA device reaches the GPU's memory.
+    P2p,
     /// The software device.
     Emulated,
     /// Server and client are different hosts.

@@ -74,7 +74,8 @@ impl Assertions {
         }
         let mut counters: BTreeSet<&str> = sheets.iter().flat_map(|sheet| sheet.counts.names()).collect();
         known::names().for_each(|name| _ = counters.insert(name));
-        if let Some(name) = self.names().find(|name| !counters.contains(resolve(name, sheets).1)) {
+        let is_unknown = |name: &&str| known::meant(resolve(name, sheets).1, counters.iter().copied()).is_none();
+        if let Some(name) = self.names().find(is_unknown) {
             let counter = resolve(name, sheets).1;
             let mut error = InputError::unknown("counter", counter, &counters);
             error.cure.get_or_insert_with(|| match counter.contains('.') {

@@ -4,17 +4,15 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-use super::inventory::Inventory;
+use super::inventory::{Device, Inventory};
 use crate::judge::counters::{self, Problem};
 use crate::spec::hosts::HostSpec;
 use crate::spec::profiles;
 
-/// The usual defaults, 64 KiB to 64 MiB, are below this, and too small for a provider's buffer pools.
-const LEAST_MEMLOCK_BYTES: u64 = 128 << 20;
 /// The kernel's default is 10 ms, rounded up to a tick.
 const LONG_LIFESPAN_MS: u64 = 100;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Level {
     /// Cases that the host ought to run will fail or be skipped.
@@ -22,15 +20,15 @@ pub enum Level {
     Warning,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, PartialEq, Eq, Hash, Serialize)]
 pub struct Finding {
     pub level: Level,
     pub what: String,
     pub cure: String,
 }
 
-struct Findings<'a> {
-    host: &'a Inventory,
+pub struct Findings<'a> {
+    pub host: &'a Inventory,
     list: Vec<Finding>,
 }
 
@@ -38,7 +36,9 @@ pub fn of(host: &Inventory, spec: &HostSpec, providers: &[String]) -> Vec<Findin
     let mut findings = Findings { host, list: Vec::new() };
     findings.libfabric(spec, providers);
     findings.devices();
+    findings.device_count(spec);
     findings.memlock();
+    findings.kernel_settings();
     findings.counters();
     findings.accelerators();
     findings.instance_type(spec);
@@ -47,7 +47,7 @@ pub fn of(host: &Inventory, spec: &HostSpec, providers: &[String]) -> Vec<Findin
 }
 
 impl Findings<'_> {
-    fn add(&mut self, level: Level, what: impl Into<String>, cure: impl Into<String>) {
+    pub fn add(&mut self, level: Level, what: impl Into<String>, cure: impl Into<String>) {
         self.list.push(Finding { level, what: what.into(), cure: cure.into() });
     }
 
@@ -66,7 +66,7 @@ impl Findings<'_> {
             let what = format!("the libfabric in {prefix} was asked for, but {} was loaded", libfabric.path);
             self.add(Level::Fault, what, "Set `libfabric` to a prefix that holds lib/libfabric.so.1.");
         }
-        let cure = |provider: &str| match &symptoms.provider_filter {
+        let cure = |provider: &str| match symptoms.env.get("FI_PROVIDER") {
             Some(filter) => format!("FI_PROVIDER is `{filter}` there: unset it, or add {provider}."),
             None => format!(
                 "Use a libfabric that was built with {provider}, and install the libraries that it needs. \
@@ -80,7 +80,7 @@ impl Findings<'_> {
                 cure("a provider"),
             );
         }
-        let has_efa = devices.values().any(|device| device.driver.as_deref() == Some("efa"));
+        let has_efa = devices.values().any(Device::is_efa);
         let needed: BTreeSet<_> =
             wanted.iter().map(|name| name.split(';').next().unwrap_or(name)).chain(has_efa.then_some("efa")).collect();
         let lacking = needed.into_iter().filter(|name| !providers.iter().any(|found| found.eq_ignore_ascii_case(name)));
@@ -103,39 +103,41 @@ impl Findings<'_> {
             let cure = "tcp and shm need none. For EFA, attach an EFA interface to the instance; `--lab` emulates one.";
             self.add(Level::Warning, "No RDMA device, so cases that need one or its counters are skipped", cure);
         }
-        if !symptoms.closed.is_empty() {
-            let cure = "Load ib_uverbs and install rdma-core's udev rules. In a container, pass /dev/infiniband in.";
-            self.add(Level::Fault, format!("this user cannot open {}", symptoms.closed.join(", ")), cure);
+        let is_closed = |name: &String| symptoms.closed.contains_key(name);
+        let has_efa = devices.values().any(Device::is_efa);
+        let files = Vec::from_iter(symptoms.closed.values().map(String::as_str)).join(", ");
+        // A container sees all of its host's devices in sysfs, and can open those that it was given.
+        if devices.iter().any(|(name, device)| !is_closed(name) && (device.is_efa() || !has_efa)) {
+            let cure = "That is as it should be in a container that was given only the other devices.";
+            if !files.is_empty() {
+                self.add(Level::Warning, format!("this user cannot open {files}, so their devices go unused"), cure);
+            }
+        } else if !files.is_empty() {
+            let cure = "Load ib_uverbs and install rdma-core's udev rules. A container needs each device's own file: \
+                Docker's --device, or on Kubernetes the resource of its device plugin (vpc.amazonaws.com/efa).";
+            self.add(Level::Fault, format!("this user cannot open {files}"), cure);
         }
-        let ports = || {
-            devices.iter().flat_map(|(device, about)| {
-                about.ports.iter().map(move |(number, port)| (device, number, port.state.as_deref()))
-            })
-        };
-        // An adapter's spare port is often left without a cable.
-        let level = if ports().any(|(.., state)| state == Some("ACTIVE")) { Level::Warning } else { Level::Fault };
-        for (device, number, state) in ports() {
-            let Some(state) = state.filter(|state| *state != "ACTIVE") else { continue };
+        let open = devices.iter().filter(|(name, _)| !is_closed(name));
+        let ports = open.flat_map(|(name, device)| device.ports.iter().map(move |port| (name, device, port)));
+        let ports = Vec::from_iter(ports.filter_map(|(name, device, (number, port))| {
+            Some((format!("{name}/{number}"), device.is_efa(), port.state.as_deref()?))
+        }));
+        // An adapter's spare port is often left without a cable. An EFA device has no spare, and no cable.
+        let has_active = ports.iter().any(|(.., state)| *state == "ACTIVE");
+        for (port, is_efa, state) in ports.into_iter().filter(|(.., state)| *state != "ACTIVE") {
             let cure = match state {
+                _ if is_efa => {
+                    "`dmesg` may say why. If reloading the efa module does not help, stop and start the instance."
+                }
                 "INIT" | "ARMED" => "The link is up but not configured: start a subnet manager, such as opensm.",
                 _ => "Check the cable and the switch's port, and for RoCE that the network interface is up.",
             };
-            self.add(level, format!("port {device}/{number} is {state}"), cure);
+            self.add(
+                if has_active && !is_efa { Level::Warning } else { Level::Fault },
+                format!("port {port} is {state}"),
+                cure,
+            );
         }
-    }
-
-    fn memlock(&mut self) {
-        let pins = self.host.devices.values().any(|device| !device.emulated);
-        let Some(bytes) = self.host.memlock_bytes.filter(|_| pins) else { return };
-        // Root is exempt unless a container has taken CAP_IPC_LOCK away.
-        let level = if bytes < LEAST_MEMLOCK_BYTES && !self.host.symptoms.root { Level::Fault } else { Level::Warning };
-        let cure = "Put `* - memlock unlimited` in /etc/security/limits.conf and log in again. \
-                    A service such as slurmd needs LimitMEMLOCK=infinity, and Docker --ulimit memlock=-1.";
-        self.add(
-            level,
-            format!("locked memory is limited to {} KiB, which bounds what can be registered", bytes >> 10),
-            cure,
-        );
     }
 
     fn counters(&mut self) {
@@ -201,6 +203,14 @@ impl Findings<'_> {
             let cure = "Install gdrcopy, load gdrdrv, and use a libfabric that was configured --with-gdrcopy.";
             self.add(Level::Warning, format!("gdrcopy cannot be used: {why}"), cure);
         }
+        let has_efa = host.devices.values().any(Device::is_efa);
+        if host.lacks("p2p").is_some() && host.lacks("cuda").is_none() && has_efa {
+            let cure = match host.symptoms.has_peer_memory {
+                true => "A peer-memory module is loaded, so the instance type may lack GPUDirect RDMA.",
+                false => "Load efa_nv_peermem, which comes with EFA's installer.",
+            };
+            self.add(Level::Warning, "its EFA devices cannot reach GPU memory, which is copied through the host", cure);
+        }
         if let Some(why) = host.lacks("neuron").filter(|_| has(true)) {
             self.add(
                 Level::Warning,
@@ -222,7 +232,6 @@ impl Findings<'_> {
 
 #[cfg(test)]
 mod tests {
-    use super::super::inventory::Device;
     use super::*;
     use crate::hosts::{Libfabric, Presence};
 
@@ -244,17 +253,27 @@ mod tests {
             host.capabilities.insert(capability.into(), Presence { present: false, lack: None, reason: None });
         }
         type Spoil = fn(&mut Inventory);
-        let cases: [(Spoil, Level, &str); 8] = [
+        fn set(host: &mut Inventory, names: &[&str]) {
+            host.symptoms.env.extend(names.iter().map(|name| (name.to_string(), "1".into())));
+        }
+        let cases: &[(Spoil, Level, &str)] = &[
+            (|host| host.memlock_bytes = Some(160 << 20), Level::Fault, "limits.conf"),
+            (|host| host.instance_type = Some("p4d.24xlarge".into()), Level::Warning, "each network card"),
+            (|host| host.kernel = "4.14.355-275.amzn2.x86_64".into(), Level::Warning, "FI_EFA_FORK_SAFE=1"),
+            (|host| set(host, &["RDMAV_FORK_SAFE", "FI_EFA_USE_HUGE_PAGE"]), Level::Fault, "Unset one"),
+            (|host| host.symptoms.free_huge_pages = Some(0), Level::Warning, "vm.nr_hugepages"),
+            (|host| host.symptoms.ptrace_scope = Some(1), Level::Warning, "sysctl to 0"),
+            (|host| gpu_without(host, "p2p"), Level::Warning, "efa_nv_peermem"),
             (|host| host.libfabric = None, Level::Fault, "Install libfabric"),
             (|host| host.providers = vec!["tcp".into()], Level::Fault, "built with efa"),
             (|host| host.memlock_bytes = Some(8 << 20), Level::Fault, "limits.conf"),
             (|host| (host.memlock_bytes, host.symptoms.root) = (Some(8 << 20), true), Level::Warning, "limits.conf"),
-            (|host| host.symptoms.closed.push("uverbs0".into()), Level::Fault, "udev"),
+            (|host| _ = host.symptoms.closed.insert("efa_0".into(), "uverbs0".into()), Level::Fault, "udev"),
             (|host| host.symptoms.lifespan_ms = 5000, Level::Warning, "lifespan"),
             (|host| gpu_without(host, "cuda"), Level::Warning, "--with-cuda"),
             (|host| gpu_without(host, "gdrcopy"), Level::Warning, "gdrdrv"),
         ];
-        for (spoil, level, cure) in cases {
+        for &(spoil, level, cure) in cases {
             let mut host = sound.clone();
             spoil(&mut host);
             let found = of(&host, &HostSpec::default(), &[]);

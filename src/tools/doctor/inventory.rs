@@ -48,12 +48,16 @@ pub struct Symptoms {
     pub probe: Option<String>,
     /// The hosts file names a build of libfabric, and another was loaded.
     pub wrong_build: bool,
-    pub provider_filter: Option<String>,
     pub root: bool,
     /// EFA's PCI functions that have no RDMA device.
     pub unbound: Vec<String>,
-    /// Device files that the user cannot open.
-    pub closed: Vec<String>,
+    /// The files that the user cannot open, by their devices' names.
+    pub closed: BTreeMap<String, String>,
+    /// What a case's programs would get.
+    pub env: Env,
+    pub free_huge_pages: Option<u64>,
+    pub ptrace_scope: Option<u8>,
+    pub has_peer_memory: bool,
     /// The wanted provider stacks, such as `tcp;ofi_rxm`, of which only the core provider is there.
     pub lacking_stacks: Vec<String>,
     /// How each vendor's tool failed, if it did.
@@ -73,6 +77,12 @@ pub struct Device {
 pub struct Port {
     pub state: Option<String>,
     pub rate: Option<String>,
+}
+
+impl Device {
+    pub fn is_efa(&self) -> bool {
+        self.driver.as_deref() == Some("efa")
+    }
 }
 
 impl Inventory {
@@ -96,7 +106,6 @@ impl Inventory {
             |name: &&String| !host.probe(&env, Some(name), cancel).is_ok_and(|probe| !probe.providers.is_empty());
         let lacking_stacks = wanted.iter().filter(has_core).filter(is_lacking).cloned().collect();
         let facts = host.facts.clone();
-        let provider_filter = env.get("FI_PROVIDER").or(facts.env.get("FI_PROVIDER")).cloned();
         let mut inventory = Self {
             hostname: facts.hostname,
             emulated: facts.emulated,
@@ -110,7 +119,7 @@ impl Inventory {
             symptoms: Symptoms {
                 probe: probe.problem,
                 wrong_build,
-                provider_filter,
+                env: facts.env.into_iter().chain(env.clone()).collect(),
                 lacking_stacks,
                 ..Symptoms::default()
             },
@@ -155,7 +164,10 @@ impl Inventory {
                 let ports = &mut self.devices.entry(device.to_owned()).or_default().ports;
                 ports.insert(port.to_owned(), Port { state, rate: given(rate) });
             }
-            ["closed", _, node] => self.symptoms.closed.push(node.to_owned()),
+            ["closed", device, file] => _ = self.symptoms.closed.insert(device.to_owned(), file.to_owned()),
+            ["huge pages", free] => self.symptoms.free_huge_pages = free.parse().ok(),
+            ["ptrace scope", scope] => self.symptoms.ptrace_scope = scope.parse().ok(),
+            ["peer memory"] => self.symptoms.has_peer_memory = true,
             ["unbound", address] => self.symptoms.unbound.push(address.to_owned()),
             ["broken", tool, TIMED_OUT, _] => self.symptoms.broken_tools.push(format!("{tool} did not answer")),
             ["broken", tool, status, said] => {

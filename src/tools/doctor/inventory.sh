@@ -34,6 +34,9 @@ for function in "$1"/bus/pci/devices/*; do
     0x1d0f:0xefa?) [ -d "$function/infiniband" ] || fact unbound "${function##*/}" ;;
     esac
 done
+fact 'huge pages' "$(value "$1/kernel/mm/hugepages/hugepages-2048kB/free_hugepages")"
+fact 'ptrace scope' "$(value "$1/../proc/sys/kernel/yama/ptrace_scope")"
+[ -d "$1/module/efa_nv_peermem" ] || [ -d "$1/module/nvidia_peermem" ] && fact 'peer memory'
 ask nvidia-smi -L
 printf '%s\n' "$said" | sed -n 's/^GPU [0-9]*: \(.*\) (UUID.*/accelerator\t\1/p'
 PATH=$PATH:/opt/aws/neuron/bin

@@ -1,7 +1,9 @@
 //! `fabcheck doctor`: whether hosts are fit to run. Start at [`run`]. [`inventory`] asks a host,
-//! [`findings`] judges the answers, and [`report`] compares pairs and prints.
+//! [`findings`] and [`efa`] judge the answers, [`fleet`] finds the odd host, and [`report`] compares pairs and prints.
 
+mod efa;
 mod findings;
+mod fleet;
 mod inventory;
 mod report;
 
@@ -28,8 +30,9 @@ pub struct Checkup {
 
 /// Lacking one of `providers` is a fault. `named` hosts are paired in order, and not as the pool lists them.
 pub fn run(pool: &Pool, specs: Vec<HostSpec>, named: bool, providers: &[String], cancel: &Cancel) -> Result<Report> {
-    let checkups = hosts::fan_out(&specs, |spec| examine(pool, spec, providers, cancel));
+    let mut checkups = hosts::fan_out(&specs, |spec| examine(pool, spec, providers, cancel));
     cancel.check()?;
+    fleet::name_the_odd(&mut checkups);
     let in_order = Hosts::new(specs.into_iter().map(|spec| (spec.name.clone(), spec)).collect(), Vec::new());
     Ok(Report::new(checkups, if named { &in_order.pairs } else { &pool.listed.pairs }))
 }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use console::style;
+use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::Checkup;
@@ -10,6 +11,7 @@ use super::findings::Level;
 use super::inventory::{Device, Inventory};
 use crate::base::error::Status;
 use crate::base::quote::printable;
+use crate::spec::hostlist;
 use crate::spec::hosts::Pair;
 
 /// Facts that are compared as sets, of which a difference lists what only one side has.
@@ -68,7 +70,11 @@ impl Report {
     }
 
     pub fn text(&self) -> String {
-        let mut blocks: Vec<_> = self.hosts.iter().map(host_text).chain(self.pairs.iter().map(pair_text)).collect();
+        let mut alike = IndexMap::<_, Vec<_>>::new();
+        self.hosts.iter().for_each(|host| alike.entry(facts_text(host)).or_default().push(host));
+        let mut blocks = Vec::from_iter(alike.iter().map(|(facts, hosts)| hosts_text(hosts, facts)));
+        // In a fleet, the groups and their findings show how hosts differ.
+        blocks.extend(self.pairs.iter().filter(|_| self.pairs.len() == 1).map(pair_text));
         let number = |count: usize, noun: &str| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
         let mut tally = vec![number(self.count(Level::Fault), "fault"), number(self.count(Level::Warning), "warning")];
         tally.extend((self.unreached() > 0).then(|| format!("{} not examined", self.unreached())));
@@ -78,8 +84,9 @@ impl Report {
     }
 }
 
-fn host_text(host: &Checkup) -> String {
-    let mut text = printable(&host.name);
+/// All that is shown of a host but its name and its findings.
+fn facts_text(host: &Checkup) -> String {
+    let mut text = String::new();
     if let Some(inventory) = &host.inventory {
         text += if inventory.emulated { " (emulated device)" } else { "" };
         for (what, mut values) in facts(inventory) {
@@ -95,9 +102,23 @@ fn host_text(host: &Checkup) -> String {
     text.extend(
         host.problem.iter().map(|problem| format!("\n  {} {}", style("ERROR").red().bold(), printable(problem))),
     );
-    for finding in &host.findings {
+    text
+}
+
+/// Hosts that have the same `facts`, and each of their findings once.
+fn hosts_text(hosts: &[&Checkup], facts: &str) -> String {
+    let mut findings = IndexMap::<_, Vec<_>>::new();
+    for host in hosts {
+        host.findings.iter().for_each(|finding| findings.entry(finding).or_default().push(host.name.as_str()));
+    }
+    findings.sort_by_cached_key(|finding, _| finding.level);
+    let mut text = printable(&hostlist::compress(hosts.iter().map(|host| host.name.as_str()))) + facts;
+    for (finding, names) in findings {
         let word = if finding.level == Level::Fault { style("FAULT").red() } else { style("WARNING").yellow() };
-        text += &format!("\n  {} {}\n    {}", word.bold(), printable(&finding.what), printable(&finding.cure));
+        let some =
+            if names.len() < hosts.len() { format!("on {}: ", hostlist::compress(names)) } else { String::new() };
+        text +=
+            &format!("\n  {} {}\n    {}", word.bold(), printable(&(some + &finding.what)), printable(&finding.cure));
     }
     text + "\n"
 }

@@ -69,6 +69,7 @@ pub fn save(file: &Path, text: &str) -> Result<()> {
 
 /// An assertion that held, with the numbers that it read.
 fn held(check: &Check) -> String {
-    let values: Vec<_> = check.values.iter().map(|(name, value)| format!("{name} {value}")).collect();
+    let mut values: Vec<_> = check.values.iter().map(|(name, value)| format!("{name} {value}")).collect();
+    values.extend(check.part.clone().filter(|part| part.starts_with(Check::NEAREST)));
     if values.is_empty() { check.expr.clone() } else { format!("{:<40}  {}", check.expr, values.join(", ")) }
 }

@@ -2,6 +2,7 @@
 
 use super::Nic;
 use super::queues::RNR_RETRY_FOREVER;
+use crate::model::MTU_BYTES;
 use crate::os;
 use crate::status::Status;
 use crate::wire::{Header, Op};
@@ -50,6 +51,10 @@ impl Nic {
         }
         if header.op == Op::READ && dice.chance(faults.read_error) {
             return (None, Fate::Fail(Status::REMOTE_BAD_ADDRESS));
+        }
+        if dice.chance(faults.retransmit) {
+            device.counts.retrans_pkts.add(1);
+            device.counts.retrans_bytes.add(header.total_bytes.min(MTU_BYTES).into());
         }
         let not_ready = header.op == Op::SEND && dice.chance(faults.rnr);
         if not_ready && header.rnr_retry != RNR_RETRY_FOREVER {

@@ -118,6 +118,9 @@ unsafe fn register(
             return Err(UNSUPPORTED);
         }
         let (view, limit) = (locate(writers != 0)?, memlock_bytes());
+        if view.is_some() && runtime::with(|nic| Ok(nic.faults(model.gid).no_p2p))? {
+            return Err(Errno(libc::EFAULT));
+        }
         let address = view.as_ref().map_or(addr as usize, |view| view.address);
         let region = Region { pd: domain, address, iova, bytes: length as u64, access, view };
         // SAFETY: the caller gives the device this memory.

@@ -147,7 +147,7 @@ impl Draw {
             Tags | Ordered | Wildcards | Directed | Peeks | Cancels | MultiRecv => profile.matches,
             Writes | Reads | Regions => profile.rma,
             Atomics => profile.atomics,
-BusyCloses => profile.family != Family::Rxm,
+            BusyCloses => profile.family != Family::Rxm,
             Inject => profile.reliable,
             LateReceives | LeavingEarly | Sleeps => profile.reliable,
             _ => true,

@@ -35,7 +35,7 @@ impl Draw {
             ("av", "FI_AV_MAP FI_AV_UNSPEC", 8),
             ("av_count", "1 2 200", 15),
             // efa overruns its own memory if a long message has more packets than this.
-("tx_attr.size", "16 64", if is_rdm && self.has(Large) { 0 } else { 15 }),
+            ("tx_attr.size", "16 64", if is_rdm && self.has(Large) { 0 } else { 15 }),
             ("rx_attr.size", "16 64", 15),
             ("tx_attr.op_flags", "FI_TRANSMIT_COMPLETE FI_DELIVERY_COMPLETE", if profile.matches { 12 } else { 0 }),
             ("domain_attr.threading", "FI_THREAD_SAFE FI_THREAD_DOMAIN FI_THREAD_COMPLETION", 20),

@@ -1,6 +1,6 @@
 //! Initialization, and what the driver and NVML say about the devices.
 
-use std::ffi::{CStr, c_char, c_int, c_uint};
+use std::ffi::{c_char, c_int, c_uint};
 use std::ptr;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -10,7 +10,7 @@ use crate::Out;
 use crate::inventory::{CUDA_DEVICES, VISIBLE_CUDA_DEVICES};
 use crate::memory::MAX_ALLOCATION_BYTES;
 
-const NAME: &CStr = c"fabcheck emulated GPU";
+const NAME: &str = "fabcheck emulated GPU";
 /// CUDA 12.0.
 const DRIVER_VERSION: c_int = 12_000;
 
@@ -54,12 +54,29 @@ extern "C" fn cuDeviceGet(device: Out<c_int>, ordinal: c_int) -> Status {
 #[unsafe(no_mangle)]
 unsafe extern "C" fn cuDeviceGetName(name: *mut c_char, room: c_int, device: c_int) -> Status {
     exists(device)?;
-    require(!name.is_null() && room > 0, INVALID_VALUE)?;
-    let length = NAME.count_bytes().min(room as usize - 1);
-    // SAFETY: the caller gives `room` bytes at `name`, and `length` is less.
+    // SAFETY: the caller gives `room` bytes at `name`.
+    unsafe { give_text(name, room, NAME) }
+}
+
+/// As the lab's `nvidia-smi` and sysfs tree have it.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn cuDeviceGetPCIBusId(id: *mut c_char, room: c_int, device: c_int) -> Status {
+    exists(device)?;
+    let listed = std::env::var("CUDA_VISIBLE_DEVICES").ok();
+    let index = listed.and_then(|list| list.split(',').nth(device as usize)?.trim().parse().ok()).unwrap_or(device);
+    // SAFETY: the caller gives `room` bytes at `id`.
+    unsafe { give_text(id, room, &format!("FAB0:{:02X}:00.0", index + 1)) }
+}
+
+/// # Safety
+/// `to` is null, or has `room` bytes.
+unsafe fn give_text(to: *mut c_char, room: c_int, text: &str) -> Status {
+    require(!to.is_null() && room > 0, INVALID_VALUE)?;
+    let length = text.len().min(room as usize - 1);
+    // SAFETY: `length` is less than `room`.
     unsafe {
-        ptr::copy_nonoverlapping(NAME.as_ptr(), name, length);
-        name.add(length).write(0);
+        ptr::copy_nonoverlapping(text.as_ptr().cast(), to, length);
+        to.add(length).write(0);
     }
     Ok(())
 }

@@ -132,6 +132,13 @@ impl Buffer {
         Ok(self.address.wrapping_add(span.offset))
     }
 
+    pub(crate) fn dmabuf(&self) -> Result<std::os::fd::OwnedFd> {
+        match &*self.storage {
+            Storage::Cuda(memory) => memory.export(self.lead, self.len),
+            _ => Err(Error::Invalid("only CUDA memory can be registered as a dma-buf".into())),
+        }
+    }
+
     /// Lets `produce` write all of `span`, which no transfer may be using.
     pub fn write(&mut self, span: Span, produce: impl FnOnce(&mut [u8])) -> Result<()> {
         let address = self.locate(span)?;

@@ -4,6 +4,7 @@ use crate::dynamic::{Dynamic, call};
 use crate::error::{Error, Result};
 use crate::string;
 use std::ffi::{c_char, c_int, c_uint, c_void};
+use std::os::fd::{FromRawFd, OwnedFd};
 use std::ptr::{null, null_mut};
 use std::sync::OnceLock;
 
@@ -58,6 +59,18 @@ fn loaded() -> Result<&'static (Dynamic, usize)> {
 /// At least 1, or the reason why there is none.
 pub fn gpu_count() -> Result<usize> {
     Ok(loaded()?.1)
+}
+
+/// The first GPU's place on the PCI bus, such as `0000:5A:00.0`.
+pub fn bus_id() -> Result<String> {
+    let driver = &loaded()?.0;
+    let (mut device, mut id) = (0, [0; 32]);
+    // SAFETY: as in cuda.h; the id has the room that is stated, and its last byte stays zero.
+    unsafe {
+        driver!(driver, Setup, "cuDeviceGet"(&mut device => *mut c_int, 0 => c_int))?;
+        driver!(driver, Setup, "cuDeviceGetPCIBusId"(id.as_mut_ptr() => *mut c_char, 31 => c_int, device => c_int))?;
+        Ok(string(id.as_ptr()))
+    }
 }
 
 /// Whether the driver is fabcheck's stand-in, which a user can load on any host.
@@ -146,6 +159,19 @@ impl DeviceMemory {
                 POINTER_ATTRIBUTE_SYNC_MEMOPS => c_int,
                 self.pointer => DevicePointer,
             ))
+        }
+    }
+
+    /// A dma-buf of whole pages of it.
+    pub(super) fn export(&self, offset: usize, len: usize) -> Result<OwnedFd> {
+        const DMA_BUF: c_int = 1;
+        let (driver, start, mut fd) = (self.gpu.enter()?, self.locate(offset, len), -1);
+        // SAFETY: as in cuda.h; on success the descriptor is ours.
+        unsafe {
+            driver!(driver, Setup, "cuMemGetHandleForAddressRange"(
+                &mut fd => *mut c_int, start => DevicePointer, len => usize, DMA_BUF => c_int, 0 => u64,
+            ))?;
+            Ok(OwnedFd::from_raw_fd(fd))
         }
     }
 

@@ -2,11 +2,13 @@
 
 use crate::dynamic::{Dynamic, call};
 use crate::error::{Error, Result};
+use crate::library::Libfabric;
 use std::ffi::{c_int, c_void};
 
 pub fn find_driver() -> Result<()> {
+    let versioned = Libfabric::get()?.require("", |build| build.finds_versioned_gdrcopy).is_ok();
     let library = Dynamic::open("libgdrapi.so")
-        .or_else(|_| Dynamic::open("libgdrapi.so.2"))
+        .or_else(|error| if versioned { Dynamic::open("libgdrapi.so.2") } else { Err(error) })
         .map_err(|error| error.absent_as("no gdrcopy"))?;
     // SAFETY: as in gdrapi.h; the handle is closed only if it was opened.
     unsafe {

@@ -20,6 +20,16 @@ fn command_line(py: Python<'_>, argv: Vec<OsString>) -> u8 {
     py.detach(|| fabcheck::cli::main(argv))
 }
 
+#[pyfunction]
+fn cure(output: &str, on_efa: bool) -> Option<String> {
+    fabcheck::judge::diagnosis::cure(output, on_efa)
+}
+
+#[pyfunction]
+fn look_for_agents_in(dir: std::path::PathBuf) {
+    fabcheck::hosts::also_look_in(dir);
+}
+
 #[pymodule]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("VERSION", env!("CARGO_PKG_VERSION"))?;
@@ -31,6 +41,8 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<counters::PyDelta>()?;
     module.add_class::<broker::PyBroker>()?;
     module.add_function(wrap_pyfunction!(counters::check, module)?)?;
+    module.add_function(wrap_pyfunction!(cure, module)?)?;
+    module.add_function(wrap_pyfunction!(look_for_agents_in, module)?)?;
     module.add_function(wrap_pyfunction!(is_masked, module)?)?;
     module.add_function(wrap_pyfunction!(command_line, module)?)
 }

@@ -70,6 +70,10 @@ impl PySite {
         Ok((spec.name.clone(), spec.fabric_address().to_owned()))
     }
 
+    fn address_for(&self, py: Python<'_>, name: &str, peer: &str) -> PyResult<String> {
+        wait(py, |cancel| self.0.host(name, cancel)?.address_for(&*self.0.host(peer, cancel)?, cancel))
+    }
+
     fn facts(&self, py: Python<'_>, names: Vec<String>) -> PyResult<Vec<(bool, Option<String>, String)>> {
         let hosts = wait(py, |cancel| self.0.connect(&names, cancel))?.into_iter();
         Ok(hosts

@@ -2,6 +2,7 @@
 //!
 //! `run` connects the sides, and a `Stream` moves the messages of one size.
 
+pub mod link;
 mod stream;
 
 pub use stream::Kind;

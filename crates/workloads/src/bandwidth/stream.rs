@@ -72,7 +72,16 @@ pub struct Stream {
 
 impl Stream {
     pub fn new(kind: Kind, size: usize, window: u64, options: &BandwidthOptions) -> Self {
-        let (verify, unexpected) = (!options.sweep.no_verify, options.unexpected);
+        let stream = Self::of(kind, size, window, !options.sweep.no_verify, options.unexpected);
+        Self { delivery_complete: options.peer.fabric.completion == Completion::Delivery, ..stream }
+    }
+
+    /// With receives posted in time, and the provider's usual completion.
+    pub fn plain(kind: Kind, size: usize, window: u64, verify: bool) -> Self {
+        Self::of(kind, size, window, verify, false)
+    }
+
+    fn of(kind: Kind, size: usize, window: u64, verify: bool, unexpected: bool) -> Self {
         let stride = size.next_multiple_of(64);
         // Unexpected messages take room too, inside the provider.
         let bounded = verify || unexpected;
@@ -84,7 +93,7 @@ impl Stream {
             stride: if verify { stride } else { 0 },
             verify,
             unexpected,
-            delivery_complete: options.peer.fabric.completion == Completion::Delivery,
+            delivery_complete: false,
             pacing: match kind {
                 _ if bounded => Pacing::OutOfBand,
                 Kind::Write | Kind::Read => Pacing::None,

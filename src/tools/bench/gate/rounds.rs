@@ -102,6 +102,9 @@ fn rounds(
 /// Adds a run's times to those of the earlier rounds.
 fn collect(times: &mut Times, outcome: &Outcome) -> Result<(), String> {
     let mut now = Times::new();
+    if let Some(count) = results::several_tables(&outcome.record.results) {
+        return Err(format!("it printed {count} tables, and only one can be compared"));
+    }
     for row in &outcome.record.results {
         let (bytes, time) = results::bytes(row).zip(results::time_us(row)).ok_or("a result has no size or no time")?;
         now.entry(bytes).or_default().push(time);

@@ -54,6 +54,12 @@ fn point(bytes: u64, time_us: f64) -> Option<Point> {
 }
 
 fn from_rows<'a>(rows: impl IntoIterator<Item = &'a Row>) -> Result<Sweep, InputError> {
+    let rows = Vec::from_iter(rows);
+    if let Some(count) = results::several_tables(rows.iter().copied()) {
+        return Err(
+            InputError::new(format!("it holds {count} tables")).cure("Fit one at a time, each from a file of its own.")
+        );
+    }
     let mut has_calls = false;
     let read = |row: &Row| {
         let lacking = || InputError::new(format!("a result has no size or no usable time: {}", serde_json::json!(row)));

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{Measure, lines};
+use crate::base::quote::prometheus_label;
 use crate::spec::counters as known;
 use crate::tools::checker::sheet::Sheet;
 
@@ -11,7 +12,8 @@ pub fn render(sheets: &[Sheet], measure: Measure) -> String {
     let mut metrics: BTreeMap<String, String> = BTreeMap::new();
     let mut add = |name: &str, kind: &str, help: &str, labels: &[(&str, &str)], value: String| {
         let name = format!("fabcheck_rdma_{}", name.replace(|c: char| !c.is_ascii_alphanumeric(), "_"));
-        let labels: Vec<_> = labels.iter().map(|(label, text)| format!("{label}=\"{}\"", escaped(text))).collect();
+        let labels: Vec<_> =
+            labels.iter().map(|(label, text)| format!("{label}=\"{}\"", prometheus_label(text))).collect();
         let series = format!("{name}{{{}}} {value}\n", labels.join(","));
         *metrics.entry(name).or_insert_with_key(|name| format!("# HELP {name} {help}\n# TYPE {name} {kind}\n")) +=
             &series;
@@ -45,12 +47,11 @@ pub fn render(sheets: &[Sheet], measure: Measure) -> String {
                 || "A counter of the driver".into(),
                 |known| format!("{}, in {}", known.meaning, known.unit),
             );
+            // Names such as `a b` and `a,b` give one metric, in which the label keeps them apart.
+            let is_plain = line.name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+            let labels = [&labels[..], (!is_plain).then_some(("counter", line.name)).as_slice()].concat();
             add(&format!("{}{suffix}", line.name), kind, &help, &labels, value);
         }
     }
     metrics.into_values().collect()
-}
-
-fn escaped(text: &str) -> String {
-    text.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n")
 }

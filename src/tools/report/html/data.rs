@@ -12,6 +12,7 @@ use crate::base::quote::printable;
 use crate::base::role::Role;
 use crate::fabtests;
 use crate::spec::expr::Check;
+use crate::store::cluster::Cluster;
 use crate::store::record::{CaseRecord, ProgramRecord, Run};
 use crate::tools::report::overview::{Grid, Place};
 use crate::tools::report::state::State;
@@ -28,6 +29,11 @@ pub fn page(run: &Run, dir: &Path) -> Value {
         "unfit": run.unfit.iter().map(|pair| printable(&pair.to_string())).collect::<Vec<_>>(),
         "grid": {"headings": grid.headings, "rows": grid.rows, "columns": grid.columns, "caveat": grid.caveat()},
     });
+    if let Some(Cluster { emulated, exclude, notes, devices, .. }) = &run.cluster {
+        // As a list, since JavaScript would sort names that are numbers.
+        let devices = Vec::from_iter(devices);
+        page["cluster"] = json!({"emulated": emulated, "exclude": exclude, "notes": notes, "devices": devices});
+    }
     page["cases"] = cases.map(|((record, evidence), cell)| case(record, run, &evidence, *cell)).collect();
     page
 }
@@ -88,6 +94,7 @@ fn state(case: &CaseRecord) -> Value {
 }
 
 fn assertion(check: &Check) -> Value {
-    let values: Vec<_> = check.values.iter().map(|(name, value)| format!("{name} = {value}")).collect();
+    let mut values: Vec<_> = check.values.iter().map(|(name, value)| format!("{name} = {value}")).collect();
+    values.extend(check.part.clone().filter(|part| part.starts_with(Check::NEAREST)));
     json!({"expr": check.expr, "held": check.held, "sides": printable(&check.sides()), "values": values})
 }

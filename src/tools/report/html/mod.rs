@@ -23,6 +23,7 @@ const SCRIPT: &str = concat!(
     include_str!("assets/dom.js"),
     include_str!("assets/view.js"),
     include_str!("assets/grid.js"),
+    include_str!("assets/heat.js"),
     include_str!("assets/plots.js"),
     include_str!("assets/sequence.js"),
     include_str!("assets/case.js"),

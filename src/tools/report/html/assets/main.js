@@ -80,6 +80,7 @@ byId("lines").value = "provider";
 byId("no-script").replaceWith(...run.unfit.map((text) => el("p", { class: "reason fail" }, text)));
 byId("theme").hidden = document.querySelector("main").hidden = false;
 drawGrid();
+drawHeatMap();
 drawFilters();
 drawHosts();
 draw();

@@ -71,7 +71,7 @@ function plotCard(title, emulated, drawing, ...below) {
 function speedPlot(measure, cases, emulated, lineOf) {
   const points = cases
     .filter((c) => c.state === "pass" || c.state === "flaky")
-    .flatMap((c) => c.results.map((row) => ({ line: lineOf(c) || "other", bytes: row.bytes, ...measured(row, c) })))
+    .flatMap((c) => c.results.map((row) => ({ line: (lineOf(c) || "other") + (row.table ? `, table ${row.table}` : ""), bytes: row.bytes, ...measured(row, c) })))
     .filter((point) => point.name === measure.name && point.bytes >= 0 && point.value > 0);
   if (points.length === 0) return null;
   const lines = [...groupBy(points, (point) => point.line)];
