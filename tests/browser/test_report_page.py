@@ -205,3 +205,28 @@ def test_ten_thousand_cases_stay_within_reach(open_cases):
     page.driver.get(page.driver.current_url.split("#")[0] + "#case=case-07000")
     page.driver.refresh()
     assert page.text("#list [aria-current] .name") == "case-07000"
+
+
+def test_the_heat_map_of_256_hosts_fits_the_page_and_leads_to_a_suspects_evidence(open_cases):
+    names = [f"gpu-node-{number:03}" for number in range(255)] + [MARKUP]
+    sound = {"state": "sound", "mb_per_sec": 1000.0, "relative_speed": 0.98}
+    devices = {name: [{"name": f"rdmap{at}s0", **sound} for at in range(32)] for name in names}
+    devices[names[70]][9]["state"] = "suspect"
+    devices[names[71]][0]["state"] = "untested"
+    devices[names[72]][0]["relative_speed"] = 0.6
+    cases = [{"name": name, "verdict": "pass"} for name in names]
+    cases[70] |= {"verdict": "fail", "reason": "rdmap9s0 corrupts data"}
+    page = open_cases(cases, cluster={"devices": devices, "exclude": names[70]})
+
+    assert page.texts(".tile b")[-1] == MARKUP
+    assert page.find(".tile .suspect").get_attribute("title").startswith("gpu-node-070 rdmap9s0: suspect")
+    colours = "return arguments[0].map(s => getComputedStyle(document.querySelector('.tile ' + s)).backgroundColor)"
+    assert len(set(page.js(colours, [".suspect", ".untested", ".shade-0", ".shade-2"]))) == 4
+    boxes = "return [...document.querySelectorAll(arguments[0])].map(e => e.getBoundingClientRect().toJSON())"
+    squares, labels = page.js(boxes, ".tile i"), page.js(boxes, ".tile.pass b")
+    assert len(squares) == 256 * 32 and min(box["width"] for box in squares) >= 10
+    assert max(box["height"] for box in labels[:-1]) < 20, "a host's name takes more than a line"
+    assert page.js("return document.documentElement.scrollWidth <= innerWidth")
+    assert max(box["bottom"] for box in labels) - min(box["top"] for box in labels) < 2000
+    page.follow(page.find(".tile.fail"))
+    assert "rdmap9s0 corrupts data" in page.find("#cases").text

@@ -97,3 +97,37 @@ fn faults_come_with_cures_and_a_pair_with_its_differences() {
     let difference = json!({"what": "instance type", "server": "p4d.24xlarge", "client": "unknown"});
     assert_eq!(report["pairs"][0]["differences"][0], difference);
 }
+
+#[test]
+fn like_hosts_are_shown_once_and_the_odd_ones_are_named() {
+    let sandbox = Sandbox::new();
+    sandbox.lab_up(&["--pairs", "3", "--instance-type", "hpc7a"]);
+    let doctor = || sandbox.run(&["doctor", "--hosts", "lab/hosts.yaml"]);
+    assert_eq!(doctor().expect(0, &["a,b,c,d,e,f (emulated device)"]).stdout.matches("libfabric.so").count(), 1);
+    let spoil = |host: &str, script: &str| {
+        let script = format!("cd $SYSFS_PATH/class/infiniband; set -- *; {script}");
+        assert!(sandbox.program("lab/bin/ssh").args([host, &script]).status().unwrap().success());
+    };
+    spoil("b", "rm $2");
+    spoil("c", "echo 9.9 | tee $1/fw_ver >$2/fw_ver");
+    spoil("d", "echo '1: DOWN' >$2/ports/1/state");
+    doctor().expect(
+        1,
+        &[
+            "FAULT its number of devices is 1, and that of 5 like hosts is 2",
+            "its firmware is 9.9",
+            "/1 is DOWN",
+            "2 faults",
+        ],
+    );
+}
+
+#[test]
+fn devices_that_a_container_was_not_given_are_no_fault() {
+    let sandbox = Sandbox::new();
+    sandbox.lab_up(&[]);
+    let add = "cd $SYSFS_PATH/class/infiniband; mkdir -p ibp9/device/infiniband_verbs/uverbs99 ibp9/ports/1";
+    assert!(sandbox.program("lab/bin/ssh").args(["a", add]).status().unwrap().success());
+    let said = sandbox.run(&["doctor", "--hosts", "lab/hosts.yaml", "--host", "a"]);
+    said.expect(0, &["WARNING this user cannot open /dev/infiniband/uverbs99"]);
+}

@@ -1,6 +1,8 @@
 //! Runs the real `fabcheck` in a folder of its own, and finds what it left running.
 #![allow(dead_code, unused_macros)]
 
+pub mod namespace;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};

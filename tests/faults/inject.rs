@@ -1,11 +1,12 @@
 //! The faults, and how each is brought about. Only processes of the trial's own lab are signalled.
 
 use std::fs;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command};
 use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process};
 
+use crate::common::namespace::Namespace;
 use crate::common::{Said, Sandbox, wait_until};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -78,25 +79,6 @@ impl Fault {
     }
 }
 
-/// A process that keeps namespaces alive for as long as its stdin is open.
-struct Namespace(Child);
-
-impl Namespace {
-    fn new(kind: &str) -> Self {
-        let child = Command::new("unshare").args([kind, "cat"]).stdin(Stdio::piped()).spawn().unwrap();
-        wait_until("the namespace is made", || {
-            fs::read_to_string(format!("/proc/{}/comm", child.id())).unwrap() == "cat\n"
-        });
-        Self(child)
-    }
-}
-
-impl Drop for Namespace {
-    fn drop(&mut self) {
-        let _ = self.0.wait();
-    }
-}
-
 /// A lab, made ready for one fault.
 pub struct Scene<'a> {
     sandbox: &'a Sandbox,
@@ -122,7 +104,7 @@ impl<'a> Scene<'a> {
         if fault == CutNetwork {
             // The lab's loopback addresses are routed over a veth pair, from where fabcheck runs.
             let routed = "echo 1 > /proc/sys/net/ipv4/conf/wire/route_localnet && ip link set wire up && ip addr add";
-            let far = scene.namespaces[1].0.id();
+            let far = scene.namespaces[1].id();
             scene.shell(0, &format!("ip link set lo up && ip link add wire type veth peer name wire netns {far} && {routed} 192.0.2.1/24 dev wire"));
             scene.shell(1, &format!("{routed} 192.0.2.2/24 dev wire && ip route add 127.0.0.0/24 via 192.0.2.1"));
         }
@@ -154,14 +136,8 @@ impl<'a> Scene<'a> {
     }
 
     fn within(&self, namespace: usize, program: &str) -> Command {
-        let Some(namespace) = self.namespaces.get(namespace).or(self.namespaces.last()) else {
-            return self.sandbox.program(program);
-        };
-        let mut command = self.sandbox.program("nsenter");
-        command.args(["--net", "--mount", "--target", &namespace.0.id().to_string()]);
-        // nsenter's own --wd would name the folder as it is outside the namespace.
-        command.args(["env", "-C"]).arg(self.sandbox.dir()).arg(program);
-        command
+        let namespace = self.namespaces.get(namespace).or(self.namespaces.last());
+        namespace.map_or_else(|| self.sandbox.program(program), |own| own.enter(self.sandbox, program))
     }
 
     fn shell(&self, namespace: usize, script: &str) {

@@ -108,3 +108,8 @@ def test_the_engines_own_command_hands_over_or_names_the_cure():
     assert "--nworkers" in run(os.path.dirname(sys.executable)).stdout
     without = run("/no/such/folder")
     assert (without.returncode, "pip install" in without.stderr) == (2, True)
+
+
+def test_a_missing_program_is_named_with_its_cure(run_in_suite):
+    ran, _ = run_in_suite("def test_absent(cmdline_args): ClientServerTest(cmdline_args, 'fi_absent').run()")
+    assert ran.returncode == 1 and "Install fabtests on both hosts" in ran.stdout, ran.stdout

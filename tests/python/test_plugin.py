@@ -184,6 +184,26 @@ def test_the_supplied_names_do_as_the_suites_own(pytester, on_lab):
     ran.stdout.fnmatch_lines_random(["*a has no fi_absent", "*: excluded"])
 
 
+def test_the_supplied_names_of_libfabrics_main(pytester, on_lab):
+    pytester.makepyfile("""
+        import pytest
+        from common import ClientServerTest
+        from efa.efa_common import memory_type_list_symm
+
+        @pytest.mark.memory_type(memory_type_list_symm)
+        def test_memory(cmdline_args, memory_type):
+            assert not cmdline_args.do_dmabuf_reg_for_hmem
+            ClientServerTest(cmdline_args, "true", memory_type=memory_type).run()
+
+        @pytest.mark.parametrize("program", ["false", "sh -c 'kill -SEGV $$'"])
+        def test_might_fail(cmdline_args, program):
+            ClientServerTest(cmdline_args, program, might_fail=True).run()
+    """)
+    ran = on_lab("-v", "--provider=tcp")
+    ran.assert_outcomes(passed=2, skipped=3, failed=1)
+    ran.stdout.fnmatch_lines(["*host_to_host? PASSED*", "*false? PASSED*", "*SEGV* FAILED*"])
+
+
 def test_the_fixtures_need_no_option(pytester):
     pytester.makefile(".yaml", hosts="lab: true")
     pytester.makepyfile("""

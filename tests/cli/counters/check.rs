@@ -163,3 +163,15 @@ fn only_an_exclusive_check_holds_the_host() {
     drop(child.stdin.take());
     assert!(child.wait().unwrap().success());
 }
+
+#[test]
+fn names_that_are_not_plain_can_be_asserted_on_and_stay_apart_in_prometheus() {
+    let sandbox = Sandbox::new();
+    sandbox.device("hfi1_0", "hfi1");
+    ["Up,32", "Up 32"].iter().for_each(|name| sandbox.set(hw("hfi1_0", name), 1));
+    let bump = format!("echo 3 > '{}'", hw("hfi1_0", "Up,32"));
+    let check = |assertion| sandbox.counters("check", &["--assert", assertion, "--", "sh", "-c", &bump]);
+    check("`Up,32` == 2 and `Up 32` == 0").expect(0, &[]);
+    check("Up_32 == 0").expect(2, &["Up_32"]);
+    sandbox.counters("show", &["--format", "prometheus"]).expect(0, &["counter=\"Up,32\"} 3", "counter=\"Up 32\"} 1"]);
+}

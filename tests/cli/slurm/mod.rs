@@ -74,6 +74,23 @@ fn the_shipped_suites_pass_on_nodes_that_fabcheck_asks_for() {
 
 #[needs(slurm)]
 #[test]
+fn cluster_names_the_corrupting_node_in_a_list_that_slurm_takes() {
+    let cluster = Cluster::start(|sandbox| sandbox.lab_up(&["--pairs", "2", "--instance-type", "hpc7a"]));
+    let sandbox = &cluster.sandbox;
+    let nodes = [("n1", "a"), ("n2", "b"), ("n3", "c"), ("n4", "d")];
+    let mut hosts: Value = nodes.into_iter().map(|(node, host)| (node, device_of(sandbox, host))).collect();
+    hosts["n2"]["env"]["FABCHECK_DEVICE_FAULTS"] = "corrupt=1".into();
+    let slurm = json!({"instance_types": {"hpc7a": {"partition": "main"}, "hpc7a.48xlarge": {"partition": "gpu"}}});
+    sandbox.write("hosts.yaml", json!({"slurm": slurm, "hosts": hosts}).to_string());
+    run(&cluster, &["cluster", "--out", "out"]).expect(1, &["on 4 hosts"]);
+    assert_eq!(crate::cluster::blamed(sandbox), ["n2 corrupting"]);
+    let exclude = sandbox.json("out/run.json")["cluster"]["exclude"].as_str().unwrap().to_owned();
+    assert!(cluster.ask(&format!("scontrol show hostnames {exclude}")).contains(&"n2".to_owned()));
+    cluster.wait_until_empty();
+}
+
+#[needs(slurm)]
+#[test]
 fn instance_types_are_found_by_partition_and_by_feature() {
     let cluster = Cluster::start(|_| ());
     cluster.sandbox.write("suite.yaml", TRIVIAL);

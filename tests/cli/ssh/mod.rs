@@ -52,6 +52,21 @@ fn every_usual_type_of_user_key_logs_in() {
 }
 
 #[test]
+fn a_host_that_has_no_key_exchange_in_common_with_libssh2_is_reached_by_openssh() {
+    let lab = Lab::up();
+    let config = lab.state("a/sshd_config");
+    let only = "KexAlgorithms sntrup761x25519-sha512@openssh.com\n";
+    fs::write(&config, format!("{only}{}", fs::read_to_string(&config).unwrap())).unwrap();
+    let is_listener = |(_, line): &(i32, String)| line.starts_with("sshd: ") && line.contains("/a/sshd_config");
+    let (listener, _) = lab.sandbox.processes().into_iter().find(is_listener).unwrap();
+    kill_process(Pid::from_raw(listener).unwrap(), Signal::HUP).unwrap();
+    let log = lab.state("a/sshd.log");
+    wait_until("sshd listens again", || fs::read_to_string(&log).unwrap().matches("Server listening").count() == 2);
+    lab.run(&lab.host(json!({"transport": "ssh2"}))).expect(3, &[]);
+    assert_eq!(chosen(&lab, &lab.host(json!({}))), "openssh");
+}
+
+#[test]
 fn a_refused_or_missing_user_key_is_named() {
     let lab = Lab::up();
     lab.new_key("stranger", &[]);

@@ -8,6 +8,7 @@ mod endpoint;
 mod faults;
 mod rings;
 mod strictness;
+#[allow(dead_code)]
 #[path = "../../../../src/hosts/lab/sysfs.rs"]
 mod sysfs;
 mod tools;
