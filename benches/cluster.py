@@ -29,7 +29,9 @@ def scale(fabcheck: str, folder: Path) -> None:
     print("| Hosts | Rounds | Links | CPU, s | Per host, ms | Peak memory, MiB |\n|---:|---:|---:|---:|---:|---:|")
     for hosts in (16, 48, 160):
         lab, out = folder / f"lab{hosts}", folder / f"out{hosts}"
-        subprocess.run([fabcheck, "lab", "up", "--dir", lab, "--pairs", str(hosts // 2)], check=True, stdout=subprocess.DEVNULL)
+        subprocess.run(
+            [fabcheck, "lab", "up", "--dir", lab, "--pairs", str(hosts // 2)], check=True, stdout=subprocess.DEVNULL
+        )
         try:
             argv = [fabcheck, "cluster", "--hosts", str(lab / "hosts.yaml"), "--out", str(out)]
             _, _, usage = os.wait4(subprocess.Popen(argv, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL).pid, 0)

@@ -3,14 +3,13 @@ description: >
   A failure here means that the assumption is wrong, and not that the hosts are.
 
 defaults:
-  provider: efa
-  workload: {size: 1MiB, iterations: 4, warmup: 0, window: 1}
   requires: [two-hosts]
 
 cases:
   - name: sends-count-at-the-sender-and-arrive-at-the-receiver
     description: Every assertion on sends rests on this.
-    workload: {kind: tagged-bw, size: 1000, iterations: 100}
+    provider: efa
+    workload: {kind: tagged-bw, size: 1000, iterations: 100, warmup: 0, window: 1}
     assert:
       - iterations <= client.send_wrs <= iterations + 4
       - iterations * size < client.send_bytes < iterations * (size + 128)
@@ -21,7 +20,8 @@ cases:
 
   - name: a-read-counts-at-the-side-that-posts-it
     description: The protocols longread and runtread rest on this.
-    workload: {kind: read-bw}
+    provider: efa
+    workload: {kind: read-bw, size: 1MiB, iterations: 4, warmup: 0}
     env: {FI_EFA_USE_DEVICE_RDMA: 1}
     requires: [two-hosts, rdma-read]
     assert:
@@ -33,7 +33,8 @@ cases:
 
   - name: a-write-counts-at-the-side-that-posts-it
     description: The protocol rdma-write rests on this. AWS's guide can be read the other way.
-    workload: {kind: write-bw}
+    provider: efa
+    workload: {kind: write-bw, size: 1MiB, iterations: 4, warmup: 0}
     env: {FI_EFA_USE_DEVICE_RDMA: 1}
     requires: [two-hosts, rdma-write]
     min_libfabric: "1.18"
@@ -48,13 +49,15 @@ cases:
     description: >
       The receiver has few buffers, so many sends end in receiver-not-ready and are posted again.
       Your own assertions on send_wrs and send_bytes rest on this. `protocol` does not.
+    provider: efa
     workload: {kind: tagged-bw, size: 64KiB, iterations: 256, window: 8}
     server_env: {FI_EFA_RX_SIZE: 32}
     assert: [client.send_wrs == server.recv_wrs]
 
   - name: both-data-paths-count-alike
     description: The lab's rings and doorbells, and so every efa result on it from libfabric 2.4 on, rest on this.
-    workload: {kind: tagged-bw, size: 20000}
+    provider: efa
+    workload: {kind: tagged-bw, size: 20000, iterations: 4, warmup: 0, window: 1}
     matrix: {FI_EFA_USE_DATA_PATH_DIRECT: [0, 1]}
     min_libfabric: "2.4"
     protocol: medium
@@ -62,8 +65,6 @@ cases:
 
   - name: an-idle-device-counts-only-admin-commands
     description: Waiting for counters to stand still rests on this, and leaves the admin counters out.
-    workload: null
-    provider: null
     client_command: [sleep, 0.2]
     assert:
       - client.tx_pkts == 0 and client.rx_pkts == 0

@@ -68,10 +68,8 @@ impl Args {
             ("--libfabric", self.libfabric.as_ref().map(|prefix| prefix.display().to_string())),
         ];
         let own = values.into_iter().filter_map(|(flag, value)| Some([flag.to_owned(), value?])).flatten();
-        format!(
-            "fabcheck cluster {}",
-            again::line(self.site.words().into_iter().chain(own).chain(self.programs.words()))
-        )
+        let site = if self.host.names.is_empty() { self.site.explicit_words() } else { self.site.words() };
+        format!("fabcheck cluster {}", again::line(site.into_iter().chain(own).chain(self.programs.words())))
     }
 }
 

@@ -41,6 +41,15 @@ impl SiteArgs {
         let hosts = self.hosts.iter().flat_map(|file| ["--hosts".to_owned(), file.display().to_string()]);
         hosts.chain(self.lab.then(|| "--lab".to_owned())).chain(self.slurm.then(|| "--slurm".to_owned())).collect()
     }
+
+    /// The same, with the default spelt out. A command with `--host` would not take it.
+    pub fn explicit_words(&self) -> Vec<String> {
+        match self.words() {
+            words if !words.is_empty() => words,
+            _ if Path::new(DEFAULT_FILE).exists() => vec!["--hosts".into(), DEFAULT_FILE.into()],
+            _ => vec!["--slurm".into()],
+        }
+    }
 }
 
 /// For a command that needs no hosts file.

@@ -13,7 +13,8 @@ fn counted(sandbox: &Sandbox, out: &str, what: &str) -> u64 {
 #[test]
 fn the_shards_of_a_seeded_search_merge_into_one_run() {
     let (sandbox, prefix) = (Sandbox::new(), libfabric_prefix("2.6"));
-    let search = ["explore", "--lab", "--libfabric", &prefix, "--provider", "efa", "--seed", "1", "--scenarios", "24"];
+    let search =
+        ["explore", "--lab", "--libfabric", &prefix, "--provider", "efa", "--seed", "1", "--scenarios", "24", "-j1"];
     for (shard, out) in [("1/2", "one"), ("2/2", "two")] {
         sandbox.run(&[&search[..], &["--shard", shard, "--out", out]].concat()).expect(0, &["emulated"]);
     }

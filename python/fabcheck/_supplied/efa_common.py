@@ -13,7 +13,9 @@ from fabcheck._supplied import site
 def _memory_types(*names: str) -> list[Any]:
     """Each with the marker of the device memory that it needs."""
     kinds = {name: set(name.split("_to_")) - {"host"} for name in names}
-    return [pytest.param(name, marks=[getattr(pytest.mark, f"{kind}_memory") for kind in kinds[name]]) for name in names]
+    return [
+        pytest.param(name, marks=[getattr(pytest.mark, f"{kind}_memory") for kind in kinds[name]]) for name in names
+    ]
 
 
 _DEVICES = ("cuda", "neuron", "rocr")

@@ -67,6 +67,7 @@
   target: [efa-direct]
   shows:
     - {rule: [completes], came: 'a stall', scenario: '^write-data-without-unsolicited-receives\[', generated: ['UNSOLICITED_WRITE_RECV', 'mode=', 'write.*data']}
+    - {rule: [once], came: 'has a context, which must be NULL', generated: ['UNSOLICITED_WRITE_RECV', 'mode=', 'write.*data']}
 
 - reason: After a refused fi_close of an address vector, a transfer crashes
   target: [shm]

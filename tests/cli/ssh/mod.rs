@@ -57,9 +57,9 @@ fn a_host_that_has_no_key_exchange_in_common_with_libssh2_is_reached_by_openssh(
     let config = lab.state("a/sshd_config");
     let only = "KexAlgorithms sntrup761x25519-sha512@openssh.com\n";
     fs::write(&config, format!("{only}{}", fs::read_to_string(&config).unwrap())).unwrap();
-    let is_listener = |(_, line): &(i32, String)| line.starts_with("sshd: ") && line.contains("/a/sshd_config");
-    let (listener, _) = lab.sandbox.processes().into_iter().find(is_listener).unwrap();
-    kill_process(Pid::from_raw(listener).unwrap(), Signal::HUP).unwrap();
+    let is_guard = |(_, line): &(i32, String)| line.contains(" guard ") && line.contains("/a/sshd_config");
+    let guard = Pid::from_raw(lab.sandbox.processes().into_iter().find(is_guard).unwrap().0).unwrap();
+    kill_process(fabcheck_agent::process::descendants(guard)[0], Signal::HUP).unwrap();
     let log = lab.state("a/sshd.log");
     wait_until("sshd listens again", || fs::read_to_string(&log).unwrap().matches("Server listening").count() == 2);
     lab.run(&lab.host(json!({"transport": "ssh2"}))).expect(3, &[]);
