@@ -47,11 +47,11 @@ cases:
 
   - name: a-refused-send-counts-once
     description: >
-      The receiver has few buffers, so many sends end in receiver-not-ready and are posted again.
+      The receiver has four buffers, so some sends end in receiver-not-ready and are posted again.
       Your own assertions on send_wrs and send_bytes rest on this. `protocol` does not.
     provider: efa
-    workload: {kind: tagged-bw, size: 64KiB, iterations: 256, window: 8}
-    server_env: {FI_EFA_RX_SIZE: 32}
+    workload: {kind: tagged-bw, size: 64KiB, iterations: 1024}
+    server_env: {FI_EFA_RX_SIZE: 4}
     assert: [client.send_wrs == server.recv_wrs]
 
   - name: both-data-paths-count-alike

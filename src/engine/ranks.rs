@@ -68,8 +68,8 @@ impl<'a> Processes<'a> {
             .into_iter()
             .chain(memory.map(|(_, name)| ("memory", name)));
         let addresses = Sides {
-            server: hosts.server.address_for(&hosts.client, cancel)?,
-            client: hosts.client.address_for(&hosts.server, cancel)?,
+            server: hosts.server.address_for(hosts.client, cancel)?,
+            client: hosts.client.address_for(hosts.server, cancel)?,
         };
         let config = Config {
             provider: case.provider.clone().unwrap_or_default(),

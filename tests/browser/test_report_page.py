@@ -224,7 +224,8 @@ def test_the_heat_map_of_256_hosts_fits_the_page_and_leads_to_a_suspects_evidenc
     assert len(set(page.js(colours, [".suspect", ".untested", ".shade-0", ".shade-2"]))) == 4
     boxes = "return [...document.querySelectorAll(arguments[0])].map(e => e.getBoundingClientRect().toJSON())"
     squares, labels = page.js(boxes, ".tile i"), page.js(boxes, ".tile.pass b")
-    assert len(squares) == 256 * 32 and min(box["width"] for box in squares) >= 10
+    assert len(squares) == 256 * 32
+    assert min(box["width"] for box in squares) >= 10
     assert max(box["height"] for box in labels[:-1]) < 20, "a host's name takes more than a line"
     assert page.js("return document.documentElement.scrollWidth <= innerWidth")
     assert max(box["bottom"] for box in labels) - min(box["top"] for box in labels) < 2000

@@ -42,7 +42,7 @@ fn a_corrupting_device_is_named_in_every_output_and_its_command_repeats_it() {
 
     let mut lines = said.stdout.lines().skip_while(|line| !line.contains("corrupts data"));
     let again = lines.find_map(|line| line.strip_prefix("  again: fabcheck ")).unwrap();
-    sandbox.run(&Vec::from_iter(again.split(' '))).expect(1, &[&format!("SUSPECT c "), "corrupts data"]);
+    sandbox.run(&Vec::from_iter(again.split(' '))).expect(1, &["SUSPECT c ", "corrupts data"]);
     sandbox.assert_nothing_left();
 }
 

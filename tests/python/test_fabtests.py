@@ -112,4 +112,5 @@ def test_the_engines_own_command_hands_over_or_names_the_cure():
 
 def test_a_missing_program_is_named_with_its_cure(run_in_suite):
     ran, _ = run_in_suite("def test_absent(cmdline_args): ClientServerTest(cmdline_args, 'fi_absent').run()")
-    assert ran.returncode == 1 and "Install fabtests on both hosts" in ran.stdout, ran.stdout
+    assert ran.returncode == 1
+    assert "Install fabtests on both hosts" in ran.stdout

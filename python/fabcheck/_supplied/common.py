@@ -170,13 +170,14 @@ class ClientServerTest:
         arguments = self._arguments
         kind, size = _WORKLOADS.get(self._executable), self._workload["size"]
         more = self._only_in_fabtests or arguments.additional_server_arguments or arguments.additional_client_arguments
-        more = more or any(self._might_fail.values()) or (self._by_dmabuf and self._memory["client"] != "cuda")
-        if not kind or more or self._memory["client"] != self._memory["server"] or not str(size).isdigit():
+        memory = self._memory["client"]
+        is_special = any(self._might_fail.values()) or (self._by_dmabuf and memory != "cuda")
+        if not kind or more or is_special or memory != self._memory["server"] or not str(size).isdigit():
             pytest.skip(f"{lacking}, and no built-in workload does the same")
         unlike = ", and sends only after the handshake" * self._executable.endswith("_no_handshake")
         plugin().note(f"{lacking}, so the built-in {kind} stands in for it{unlike}", "stand-in")
         workload = {key: value for key, value in self._workload.items() if value is not None}
         return {
             "name": f"built-in {kind}, since {lacking}",
-            "workload": {"kind": kind, "memory": self._memory["client"], "dmabuf": self._by_dmabuf, **workload},
+            "workload": {"kind": kind, "memory": memory, "dmabuf": self._by_dmabuf, **workload},
         }

@@ -213,7 +213,7 @@ fn errors(record: &CaseRecord) -> Option<String> {
         let count = |name: &str| changes.get(name).copied().unwrap_or(0);
         let are_few = count("retrans_pkts") * PACKETS_PER_RETRANSMISSION <= count("tx_pkts");
         let mut errors = counters::errors_that_moved(&changes.clone().into_iter().collect());
-        errors.retain(|name, _| !known::is_kept_by_driver(name) && !(are_few && name.starts_with("retrans_")));
+        errors.retain(|name, _| !(known::is_kept_by_driver(name) || are_few && name.starts_with("retrans_")));
         (!errors.is_empty()).then(|| format!("{} on {}", counters::list(&errors), record.hosts[role]))
     })
 }

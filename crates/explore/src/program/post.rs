@@ -48,7 +48,7 @@ impl Names {
     }
 
     /// The values to compare, and the room for the result, of the atomics that have them.
-    fn operands<'a>(post: &'a Post) -> impl Iterator<Item = &'a [Segment]> {
+    fn operands(post: &Post) -> impl Iterator<Item = &[Segment]> {
         let compare = (post.verb == Verb::CompareAtomic).then_some(&post.compare[..]);
         compare.into_iter().chain((post.verb.is_atomic() && post.verb.fetches()).then_some(&post.result[..]))
     }
