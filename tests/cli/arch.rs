@@ -48,9 +48,7 @@ PATH='{}' QEMU_LD_PREFIX='{}' exec unshare -Urm '{}'"#,
         root.display(),
         inner.display()
     );
-    let keys = Path::new(sandbox.json("lab/lab.json")["state"].as_str().unwrap()).join("user_key.pub");
-    let forced = format!("command=\"{}\" ", script(&sandbox, "session", &session).display());
-    fs::write(&keys, forced + &fs::read_to_string(&keys).unwrap()).unwrap();
+    fs::write(Path::new(sandbox.json("lab/lab.json")["state"].as_str().unwrap()).join("enter"), session).unwrap();
     sandbox
 }
 

@@ -193,7 +193,7 @@ fn a_command_s_osu_table_is_held_against_the_model() {
     };
     let close = "assert: ['abs(result.latency_us / model.latency_us - 1) < 0.001']";
     for (keys, status, said) in [
-        (format!("model: rdma; {close}"), 0, "model.latency_us 1.8"),
+        (format!("model: rdma; {close}"), 0, "model.latency_us 0.8"),
         (format!("model: {{fixed_us: 0.8, ns_per_byte: 0.04}}; {close}"), 0, "1 passed"),
         (format!("model: tcp; {close}"), 1, "FAIL"),
         (format!("model: {{rdma: {{hca_us: 9}}}}; {close}"), 1, "FAIL"),

@@ -79,6 +79,14 @@ impl Answer<'_> {
     /// `ends` is one device, or the two ends of a path.
     fn suspect(&self, ends: &[Part], names_devices: bool, tests: &[usize]) -> Blamed {
         let mut tests = Vec::from_iter(tests.iter().filter_map(|test| Some((self.inquiry.fault(*test)?, *test))));
+        // A test with another suspect may show that one's fault.
+        let has_good_end = |(_, test): &(Fault, usize)| {
+            let link @ [server, client] = self.inquiry.tests[*test].0;
+            server == client || link.iter().any(|part| !self.inquiry.bad.contains_key(part))
+        };
+        if tests.iter().any(has_good_end) {
+            tests.retain(has_good_end);
+        }
         tests.sort();
         let (fault, best) = tests[0];
         let what = match fault {
