@@ -24,7 +24,7 @@ FAULTS: dict[str, list[dict[str, Any]]] = {
 }
 
 
-def scale(fabcheck: str, folder: Path) -> None:
+def scale(fabcheck: str, folder: Path, flags: list[str]) -> None:
     """The lab is started beforehand, so that fabcheck's process is only the controller."""
     print("| Hosts | Rounds | Links | CPU, s | Per host, ms | Peak memory, MiB |\n|---:|---:|---:|---:|---:|---:|")
     for hosts in (16, 48, 160):
@@ -33,7 +33,7 @@ def scale(fabcheck: str, folder: Path) -> None:
             [fabcheck, "lab", "up", "--dir", lab, "--pairs", str(hosts // 2)], check=True, stdout=subprocess.DEVNULL
         )
         try:
-            argv = [fabcheck, "cluster", "--hosts", str(lab / "hosts.yaml"), "--out", str(out)]
+            argv = [fabcheck, "cluster", "--hosts", str(lab / "hosts.yaml"), "--out", str(out), *flags]
             _, _, usage = os.wait4(subprocess.Popen(argv, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL).pid, 0)
         finally:
             subprocess.run([fabcheck, "lab", "down", "--dir", lab], check=True, stdout=subprocess.DEVNULL)
@@ -42,7 +42,7 @@ def scale(fabcheck: str, folder: Path) -> None:
         print(f"| {hosts} | {found['rounds']} | {found['links']} | {figures} |", flush=True)
 
 
-def blame(fabcheck: str, folder: Path, seed: int, is_broken: bool) -> Counter[str]:
+def blame(fabcheck: str, folder: Path, flags: list[str], seed: int, is_broken: bool) -> Counter[str]:
     """One lab of 4 to 16 hosts. One in three has two devices a host, and then a broken part may be one of them."""
     draw = random.Random(seed)
     pairs, has_two = draw.randint(2, 8), draw.random() < 1 / 3
@@ -52,7 +52,7 @@ def blame(fabcheck: str, folder: Path, seed: int, is_broken: bool) -> Counter[st
     broken = [{"host": host, "device": at, "faults": draw.choice(FAULTS[kind])} for (host, at), kind in parts.items()]
     lab = {"pairs": pairs, "instance_types": ["hpc7a" if has_two else "hpc6a"], "faults": {"rate": RATE}}
     (folder / "hosts.yaml").write_text(json.dumps({"lab": {**lab, "broken": broken}}))
-    argv = [fabcheck, "cluster", "--json", "--out", f"out{seed}"]
+    argv = [fabcheck, "cluster", "--json", "--out", f"out{seed}", *flags]
     found = json.loads(subprocess.run(argv, cwd=folder, capture_output=True, check=False).stdout)
     named = {}
     for suspect in found["suspects"]:
@@ -71,13 +71,17 @@ def main() -> None:
     parser.add_argument("what", choices=["scale", "blame"])
     parser.add_argument("--broken", type=int, default=100)
     parser.add_argument("--sound", type=int, default=20)
+    parser.add_argument("--libfabric", type=Path)
     args = parser.parse_args()
+    flags = ["--libfabric", str(args.libfabric.resolve())] if args.libfabric else []
     fabcheck, began = str(args.fabcheck.resolve()), time.monotonic()
     with tempfile.TemporaryDirectory() as folder:
         if args.what == "scale":
-            return scale(fabcheck, Path(folder))
+            return scale(fabcheck, Path(folder), flags)
         for name, seeds in [("broken", range(args.broken)), ("sound", range(1000, 1000 + args.sound))]:
-            counts = sum((blame(fabcheck, Path(folder), seed, name == "broken") for seed in seeds), Counter[str]())
+            counts = sum(
+                (blame(fabcheck, Path(folder), flags, seed, name == "broken") for seed in seeds), Counter[str]()
+            )
             print(f"{name} labs, after {time.monotonic() - began:.0f} s: {dict(sorted(counts.items()))}", flush=True)
 
 

@@ -66,8 +66,9 @@ def test_a_real_host_without_fabtests_fails(pytester):
 def test_an_efa_device_without_counters_is_no_reason_to_skip(pytester, hosts_file, monkeypatch):
     """The run also tells of an FI_ variable that the host's programs inherit."""
     sysfs = re.search(r"sysfs: ([^,}]*)", hosts_file.read_text())[1]
-    shutil.copytree(sysfs, "sys", symlinks=True, ignore=shutil.ignore_patterns("hw_counters"))
-    pytester.makefile(".yaml", hosts=f"hosts: {{here: {{transport: local, sysfs: {pytester.path}/sys}}}}")
+    # Hidden, or pytest would follow its circles of links for ever.
+    shutil.copytree(sysfs, ".sys", symlinks=True, ignore=shutil.ignore_patterns("hw_counters"))
+    pytester.makefile(".yaml", hosts=f"hosts: {{here: {{transport: local, sysfs: {pytester.path}/.sys}}}}")
     pytester.makepyfile("""
         import pytest
         from efa.efa_common import efa_retrieve_hw_counter_value

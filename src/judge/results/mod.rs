@@ -17,6 +17,7 @@ pub const MAX_ROWS: usize = 10_000;
 pub const TABLE: &str = "table";
 
 pub fn parse(stdout: &str) -> Vec<Row> {
+    let stdout = &*console::strip_ansi_codes(stdout);
     let mut fabtests = Reader::default();
     let own = numbered(stdout, |line| match Reader::is_heading(line) {
         true => (true, fabtests.row(line)),
@@ -129,6 +130,7 @@ mod tests {
             ),
             ("# Size  Overall(us)  Latency(us)\n8 2.0 1.0", "[]"),
             ("# Size [B] Latency [us]\n8 1.50\n{\"result\":{\"bytes\":8}}", r#"[{"bytes":8}]"#),
+            ("\x1b[32m# Size Latency (us)\x1b[0m\n8 1.50", r#"[{"bytes":8,"latency_us":1.5}]"#),
             ("8 1.50", "[]"),
         ] {
             assert_eq!(serde_json::to_string(&parse(text)).unwrap(), expected, "{text}");
