@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::fleet::{Fleet, Link, Part, Seen};
 use super::schedule::{self, Round};
-use super::speed::Norms;
+use super::speed::{FEWEST_TESTS, Norms};
 use crate::store::cluster::Fault;
 
 /// A device is blamed once it has failed this many retests, and passed none.
@@ -53,7 +53,7 @@ pub fn investigate<'a>(fleet: &'a Fleet, first: impl IntoIterator<Item = Round>,
         inquiry.tests.extend(run(&round));
         inquiry.rounds += 1;
     }
-    inquiry.norms.learn(&inquiry.tests);
+    inquiry.learn_norms(run);
     let surveyed = inquiry.tests.len();
     inquiry.retest_devices(run);
     inquiry.retest_paths(surveyed, run);
@@ -75,6 +75,27 @@ impl Inquiry<'_> {
         matches!(self.tests[test].1, Seen::Sound { .. }) && self.fault(test).is_none()
     }
 
+    fn test(&mut self, links: impl IntoIterator<Item = Link>, run: RunRound<'_>) {
+        for round in schedule::pack(links) {
+            self.tests.extend(run(&round));
+            self.retest_rounds += 1;
+        }
+    }
+
+    /// Where faults have left too few links of a kind to tell its usual speed, those are tested more often.
+    fn learn_norms(&mut self, run: RunRound<'_>) {
+        self.norms.learn(&self.tests);
+        for _ in 1..FEWEST_TESTS {
+            let sound = self.tests.iter().filter(|(_, seen)| matches!(seen, Seen::Sound { .. }));
+            let few = BTreeSet::from_iter(sound.map(|(link, _)| *link).filter(|link| self.norms.of(*link).is_none()));
+            if few.is_empty() || !self.tests.iter().any(|(_, seen)| matches!(seen, Seen::Faulty(..))) {
+                return;
+            }
+            self.test(few, run);
+            self.norms.learn(&self.tests);
+        }
+    }
+
     /// Gives the places of the new tests. A fast link of the first rounds is tested beside any that may be slow.
     fn retest(&mut self, links: Vec<Link>, run: RunRound<'_>) -> Vec<usize> {
         let is_about_speed = (0..self.tests.len()).any(|test| self.fault(test) == Some(Fault::Slow));
@@ -82,13 +103,10 @@ impl Inquiry<'_> {
             (0..self.tests.len()).find(|test| self.has_passed(*test) && !links.contains(&self.tests[*test].0));
         let control = control.filter(|_| is_about_speed && !links.is_empty()).map(|test| self.tests[test].0);
         let first = self.tests.len();
-        for round in schedule::pack(links.into_iter().chain(control)) {
-            self.tests.extend(run(&round));
-            self.retest_rounds += 1;
-        }
-        self.norms.learn(&self.tests[first..]);
+        self.test(links.into_iter().chain(control), run);
         let (controls, new): (Vec<_>, _) =
             (first..self.tests.len()).partition(|test| Some(self.tests[*test].0) == control);
+        self.learn_norms(run);
         self.drifted |= controls.into_iter().any(|test| self.fault(test) == Some(Fault::Slow));
         new
     }

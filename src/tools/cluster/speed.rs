@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use super::fleet::{Fleet, Link, Seen};
 
-/// The speeds of three links.
-const FEWEST_SPEEDS: usize = 6;
+/// How many tests of a kind of link tell its usual speed.
+pub const FEWEST_TESTS: usize = 3;
 /// A link is slow below this share of the usual speed, or below a lower one where speeds are noisy.
 const SLOW_SHARE: f64 = 0.75;
 /// With a limit below this, a part at half speed could pass.
@@ -58,21 +58,21 @@ impl<'a> Norms<'a> {
     pub fn learn(&mut self, tests: &[(Link, Seen)]) {
         let mut measured = BTreeMap::<_, (Vec<f64>, Vec<f64>)>::new();
         for (link, seen) in tests {
-            if let Seen::Sound { speeds, spread } = seen {
+            if let Seen::Sound { speeds, spread } = seen
+                && self.of(*link).is_none()
+            {
                 let (all, spreads) = measured.entry(self.kind(*link)).or_default();
                 all.extend(speeds);
                 spreads.push(*spread);
             }
         }
-        for (kind, (mut speeds, mut spreads)) in measured.into_iter().filter(|(_, own)| own.0.len() >= FEWEST_SPEEDS) {
+        for (kind, (mut speeds, mut spreads)) in measured.into_iter().filter(|(_, own)| own.1.len() >= FEWEST_TESTS) {
             let usual = quantile(&mut speeds, 0.75);
             // Noise shows within a test, and among the fast links, which no slow part can move. For normal noise
             // either term is about four standard deviations.
             let among_fast = quantile(&mut speeds, 0.9) / usual - 1.0;
             let noise = f64::max(2.5 * quantile(&mut spreads, 0.5), 6.0 * among_fast);
-            self.of_kind
-                .entry(kind)
-                .or_insert(Norm { usual, slow_share: (1.0 - noise).clamp(LOWEST_SHARE, SLOW_SHARE) });
+            self.of_kind.insert(kind, Norm { usual, slow_share: (1.0 - noise).clamp(LOWEST_SHARE, SLOW_SHARE) });
         }
     }
 

@@ -68,7 +68,7 @@ fn break_some(count: usize, hosts: usize, devices: usize, random: &mut fastrand:
     let one = |_| {
         let device = (devices > 1 && random.bool()).then(|| random.usize(..devices));
         let faults = [Fault::Dead, Fault::Corrupting, Fault::Errors, Fault::Slow];
-        (random.usize(..hosts), (device, faults[random.usize(..if hosts > 6 { 4 } else { 3 })]))
+        (random.usize(..hosts), (device, faults[random.usize(..faults.len())]))
     };
     (0..count).map(one).collect()
 }
