@@ -25,8 +25,8 @@ cases:
         - b trecv size=$n tag=i times=4-4*$late
         - a tsend size=$n tag=0
         - c tsend size=$n-1 tag=1
-        - a tsendv size=$n-2 tag=2 iov=iov_limit
-        - c tsenddata size=$n-3 tag=3 data=3
+        - a tsendv size=$n-2 tag=2 iov=iov_limit full=stop
+        - c tsenddata size=$n-3 tag=3 data=3 full=stop
         - a progress ms=1
         - b progress ms=1
         - c progress ms=1

@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use indexmap::IndexMap;
 
+use super::fit::{self, Devices};
 use super::names::{self, Name};
-use super::program::{Program, Wiring};
+use super::program::Program;
 use crate::base::error::InputError;
 use crate::base::role::Role;
 use crate::base::secrets;
@@ -22,11 +23,10 @@ use crate::spec::model::{self, Model};
 use crate::spec::protocol::Protocol;
 use crate::spec::provider;
 use crate::spec::scenario::Target;
-use crate::spec::suite::{Capability, CaseSpec, Variant};
+use crate::spec::suite::{Capability, Variant};
 use crate::spec::traffic::Traffic;
 use crate::spec::workload::{Backend, Kind};
 
-const MAX_CLIENTS: u16 = 128;
 const TIMEOUT: Duration = Duration::from_secs(120);
 
 /// One thing to run and judge.
@@ -86,15 +86,6 @@ pub enum Topology {
     EveryPair,
 }
 
-/// The EFA devices that a case runs on.
-#[derive(Debug, Clone, PartialEq, Eq, serde::Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Devices {
-    /// Each host's first, then its second, and so on.
-    Each,
-    Named(Sides<String>),
-}
-
 /// Settings from the command line, which override every case's.
 #[derive(Debug, Clone, Default)]
 pub struct Overrides {
@@ -124,8 +115,8 @@ impl Case {
         let fails_with = spec.fails_with.clone();
         let xfail = spec.why_it_fails().map(|why| ExpectedFailure { why: why.into(), fails_with, must_fail: true });
         spec.known_faults.iter().try_for_each(|fault| fault.value.check().map_err(|e| e.at(fault.line)))?;
-        let clients = clients(&spec, &program)?;
-        let devices = devices(&spec, &program, &values)?;
+        let clients = fit::clients(&spec, &program)?;
+        let devices = fit::devices(&spec, &program, &values)?;
         let env = Sides { server: &spec.server_env, client: &spec.client_env };
         let env = Sides::from_fn(|side| {
             let faults = (!spec.faults.is_empty()).then(|| (faults::VARIABLE.to_owned(), spec.faults.to_string()));
@@ -137,7 +128,7 @@ impl Case {
         requires.extend(program.workload().and_then(|workload| Capability::of_memory(workload.memory?)));
         let protocol = spec.protocol.as_ref().map(|protocol| protocol.value);
         if let Some(Located { line, value }) = spec.protocol {
-            check_protocol(value, provider.as_deref(), &program).map_err(|e| e.at(line))?;
+            fit::check_protocol(value, provider.as_deref(), &program).map_err(|e| e.at(line))?;
         }
         requires.extend(match protocol {
             Some(Protocol::Longread | Protocol::Runtread) => Some(Capability::RdmaRead),
@@ -281,70 +272,6 @@ impl Case {
     /// What it puts on an EFA fabric, if that is known well enough to name the protocol.
     pub fn traffic(&self) -> Option<Traffic> {
         let is_read = self.provider.as_deref() == Some("efa") || self.protocol.is_some();
-        traffic(&self.program).ok().filter(|_| is_read && self.topology == Topology::OneServer { clients: 1 })
-    }
-}
-
-fn clients(spec: &CaseSpec, program: &Program) -> Result<u16, InputError> {
-    let refuse = |why: &str| Err(InputError::new(format!("the case cannot have several `clients`: {why}")));
-    match spec.clients.unwrap_or(1) {
-        1 => Ok(1),
-        clients if !(1..=MAX_CLIENTS).contains(&clients) => {
-            Err(InputError::new(format!("`clients` is {clients}. It must be from 1 to {MAX_CLIENTS}")))
-        }
-        _ if spec.protocol.is_some() => refuse("a `protocol` is read from the counters of one sender"),
-        _ if program.workload().is_some_and(|workload| !workload.serves_many()) => {
-            refuse("of the workloads, only those of bandwidth serve more than one")
-        }
-        clients => Ok(clients),
-    }
-}
-
-fn devices(
-    spec: &CaseSpec,
-    program: &Program,
-    values: &IndexMap<String, String>,
-) -> Result<Option<Devices>, InputError> {
-    let Some(device) = &spec.device else {
-        return match program.mentions("device") && !values.contains_key("device") {
-            true => {
-                Err(InputError::new("`$device` has no value").cure("Give the case `device: each`, or a device's name."))
-            }
-            false => Ok(None),
-        };
-    };
-    let has_domain = program.workload().is_some_and(|workload| workload.domain.is_some() || !workload.needs_provider());
-    let on_efa =
-        program.provider(spec.provider.as_deref())?.is_none_or(|provider| provider.eq_ignore_ascii_case("efa"));
-    let is_told =
-        program.workload().is_some() || program.mentions("device") || program.fabtests(Side::Client).is_some();
-    if has_domain || !on_efa || !is_told {
-        let cure =
-            "It suits a workload on efa that has no `domain`, a fabtests program, or a command with `$device` in it.";
-        return Err(InputError::new("the case cannot be held to a `device`").cure(cure));
-    }
-    Ok(Some(if device == "each" { Devices::Each } else { Devices::Named(Sides::from_fn(|_| device.clone())) }))
-}
-
-fn traffic(program: &Program) -> Result<Traffic, &'static str> {
-    match program.workload() {
-        Some(workload) => Traffic::of_workload(workload),
-        None => Traffic::of_fabtests(&program.argv(Role::CLIENT, None, &Wiring::UNKNOWN).unwrap_or_default()),
-    }
-}
-
-fn check_protocol(protocol: Protocol, provider: Option<&str>, program: &Program) -> Result<(), InputError> {
-    let refuse = |why: &str| InputError::new(format!("`protocol: {protocol}` cannot be checked: {why}"));
-    let traffic = traffic(program).map_err(refuse)?;
-    match (provider, protocol) {
-        (Some("shm"), Protocol::Shm) => Ok(()),
-        (Some("efa"), Protocol::RdmaWrite) if !traffic.writes => {
-            Err(refuse("the workload only sends").cure("Use the kind write-bw or writedata-bw."))
-        }
-        (Some("efa"), Protocol::Medium | Protocol::Runtread) if traffic.writes => {
-            Err(refuse("it is for messages, and the workload writes"))
-        }
-        (Some("efa"), _) => Ok(()),
-        _ => Err(refuse("protocols are read from EFA's counters, so the provider must be efa")),
+        fit::traffic(&self.program).ok().filter(|_| is_read && self.topology == Topology::OneServer { clients: 1 })
     }
 }

@@ -2,6 +2,7 @@
 
 mod case;
 mod fingerprint;
+mod fit;
 mod names;
 mod program;
 mod select;
@@ -11,8 +12,9 @@ mod tests;
 use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
 
-pub use self::case::{Case, Devices, Overrides, Topology};
+pub use self::case::{Case, Overrides, Topology};
 pub use self::fingerprint::{fingerprint, of_plan, portable};
+pub use self::fit::Devices;
 pub use self::names::Name;
 pub use self::program::{Program, Wiring};
 pub use self::select::Selection;

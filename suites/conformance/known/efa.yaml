@@ -82,7 +82,15 @@
 - reason: A registered buffer that is sent with FI_INJECT is read after the call has returned
   target: [efa]
   before: 1.22
-  shows: {rule: bytes, came: in the buffer, scenario: ^send-flags.*FI_INJECT, generated: ["msg .*FI_INJECT\\b"]}
+  shows: {rule: bytes, came: in the (buffer|target), scenario: 'FI_INJECT\b', generated: ['msg .*FI_INJECT\b']}
+
+- reason: A message with FI_INJECT and FI_DELIVERY_COMPLETE that waits for the handshake is read after the call has returned
+  target: [efa]
+  before: "2.6"
+  shows:
+    - rule: bytes
+      came: in the buffer
+      scenario: ^before-the-handshake.*FI_DELIVERY_COMPLETE.FI_INJECT
 
 - reason: fi_cntr_wait ignores its timeout, or returns 0 before the threshold is reached
   target: [efa, efa-local, efa-direct]

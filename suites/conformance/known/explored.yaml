@@ -56,6 +56,7 @@
   target: [efa]
   shows:
     - {rule: [crash, completes, refused], came: 'SIG|a stall|without an error', scenario: '^emulated-write-with-a-wrong-key\[', generated: ['key=wrong|expect=refused']}
+    - {rule: [crash], came: 'rank b was killed by SIGABRT', scenario: '^text-of-an-error-in-a-small-buffer\['}
 
 - reason: Without shared memory, binding a counter or a queue to a second endpoint crashes
   target: [efa]
@@ -104,6 +105,18 @@
   target: [efa]
   shows:
     - {rule: [succeeds], came: 'FI_ENOTCONN', scenario: '^rma-after-the-target-removed-the-initiator\[', generated: ['av_remove']}
+
+- reason: An emulated write is lost once the target has removed the initiator's address
+  target: [efa]
+  before: "1.22"
+  shows:
+    - {rule: [bytes], came: 'in the target', scenario: '^rma-after-the-target-removed-the-initiator\[', generated: ['av_remove']}
+
+- reason: When a packet of the provider's own goes to a peer that has closed, an error entry belongs to no operation
+  target: [efa]
+  before: "2.6"
+  shows:
+    - {rule: [once], came: 'FI_ENOTCONN .* and no context', scenario: '^peer-closes-before-the-handshake\[', generated: ['(close|exit)\n']}
 
 - reason: A refused atomic is counted as an error of a send
   target: [rxm]

@@ -80,8 +80,8 @@
 - reason: The error of a refused atomic has no context
   target: [rxm]
   shows:
-    - {rule: [once], came: FI_EACCES .* no context, scenario: ^atomic-refused}
-    - {rule: [completes], came: a stall, scenario: ^atomic-refused}
+    - {rule: [once], came: FI_EACCES .* no context, scenario: ^(atomic-refused|count-a-refused-atomic)}
+    - {rule: [completes], came: a stall, scenario: ^(atomic-refused|count-a-refused-atomic)}
     - {rule: [once, completes], came: 'no context|a stall', generated: ['atomic.*(key=wrong|expect=refused)']}
 
 - reason: An empty read without a descriptor crashes
@@ -96,7 +96,7 @@
   since: "1.18"
   before: "2.6"
   shows:
-    - {rule: [hang], came: rank a has not returned from .*fi_readmsg, scenario: ^rma-flags.*FI_MORE}
+    - {rule: [hang], came: rank a has not returned from (.*fi_readmsg|progress), scenario: ^rma-flags.*FI_MORE}
     - {rule: [hang], came: 'has not returned', generated: ['msg.*FI_MORE']}
 
 - reason: An RMA without the right to it completes without an error, and in 1.17 any refused RMA crashes the target

@@ -120,3 +120,8 @@
 - reason: FI_PROGRESS_AUTO is offered, and a target without a wait object makes no progress by itself
   target: [tcp]
   shows: {rule: completes, came: a stall, scenario: ^automatic-progress}
+
+- reason: FI_PROGRESS_AUTO is offered, and without FI_ATOMIC its thread drives only connections
+  target: [rxm]
+  before: "1.22"
+  shows: {rule: completes, came: a stall, scenario: ^automatic-progress}
