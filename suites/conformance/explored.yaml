@@ -211,3 +211,41 @@ cases:
         - a tsend size=262054
         - b close
         - progress ms=50
+
+  - name: close-an-endpoint-after-a-refused-close-of-its-queue
+    matrix: {target: [efa, efa-direct]}
+    scenario:
+      steps:
+        - b2 open until=created
+        - b2 bind
+        - b2 close cq
+
+  - name: insert-beside-an-endpoint-that-is-not-enabled
+    min_libfabric: "2.6"
+    matrix: {target: [efa, shm]}
+    scenario:
+      setup: share=av
+      steps:
+        - b open
+        - b2 open until=created
+        - b2 bind
+        - b3 open
+
+  - name: count-a-send-that-its-receiver-truncates
+    min_libfabric: "2.6"
+    matrix: {target: [efa-local, shm]}
+    scenario:
+      setup: counters=FI_SEND|FI_READ|FI_WRITE
+      steps:
+        - a trecv size=4
+        - b tsendmsg flags=FI_DELIVERY_COMPLETE
+
+  - name: large-message-after-another-peer-was-removed
+    matrix: {target: [shm]}
+    client_env: {FI_SHM_DISABLE_CMA: 1}
+    scenario:
+      steps:
+        - a av_remove b
+        - a tsend to=b2 size=4M+1
+        - progress
+        - b2 trecv size=4M+1

@@ -132,3 +132,26 @@
   target: [tcp]
   shows:
     - {rule: [once, crash], came: '.', scenario: '^rendezvous-with-a-closed-peer\[', generated: ['MAX_SAVED_SIZE', '(close|exit)\n']}
+
+- reason: After a refused fi_close of a bound queue, closing the endpoint crashes
+  target: [efa]
+  since: "2.4"
+  shows:
+    - {rule: [crash], came: 'in fi_close, .* SIGSEGV', scenario: '^close-an-endpoint-after-a-refused-close-of-its-queue\[', generated: ['(?s)bind.*close cq']}
+
+- reason: fi_av_insert crashes if an endpoint that is not enabled is bound to the vector
+  target: [efa, efa-local, shm]
+  shows:
+    - {rule: [crash], came: 'in fi_av_insert, .* SIGSEGV', scenario: '^insert-beside-an-endpoint-that-is-not-enabled\[', generated: ['share=(av|all)', 'until=']}
+
+- reason: A send that completes with an error is not counted as one
+  target: [shm, efa-local]
+  since: "2.0"
+  shows:
+    - {rule: [counter], came: 'FI_SEND counter .* 0 errors', scenario: '^count-a-send-that-its-receiver-truncates\[', generated: ['recv.* size=\d+/']}
+
+- reason: Without CMA, a large unexpected message is corrupted after its sender has removed another peer
+  target: [shm]
+  since: "2.0"
+  shows:
+    - {rule: [bytes], came: 'in the buffer', scenario: '^large-message-after-another-peer-was-removed\[', generated: ['DISABLE_CMA', 'av_remove']}

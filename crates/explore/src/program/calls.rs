@@ -109,6 +109,8 @@ impl Writer<'_> {
                     version.map_or("fi_version()".into(), |own| format!("FI_VERSION({}, {})", own >> 16, own & 0xffff));
                 let node = if node.is_some() { "\"127.0.0.1\"" } else { "NULL" };
                 let call = format!("fi_getinfo({version}, {node}, NULL, {flags:#x}, hints, {})", new(id, "info"));
+                // A mended build may find nothing where this one broke the hints.
+                let call = if self.finding.rule == Rule::Hints { format!("or_nothing({call})") } else { call };
                 Invocation { before: given.as_ref().map_or(vec!["hints = NULL;".into()], hints), ..just(call) }
             }
             Call::Fabric { id, info: at } => {

@@ -117,6 +117,8 @@ static void check_output(const char *what)
 			FAIL("%s was written beyond its %zu bytes", what, room);
 }
 
+static int or_nothing(int code) { return code == -FI_ENODATA ? 0 : code; }
+
 static struct fi_info *nth(struct fi_info *list, int index) { return index ? nth(list->next, index - 1) : list; }
 
 static void *context(int op, void *address) { return op_count = op + 1, contexts[op] = address; }
