@@ -81,7 +81,7 @@
 
 - reason: A registered buffer that is sent with FI_INJECT is read after the call has returned
   target: [efa]
-  before: 1.22
+  before: "2.0"
   shows: {rule: bytes, came: in the (buffer|target), scenario: 'FI_INJECT\b', generated: ['msg .*FI_INJECT\b']}
 
 - reason: A message with FI_INJECT and FI_DELIVERY_COMPLETE that waits for the handshake is read after the call has returned
