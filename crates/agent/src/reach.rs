@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::net::{IpAddr, Ipv6Addr, SocketAddr, TcpListener, TcpStream};
-use std::sync::mpsc;
+use std::thread;
 use std::time::Duration;
 
 const DIAL_LIMIT: Duration = Duration::from_secs(2);
@@ -46,12 +46,8 @@ pub fn listen() -> Vec<TcpListener> {
 pub fn dial(mut sockets: Vec<SocketAddr>) -> Option<SocketAddr> {
     let own = own_addresses();
     sockets.retain(|socket| !own.contains(&socket.ip()));
-    let start = |socket: SocketAddr| {
-        let (done, answer) = mpsc::channel();
-        std::thread::spawn(move || done.send(TcpStream::connect_timeout(&socket, DIAL_LIMIT).map(|_| socket)).ok());
-        answer
-    };
-    Vec::from_iter(sockets.into_iter().map(start)).into_iter().find_map(|answer| answer.recv().ok()?.ok())
+    let start = |socket| thread::spawn(move || TcpStream::connect_timeout(&socket, DIAL_LIMIT).map(|_| socket));
+    Vec::from_iter(sockets.into_iter().map(start)).into_iter().find_map(|dialling| dialling.join().ok()?.ok())
 }
 
 #[test]

@@ -172,6 +172,11 @@ impl Check {
     /// How `part` begins where the check held for many rows, and shows one of them.
     pub const NEAREST: &str = "nearest to failing";
 
+    /// Which row it shows, if it held for many.
+    pub fn nearest(&self) -> Option<String> {
+        self.part.clone().filter(|part| part.starts_with(Self::NEAREST))
+    }
+
     /// The values that decided it, as a failure shows them.
     pub fn sides(&self) -> String {
         match (&self.problem, &self.left, &self.right) {

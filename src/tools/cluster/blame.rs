@@ -37,7 +37,7 @@ pub struct Inquiry<'a> {
 /// What is known of a device at the end of a bad link.
 #[derive(Default)]
 struct Dossier {
-    /// The first rounds' tests, and then its retests.
+    /// In the first rounds.
     failed: Vec<usize>,
     failed_retests: Vec<usize>,
     passes: usize,

@@ -17,7 +17,7 @@ use crate::engine::lease::{Access, Lease};
 use crate::engine::machine::{Machine, OnWait};
 use crate::engine::pool::Pool;
 use crate::engine::{case, prepare, testbed};
-use crate::hosts::{self, Probe};
+use crate::hosts;
 use crate::judge::counters;
 use crate::judge::verdict::{Cause, Verdict};
 use crate::spec::hosts::HostSpec;
@@ -71,7 +71,7 @@ impl<'a> Rig<'a> {
             lease.acquire(&[&*host as &dyn Machine], Access::Shared, cancel, on_wait)?;
             let env = host.env(&request.overrides.env, request.overrides.libfabric.as_deref());
             // A libfabric that cannot be probed fails the host's links, which say why.
-            let probe = host.probe(&env, Some("efa"), cancel).unwrap_or_else(|_| Probe::default());
+            let probe = host.probe(&env, Some("efa"), cancel).unwrap_or_default();
             let has = |name: &str| probe.capabilities.get(name).is_some_and(|found| found.present);
             let version = probe.libfabric.as_ref().and_then(|found| found.version.parse::<Version>().ok());
             let emulates_writes = has("rdma-write") && version < "1.18".parse().ok();

@@ -5,6 +5,7 @@ use std::fmt::Write;
 use console::style;
 use indexmap::IndexMap;
 
+use crate::base::print::counted;
 use crate::base::quote::{printable, prometheus_label};
 use crate::spec::hostlist;
 use crate::spec::workload::word;
@@ -44,15 +45,14 @@ pub fn text(cluster: &Cluster) -> String {
     lines.extend(cluster.notes.iter().map(|note| printable(&format!("Note: {note}."))));
     lines.extend((!cluster.exclude.is_empty()).then(|| printable(&format!("Exclude: {}", cluster.exclude))));
     let devices = || cluster.devices.values().flatten();
-    let number = |count: usize, noun: &str| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
     lines.push(format!(
         "{} of {} on {} are sound{}: {}, after {} and {} of retests.",
         devices().filter(|device| device.state == DeviceState::Sound).count(),
-        number(devices().count(), "device"),
-        number(cluster.devices.len(), "host"),
+        counted(devices().count(), "device"),
+        counted(cluster.devices.len(), "host"),
         if cluster.emulated { " (emulated devices)" } else { "" },
-        number(cluster.suspects.len(), "suspect"),
-        number(cluster.rounds, "round"),
+        counted(cluster.suspects.len(), "suspect"),
+        counted(cluster.rounds, "round"),
         cluster.retest_rounds,
     ));
     lines.join("\n")

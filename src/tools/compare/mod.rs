@@ -12,6 +12,7 @@ use serde::Serialize;
 use self::measures::{CounterChange, ProtocolChange, ResultChange};
 use self::setting::SettingChange;
 use crate::base::error::{InputError, Result, Status};
+use crate::base::print::counted;
 use crate::store::folder;
 use crate::store::record::{CaseRecord, Run};
 use crate::tools::report::state::State;
@@ -149,7 +150,7 @@ fn caveats(old: &Run, new: &Run, ran: &[(&CaseRecord, &CaseRecord)]) -> Vec<Stri
 }
 
 fn cases(count: usize) -> String {
-    format!("{count} case{}", if count == 1 { "" } else { "s" })
+    counted(count, "case")
 }
 
 impl Summary {

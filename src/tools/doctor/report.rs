@@ -10,6 +10,7 @@ use super::Checkup;
 use super::findings::Level;
 use super::inventory::{Device, Inventory};
 use crate::base::error::Status;
+use crate::base::print::counted;
 use crate::base::quote::printable;
 use crate::spec::hostlist;
 use crate::spec::hosts::Pair;
@@ -75,11 +76,11 @@ impl Report {
         let mut blocks = Vec::from_iter(alike.iter().map(|(facts, hosts)| hosts_text(hosts, facts)));
         // In a fleet, the groups and their findings show how hosts differ.
         blocks.extend(self.pairs.iter().filter(|_| self.pairs.len() == 1).map(pair_text));
-        let number = |count: usize, noun: &str| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
-        let mut tally = vec![number(self.count(Level::Fault), "fault"), number(self.count(Level::Warning), "warning")];
+        let mut tally =
+            vec![counted(self.count(Level::Fault), "fault"), counted(self.count(Level::Warning), "warning")];
         tally.extend((self.unreached() > 0).then(|| format!("{} not examined", self.unreached())));
         let emulated = if self.emulated { " (emulated)" } else { "" };
-        blocks.push(format!("{}{emulated}: {}\n", number(self.hosts.len(), "host"), tally.join(", ")));
+        blocks.push(format!("{}{emulated}: {}\n", counted(self.hosts.len(), "host"), tally.join(", ")));
         blocks.join("\n")
     }
 }

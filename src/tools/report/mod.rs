@@ -70,6 +70,6 @@ pub fn save(file: &Path, text: &str) -> Result<()> {
 /// An assertion that held, with the numbers that it read.
 fn held(check: &Check) -> String {
     let mut values: Vec<_> = check.values.iter().map(|(name, value)| format!("{name} {value}")).collect();
-    values.extend(check.part.clone().filter(|part| part.starts_with(Check::NEAREST)));
+    values.extend(check.nearest());
     if values.is_empty() { check.expr.clone() } else { format!("{:<40}  {}", check.expr, values.join(", ")) }
 }

@@ -95,6 +95,6 @@ fn state(case: &CaseRecord) -> Value {
 
 fn assertion(check: &Check) -> Value {
     let mut values: Vec<_> = check.values.iter().map(|(name, value)| format!("{name} = {value}")).collect();
-    values.extend(check.part.clone().filter(|part| part.starts_with(Check::NEAREST)));
+    values.extend(check.nearest());
     json!({"expr": check.expr, "held": check.held, "sides": printable(&check.sides()), "values": values})
 }
