@@ -18,10 +18,12 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 /// A program that has polled in vain for `SPIN` gives the processor away at each poll. It yields for as long as work is
-/// likely to come, which is `EXPECTANT`, and then sleeps for `DOZE` or until a frame arrives.
+/// likely to come, which is `EXPECTANT`, and then sleeps for `DOZE` or until a frame arrives. After each doze it may spin
+/// again, since programs poll many times between two looks at their sockets.
 const SPIN: Duration = Duration::from_micros(5);
 const EXPECTANT: Duration = Duration::from_micros(500);
 const DOZE: Duration = Duration::from_micros(200);
+const SPIN_AFTER_DOZE: Duration = Duration::from_micros(15);
 /// While the program polls, and so makes progress itself, the thread only looks in this often.
 const NAP: Duration = Duration::from_millis(1);
 /// A doorbell is a plain store, so the thread must look for it. Once it no longer yields, it sleeps for this share of
@@ -38,6 +40,7 @@ struct Runtime {
     /// may not doze: it polls with the provider's locks held, and would starve the others.
     sole_thread: Option<usize>,
     last_busy: Duration,
+    woke_at: Duration,
     /// When the counts are published; `None` while there are none.
     publish_at: Option<Duration>,
     lifespan: Duration,
@@ -110,6 +113,7 @@ pub fn open(model: Model) -> Result<Model, Errno> {
                 thread: None,
                 sole_thread: Some(this_thread()),
                 last_busy: Duration::ZERO,
+                woke_at: Duration::ZERO,
                 publish_at: None,
                 lifespan: model.lifespan,
             }),
@@ -155,7 +159,8 @@ pub fn poll(cq: CqId) -> Option<Completion> {
         if busy {
             runtime.last_busy = now;
         }
-        let quiet = if runtime.nic.any_armed() { Duration::ZERO } else { now - runtime.last_busy };
+        let may_spin = runtime.nic.any_armed() || now < runtime.woke_at + SPIN_AFTER_DOZE;
+        let quiet = if may_spin { Duration::ZERO } else { now - runtime.last_busy };
         Ok((ready.or_else(|| runtime.nic.poll(cq)), quiet, runtime.sole_thread.is_some()))
     });
     let (completion, quiet, may_doze) = polled.ok()?;
@@ -169,6 +174,7 @@ pub fn poll(cq: CqId) -> Option<Completion> {
         let [arrived] = os::wait_readable([fd], DOZE);
         let woken = enter(|runtime| {
             runtime.nic.fabric.iter_mut().for_each(Fabric::stop_sleeping);
+            runtime.woke_at = os::now();
             if runtime.nic.progress() || arrived {
                 runtime.last_busy = os::now();
             }
