@@ -20,6 +20,7 @@ use crate::spec::workload::word;
 use crate::spec::{matrix, profiles};
 use crate::store::record::Library;
 
+const SEE_LDD: &str = "Install libfabric again, or what `ldd` says that it lacks.";
 const SEE_DOCTOR: &str = "Check the host's devices and drivers with `fabcheck doctor`, and its `instance_type`.";
 
 /// What one program asks of its host.
@@ -194,10 +195,12 @@ fn lack(host: &Host, needs: &Needs, probe: &Probe, cancel: &Cancel) -> Result<Op
             }
             _ => None,
         };
-        // A libfabric that is there and cannot be loaded is a fault on any host.
         let reason = format!("{name} has no {what}{problem}");
-        let broken = diagnosis::cure(&problem, false).map(|cure| Judgement::of(Verdict::Fail, &reason).with_hint(cure));
-        return Ok(Some(broken.unwrap_or_else(|| judge(reason, promise))));
+        if probe.unloadable {
+            let cure = diagnosis::cure(&problem, false).unwrap_or_else(|| SEE_LDD.into());
+            return Ok(Some(Judgement::of(Verdict::Fail, reason).with_hint(cure)));
+        }
+        return Ok(Some(judge(reason, promise)));
     }
     let mut lacks = Vec::new();
     for capability in &needs.requires {

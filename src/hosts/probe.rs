@@ -20,6 +20,9 @@ const LIMIT: Duration = Duration::from_secs(60);
 pub struct Probe {
     pub libfabric: Option<Libfabric>,
     pub problem: Option<String>,
+    /// There is a libfabric, and the loader refuses it.
+    #[serde(default)]
+    pub unloadable: bool,
     pub providers: Vec<String>,
     #[serde(default)]
     pub fabrics: Vec<String>,

@@ -85,6 +85,7 @@ pub fn run(provider: Option<&str>) -> Result<()> {
             "path": library.path.to_string_lossy(),
         })),
         "problem": providers.as_ref().err().map(|failure| &failure.cause),
+        "unloadable": matches!(library, Err(Error::Setup(_))),
         "providers": providers.as_deref().unwrap_or_default(),
         "fabrics": everything.names(|found| &found.fabric).unwrap_or_default(),
         "domains": everything.names(|found| &found.domain).unwrap_or_default(),

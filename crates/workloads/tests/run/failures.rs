@@ -101,16 +101,16 @@ fn bad_usage_is_status_1() {
 }
 
 #[test]
-fn a_host_without_libfabric_says_so() {
+fn a_libfabric_that_cannot_be_loaded_is_a_fault() {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("libfabric.so.1"), "").unwrap();
     let variables = [("LD_LIBRARY_PATH", folder.path().to_str().unwrap())];
     let probe = run("probe", &variables);
     assert_eq!(probe.status, Some(0));
     assert!(probe.json()["libfabric"].is_null());
-    assert!(probe.json()["problem"].as_str().unwrap().contains("no libfabric"));
+    assert_eq!(probe.json()["unloadable"], true);
     for side in run_pair("latency --provider tcp", &variables) {
-        side.assert_failed(61, "no libfabric");
+        side.assert_failed(1, "a broken libfabric");
     }
     // Plain TCP needs none.
     assert_eq!(run_pair("pingpong --backend tcp --iterations 3 --warmup 0", &variables)[1].results().len(), 1);
