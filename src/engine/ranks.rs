@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use fabcheck_scenario::allocator;
 use fabcheck_scenario::language::RANKS;
 use fabcheck_scenario::sequencer::{Answer, Config, Ranks};
 use fabcheck_scenario::wire::Call;
@@ -13,6 +14,7 @@ use crate::base::error::Result;
 use crate::base::process::{Ending, Finished};
 use crate::base::role::{Role, Roles};
 use crate::base::side::{Side, Sides};
+use crate::base::units::Version;
 use crate::hosts::{Host, KEEP_BYTES, RankProcesses, ReadLine, Spawn};
 use crate::judge::sanitizers;
 use crate::judge::verdict::{Judgement, Verdict};
@@ -45,13 +47,17 @@ impl<'a> Processes<'a> {
         case: &Case,
         team: &'a Roles<Arc<Host>>,
         envs: Sides<&Env>,
+        versions: &[Version],
         cancel: &'a Cancel,
     ) -> Result<(Self, Config)> {
         let hosts = Sides::from_fn(|side| &*team[Role::from(side)]);
+        let filled = allocator::FILLED_SINCE.parse().is_ok_and(|since| versions.iter().all(|own| *own >= since));
         let spawn = |side: Side| -> Result<Spawn> {
+            let mut env = envs[side].clone();
+            env.entry(allocator::VARIABLE.into()).or_insert_with(|| allocator::tunables(filled));
             Ok(Spawn {
                 argv: [case.wrap[side].clone(), vec![hosts[side].workload(cancel)?, "scenario".into()]].concat(),
-                env: envs[side].clone(),
+                env,
                 keep_bytes: Some(KEEP_BYTES),
                 stacks_library: hosts[side].stacks_library(cancel)?,
                 ..Spawn::default()

@@ -32,7 +32,7 @@ pub fn run(
     if shares_memory && versions.iter().any(|version| *version != versions[0]) {
         return Ok(Judgement::of(Verdict::Skip, "these releases lay out their shared memory differently"));
     }
-    let (mut processes, config) = Processes::new(case, team, envs, cancel)?;
+    let (mut processes, config) = Processes::new(case, team, envs, &versions, cancel)?;
     // A device's faults count from the start of a process, and its runtime must be started before libfabric.
     let is_reusable =
         case.faults.is_empty() && ![Capability::Cuda, Capability::Neuron].iter().any(|own| case.requires.contains(own));

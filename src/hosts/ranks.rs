@@ -8,8 +8,8 @@ use std::time::Instant;
 use super::interactive::{InteractiveProcess, ReadLine};
 use crate::base::cancel::{Cancel, Interrupted};
 
-/// The most sets of ranks that wait for a case, on one host.
-const MAX_IDLE: usize = 8;
+/// The most sets of ranks that wait for a case, on one host. Each rank keeps its heap.
+const MAX_IDLE: usize = 4;
 
 /// Dropping it ends its programs.
 pub struct RankProcesses {

@@ -261,3 +261,14 @@ cases:
         - progress ms=20
         - b recv times=2
         - a send times=2
+
+  - name: av-insert-several
+    scenario:
+      manual: fi_av(3) fi_av_insert
+      for: {threading: [FI_THREAD_SAFE, FI_THREAD_COMPLETION]}
+      setup: domain_attr.threading=$threading
+      steps:
+        - a open insert=no
+        - a av_insert b b2 b3
+        - b3 recv
+        - a send to=b3

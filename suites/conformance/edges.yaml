@@ -61,6 +61,15 @@ cases:
         - b recv size=max_size
         - a send size=max_size+1 expect=refused
 
+  - name: inject-beyond-its-limit
+    matrix: {target: [efa-direct]}
+    min_libfabric: "2.6"
+    scenario:
+      manual: fi_msg(3) FI_INJECT; fi_rma(3) FI_INJECT
+      for: {call: [inject, injectdata, sendmsg flags=FI_INJECT, inject_write, writemsg flags=FI_INJECT]}
+      steps:
+        - a $call size=inject_size+1 expect=refused
+
   - name: around-thresholds
     scenario:
       manual: fi_msg(3) DESCRIPTION

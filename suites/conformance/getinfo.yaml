@@ -93,6 +93,35 @@ cases:
       steps:
         - getinfo $hint expect=FI_ENODATA
 
+  - name: info-of-open-objects
+    scenario:
+      manual: fi_fabric(3) fabric; fi_domain(3) domain
+      for: {object: [nothing, fabric, domain]}
+      steps:
+        - a getinfo caps=FI_MSG opened=$object expect=ok
+
+  - name: info-of-closed-objects
+    scenario:
+      manual: fi_fabric(3) fabric; fi_domain(3) domain
+      steps:
+        - a close
+        - a close av
+        - a close cq
+        - a close domain
+        - a getinfo caps=FI_MSG opened=nothing
+
+  - name: info-traffic-class
+    matrix: {target: [efa, efa-direct]}
+    min_libfabric: "2.7"
+    scenario:
+      manual: fi_endpoint(3) tclass; fi_efa(7) Traffic Class
+      for: {path: [tx_attr.tclass, domain_attr.tclass]}
+      setup: $path=FI_TC_LOW_LATENCY
+      steps:
+        - a check $path==FI_TC_LOW_LATENCY
+        - b recv
+        - a send
+
   # Other cases skip what is not offered, so these hold each provider to its own page.
   - name: info-promised
     matrix: {target: [efa, tcp, rxm, shm]}
@@ -145,6 +174,9 @@ cases:
           - tx_attr.tclass=FI_TC_LOW_LATENCY
           - ep_attr.max_msg_size=4K
           - mode=FI_CONTEXT2
+          - tx_attr.msg_order=FI_ORDER_SAS
+          - tx_attr.size=100 rx_attr.size=300
+          - tx_attr.iov_limit=1 rx_attr.iov_limit=1
       setup: $hint
       steps:
         - b recv size=min(max_size,300K) times=3

@@ -77,6 +77,18 @@ cases:
         - b recv
         - a send
 
+  - name: multi-recv-cancelled-behind-another
+    scenario:
+      manual: fi_endpoint(3) fi_cancel
+      setup: FI_OPT_MIN_MULTI_RECV=64
+      steps:
+        - b recvmsg size=4K flags=FI_MULTI_RECV
+        - b recvmsg size=4K flags=FI_MULTI_RECV as=r
+        - a send
+        - wait
+        - b cancel r
+        - a send
+
   - name: multi-recv-too-large
     scenario:
       manual: fi_msg(3) FLAGS

@@ -183,3 +183,67 @@ cases:
         - a close
         - a open
         - a send
+
+  - name: read-before-enable
+    scenario:
+      manual: fi_cq(3) fi_cq_read
+      for: {state: [{until: created, bind: a bind}, {until: bound, bind: ""}]}
+      steps:
+        - a open until=$until
+        - a cq_read
+        - $bind
+        - a enable
+        - b recv
+        - a send
+
+  - name: endpoint-joins-a-busy-queue
+    scenario:
+      manual: fi_endpoint(3) fi_ep_bind
+      setup: share=all counters=FI_RECV
+      steps:
+        - b recv
+        - a send
+        - wait
+        - b2 open
+        - b2 recv
+        - a send to=b2
+
+  - name: close-with-completions-on-a-shared-queue
+    description: The queue is read after one of its endpoints has gone, whose entries it may still hold.
+    scenario:
+      manual: fi_endpoint(3) fi_close
+      for: {share: [cq, all]}
+      setup: share=$share
+      steps:
+        - b recv times=10
+        - a send
+        - a2 send
+        - wait
+        - a2 send times=4
+        - b progress
+        - a2 close
+        - a send times=4
+
+  - name: many-endpoints
+    description: Their names and numbers have one digit and two.
+    matrix: {target: [efa-direct, tcp, shm]}
+    scenario:
+      manual: fi_av(3) fi_av_insert
+      setup: caps=FI_SOURCE share=av
+      steps:
+        - b recv times=11
+        - a send
+        - a2 send
+        - a3 send
+        - a4 send
+        - a5 send
+        - a6 send
+        - a7 send
+        - a8 send
+        - a9 send
+        - a10 send
+        - a11 send
+        - wait
+        - a2 close
+        - a11 recv
+        - b send to=a11

@@ -118,3 +118,33 @@ cases:
         - a read size=$n
         - b trecv size=$n
         - a trecv size=$n
+
+  - name: order-beyond-the-window
+    description: More messages overtake one than the receiver's window holds.
+    matrix: {target: [efa]}
+    min_libfabric: "2.0"
+    env: {FI_EFA_RECVWIN_SIZE: 16}
+    faults: {reorder: 0.3}
+    scenario:
+      manual: fi_endpoint(3) msg_order
+      setup: tx_attr.msg_order=FI_ORDER_SAS rx_attr.msg_order=FI_ORDER_SAS
+      for: {n: [64, 20K]}
+      steps:
+        - b trecv size=$n times=80
+        - a tsend size=$n times=80
+
+  - name: receiver-not-ready
+    description: Every kind of packet is refused now and then, and is sent again.
+    matrix: {target: [efa]}
+    faults: {rnr: 0.2}
+    scenario:
+      manual: fi_domain(3) Resource Management
+      for: {n: [64, 40K, 300K, 2M], rdma: [no, yes]}
+      setup: FI_OPT_EFA_USE_DEVICE_RDMA=$rdma
+      steps:
+        - b trecv size=$n times=4
+        - a tsend size=$n times=2
+        - a tsendmsg size=$n times=2 flags=FI_DELIVERY_COMPLETE
+        - a writemsg size=$n flags=FI_DELIVERY_COMPLETE
+        - a read size=$n
+        - a fetch_atomic times=4

@@ -25,8 +25,8 @@ cases:
         - b trecv size=$n tag=i times=4-4*$late
         - a tsend size=$n tag=0
         - c tsend size=$n-1 tag=1
-        - a tsendv size=$n-2 tag=2 iov=iov_limit full=stop
-        - c tsenddata size=$n-3 tag=3 data=3 full=stop
+        - a tsendv size=$n-2 tag=2 iov=iov_limit
+        - c tsenddata size=$n-3 tag=3 data=3
         - a progress ms=1
         - b progress ms=1
         - c progress ms=1
@@ -69,3 +69,15 @@ cases:
         - b recv size=$n times=3
         - a sendmsg size=$n flags=$level times=2
         - a sendmsg size=$n flags=$level|FI_COMPLETION
+
+  - name: large-and-left-unexpected
+    scenario:
+      manual: fi_endpoint(3) fi_close
+      for: {n: [12K, 300K]}
+      steps:
+        - b trecv
+        - a tsend
+        - wait
+        - a tsend size=$n
+        - progress
+        - b close

@@ -121,3 +121,55 @@ cases:
         - a fork
         - b fork
         - a read region=m size=300K
+
+  - name: local-regions-need-no-key
+    matrix: {target: [tcp]}
+    min_libfabric: "2.2"
+    scenario:
+      manual: fi_mr(3) requested_key
+      for: {threading: [FI_THREAD_SAFE, FI_THREAD_COMPLETION]}
+      setup: domain_attr.threading=$threading
+      steps:
+        - a mr_reg as=one access=FI_SEND key=7
+        - a mr_reg as=two access=FI_SEND key=7
+        - b recv
+        - a send buffer=two
+
+  - name: closing-a-region-aborts-its-message
+    description: The send completes once, in either way, and later messages are not held up.
+    matrix: &aborts {target: [efa], FI_EFA_USE_DEVICE_RDMA: [0, 1]}
+    min_libfabric: "2.7"
+    scenario:
+      manual: fi_efa(7) MR ABORTING
+      fresh: true
+      for:
+        n: [64, 40K, 300K, 4M]
+        when:
+          - {early: b trecv size=4M tag=1, then: "", late: ""}
+          - {early: "", then: progress ms=2, late: b trecv size=4M tag=1}
+      steps:
+        - b trecv tag=2 times=2
+        - a tsend tag=2
+        - wait
+        - a mr_reg as=m size=$n
+        - $early
+        - a tsend buffer=m size=$n tag=1 as=aborted
+        - $then
+        - a close m
+        - $late
+        - a tsend tag=2
+        - wait aborted
+
+  - name: closing-a-region-aborts-its-rma
+    matrix: *aborts
+    min_libfabric: "2.7"
+    scenario:
+      manual: fi_efa(7) MR ABORTING
+      fresh: true
+      for: {call: [write, read], n: [64, 4M]}
+      steps:
+        - a mr_reg as=m size=$n
+        - a $call buffer=m size=$n as=aborted
+        - a close m
+        - wait aborted
+        - a write

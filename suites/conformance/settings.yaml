@@ -69,6 +69,7 @@ cases:
         - {FI_EFA_MR_MAX_CACHED_SIZE: 64K}
         - {FI_EFA_MAX_MEMCPY_SIZE: 0}
         - {FI_EFA_USE_DEVICE_RDMA: 0}
+        - {FI_EFA_ENABLE_SHM_TRANSFER: 0}
         - {FI_MR_CACHE_MONITOR: disabled}
     scenario: {<<: *traffic, setup: local_mr=no}
 
@@ -157,6 +158,22 @@ cases:
         - a3 send
         - wait
         - a4 send
+
+  - name: efa-forgets-an-unknown-peer
+    description: Its messages still wait for a receive when it is pushed out.
+    min_libfabric: "2.3"
+    env: {FI_EFA_IMPLICIT_AV_SIZE: 1}
+    matrix:
+      target: [efa]
+    scenario:
+      manual: fi_efa(7) FI_EFA_IMPLICIT_AV_SIZE
+      steps:
+        - b open insert=no
+        - a2 tsend tag=1 size=40K
+        - progress
+        - a2 close
+        - b recv
+        - a send
 
   # The traffic goes both ways, so each of these tries the setting on the sender alone and on the receiver alone.
   - &unlike-efa

@@ -135,3 +135,41 @@ cases:
         - a send
         - a progress
         - b trywait
+
+  - name: sread-from-two-senders
+    description: One call gathers entries from several polls, and each keeps its own source.
+    scenario:
+      manual: fi_cq(3) fi_cq_sreadfrom
+      setup: wait=FI_WAIT_UNSPEC threshold=yes caps=FI_SOURCE
+      steps:
+        - b recv times=3
+        - b cq_sread threshold=3
+        - c send
+        - c progress
+        - a send
+        - a progress
+        - c send
+
+  - name: sread-with-a-threshold-but-none-given
+    scenario:
+      manual: fi_cq(3) fi_cq_sread
+      setup: wait=FI_WAIT_UNSPEC threshold=yes
+      steps:
+        - b recv
+        - b cq_sread
+        - a send
+
+  - name: waits-without-shared-memory
+    matrix: {target: [efa]}
+    env: {FI_EFA_ENABLE_SHM_TRANSFER: 0}
+    scenario:
+      manual: fi_efa(7) LIMITATIONS, Completion events
+      setup: wait=FI_WAIT_FD
+      for: {call: [cq_sread, trywait], n: [64, 40K]}
+      steps:
+        - b recv size=$n times=2
+        - a send size=$n
+        - wait
+        - b cq_sread timeout=3000 signal=10
+        - b $call
+        - a send size=$n

@@ -2,6 +2,7 @@
 
 use crate::error::{Error, Result, check};
 use crate::library::Libfabric;
+use crate::object::Object;
 use crate::{setup_lock, string, sys};
 use std::ffi::{CString, c_char};
 use std::mem::{offset_of, replace};
@@ -79,6 +80,8 @@ const ODD_NUMBERS: &[Field] = &[
 
 const TEXTS: &[Field] =
     fields! {; fabric_attr: fi_fabric_attr { prov_name name } domain_attr: fi_domain_attr { name } };
+
+const OBJECTS: &[Field] = fields! {; fabric_attr: fi_fabric_attr { fabric } domain_attr: fi_domain_attr { domain } };
 
 fn numbers() -> impl Iterator<Item = &'static Field> {
     NUMBERS.iter().chain(ODD_NUMBERS)
@@ -179,6 +182,22 @@ impl Info {
         let (at, text) = (self.locate(find(TEXTS.iter(), path)?)?, c_string(text)?);
         // SAFETY: the field owns a string from `malloc`, or null, and `fi_freeinfo` frees the new one.
         unsafe { libc::free(at.cast::<*mut c_char>().replace(libc::strdup(text.as_ptr())).cast()) };
+        Ok(())
+    }
+
+    /// Whether `fabric_attr.fabric` or `domain_attr.domain` points to `object`, or without one, is NULL.
+    pub fn refers_to(&self, path: &str, object: Option<&dyn Object>) -> Result<bool> {
+        let at = self.locate(find(OBJECTS.iter(), path)?)?;
+        let wanted = object.map_or(Ok(null_mut()), |object| object.fid().raw::<sys::fid>())?;
+        // SAFETY: a pointer lies there, which is only compared.
+        Ok(unsafe { at.cast::<*mut sys::fid>().read() } == wanted)
+    }
+
+    /// Makes that field point to `object`, which must stay open for as long as these hints are used.
+    pub fn refer_to(&mut self, path: &str, object: &dyn Object) -> Result<()> {
+        let (at, raw) = (self.locate(find(OBJECTS.iter(), path)?)?, object.fid().raw::<sys::fid>()?);
+        // SAFETY: a pointer to such an object lies there, which `fi_freeinfo` does not follow.
+        unsafe { at.cast::<*mut sys::fid>().write(raw) };
         Ok(())
     }
 

@@ -49,7 +49,11 @@ impl Libfabric {
 
     fn load() -> Result<Self> {
         type ToStr = unsafe extern "C" fn(*mut c_char, usize, *const c_void, sys::fi_type) -> *mut c_char;
-        let library = Dynamic::open("libfabric.so.1").map_err(|error| error.absent_as("no libfabric"))?;
+        let library = Dynamic::open("libfabric.so.1").map_err(|error| match error.to_string() {
+            // The loader has no error codes. It names the file that it misses, which may be a dependency.
+            text if text.contains("libfabric.so.1: cannot open shared object file") => error.absent_as("no libfabric"),
+            text => Error::Setup(format!("a broken libfabric: {text}")),
+        })?;
         // SAFETY: the types are those of rdma/fabric.h; `text` and `place` outlive their uses.
         unsafe {
             let fi_version: unsafe extern "C" fn() -> u32 = library.function("fi_version")?;

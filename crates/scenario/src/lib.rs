@@ -13,6 +13,7 @@
 
 #[cfg(feature = "model")]
 pub mod abi;
+pub mod allocator;
 pub mod bytes;
 #[cfg(feature = "model")]
 pub mod language;

@@ -75,10 +75,10 @@ impl Place<'_> {
         let (case, mut lease) = (subject.case(plan, self.overrides)?, Lease::default());
         let (team, prepared) = self.prepare(&case, &mut lease)?;
         let envs = Sides::from_fn(|side| &prepared[Role::from(side)].1.env);
-        let (mut processes, config) = Processes::new(&case, &team, envs, self.cancel)?;
-        processes.takes_stacks = false;
         let mut begun = case::begun(&case, &team);
         attempt::record_preparation(&prepared, &mut begun.record);
+        let (mut processes, config) = Processes::new(&case, &team, envs, &begun.record.versions(), self.cancel)?;
+        processes.takes_stacks = false;
         work(&mut Trials { case: &case, team: &team, processes, config, begun, cancel: self.cancel })
     }
 }

@@ -32,7 +32,7 @@
     - {rule: [crash], came: in fi_av_(lookup|remove), scenario: ^av-unset-address}
 
 - reason: A message from a peer with a large FI_AV_USER_ID crashes the receiver
-  target: [shm]
+  target: [rxm, shm]
   shows:
     - {rule: [crash], came: rank b was killed by SIGSEGV, scenario: ^av-user-id.*id=0x88}
 

@@ -80,3 +80,11 @@
   target: [efa, efa-dgram, rxm, shm]
   before: 1.22
   shows: {rule: [hints, stated], came: "_attr.name is|it returned 0", scenario: ^info-unknown-names}
+
+- reason: An open fabric or domain in the hints does not restrict the results of fi_getinfo
+  target: [tcp, rxm]
+  shows: {rule: hints, came: a result has another name, step: opened=}
+
+- reason: fi_getinfo does not refer to the open domain
+  target: [shm]
+  shows: {rule: hints, came: ^domain_attr.domain is NULL, step: opened=}

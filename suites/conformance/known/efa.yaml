@@ -168,6 +168,7 @@
     - rule: [busy, crash]
       came: "returned 0|was killed"
       scenario: ^close-(in-use.*what=(av|domain)|counter-in-use|domain-with-region)
+    - {rule: accepted, came: fi_av_insert, scenario: ^close-in-use.*what=av}
 
 - reason: A refused fi_close of a datagram queue frees it
   target: [efa-dgram]
@@ -191,3 +192,13 @@
   shows:
     - {rule: completes, came: "a stall, with 2 pending: `b recv(v|msg) iov=0"}
     - {rule: [completes], came: 'a stall', generated: ['recv.* iov=0']}
+
+- reason: A transfer with an empty vector reads the descriptor of an earlier one, whose region may be closed
+  target: [efa]
+  shows: {rule: crash, came: 'in fi_(t?send|write|read)(v|msg), .* SIGSEGV', step: iov=0}
+
+- reason: fi_getinfo does not refer to the open fabric and domain
+  fix: 1a0459c74
+  target: [efa, efa-direct, efa-dgram]
+  before: "2.4"
+  shows: {rule: hints, came: '^(fabric|domain)_attr.\w+ is NULL|a result has another name', step: opened=}

@@ -131,7 +131,7 @@
 - reason: A rendezvous send to a peer that closes completes twice
   target: [tcp]
   shows:
-    - {rule: [once, crash], came: '.', scenario: '^rendezvous-with-a-closed-peer\[', generated: ['MAX_SAVED_SIZE', '(close|exit)\n']}
+    - {rule: [once, crash], came: '.', scenario: '^(rendezvous-with-a-closed-peer\[|large-and-left-unexpected.*MAX_SAVED_SIZE)', generated: ['MAX_SAVED_SIZE', '(close|exit)\n']}
 
 - reason: After a refused fi_close of a bound queue, closing the endpoint crashes
   target: [efa]

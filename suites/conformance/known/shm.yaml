@@ -33,6 +33,11 @@
   before: 2.6
   shows: {rule: completes, came: "a stall, with 1 pending: `a tsend", scenario: ^received-in-another-order}
 
+- reason: Without CMA, a second large message to one peer is not accepted until the first has been received
+  target: [shm]
+  before: 1.22
+  shows: {rule: accepted, came: -FI_EAGAIN again, scenario: ^senders-take-turns.*late=1}
+
 - reason: fi_getopt and fi_setopt crash before fi_enable
   target: [shm]
   shows:
@@ -66,3 +71,9 @@
   target: [shm]
   before: 1.21
   shows: {rule: hang, came: "long after its timeout of [0-9]{1,3} ms"}
+
+- reason: fi_cq_read crashes in shm while an endpoint that is bound to the queue is not enabled
+  fix: 4443df53e
+  target: [shm, efa, efa-local]
+  before: "2.2"
+  shows: {rule: crash, came: SIGSEGV, scenario: ^read-before-enable.*until=bound}

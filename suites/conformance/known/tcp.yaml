@@ -100,7 +100,7 @@
   target: [rxm]
   shows:
     - {rule: accepted, came: fi_close of the domain .* -FI_EBUSY, scenario: "^close-with-unexpected.*n=(40K|2M)"}
-    - {rule: accepted, came: fi_close of the domain of a returned -FI_EBUSY, scenario: ^peer-has-left}
+    - {rule: accepted, came: fi_close of the domain of a returned -FI_EBUSY, scenario: ^(peer-has-left|large-and-left-unexpected)}
     - {rule: [accepted], came: 'fi_close of the domain .* -FI_EBUSY', generated: ['(close|exit)\n']}
 
 - reason: fi_close of a queue or a domain that is in use frees it before refusing
@@ -125,3 +125,19 @@
   target: [rxm]
   before: "1.22"
   shows: {rule: completes, came: a stall, scenario: ^automatic-progress}
+
+- reason: fi_cq_read crashes while an endpoint that is bound to the queue is not enabled
+  target: [rxm]
+  shows: {rule: crash, came: SIGSEGV, scenario: ^read-before-enable.*until=bound}
+
+- reason: At the target, fi_writedata completes without FI_RMA
+  fix: 23e44b2ba
+  target: [tcp, rxm]
+  before: "2.5"
+  shows: {rule: flags, came: the target's completion lacks FI_RMA;}
+
+- reason: A cancelled multi-receive buffer is not flagged as released
+  fix: 9024dab3d
+  target: [tcp, rxm]
+  before: "2.1"
+  shows: {rule: flags, came: lacks FI_MULTI_RECV, scenario: ^multi-recv-cancelled, generated: [cancel]}

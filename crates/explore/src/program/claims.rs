@@ -85,9 +85,10 @@ impl Writer<'_> {
                 let check = self.fail_if(&format!("(unsigned char) buf{}[{}] != {wanted:#x}", at.buffer, at.offset));
                 self.on(self.process_of(at.buffer), &[check]);
             }
-            Some(Claim::Count { counter, errors, allowed }) => {
-                let read = format!("fi_cntr_read{}(cntr{counter})", if *errors { "err" } else { "" });
-                let check = self.fail_if(&format!("{read} < {} || {read} > {}", allowed.start(), allowed.end()));
+            Some(Claim::OtherCount { counter, read: [value, errors] }) => {
+                let same =
+                    format!("fi_cntr_read(cntr{counter}) == {value} && fi_cntr_readerr(cntr{counter}) == {errors}");
+                let check = self.fail_if(&same);
                 self.on_main(&format!("PROGRESS(~0, {LINGER_MS}, 1, 0);"));
                 self.on(self.process_of(*counter), &[check]);
             }

@@ -13,6 +13,7 @@ mod waits;
 
 use std::fmt::Write;
 
+use fabcheck_scenario::allocator;
 use fabcheck_scenario::language::Step;
 use fabcheck_scenario::model::{Finding, Rule};
 use fabcheck_scenario::wire::{Call, Reply};
@@ -73,6 +74,13 @@ pub fn write(family: Family, plan: &Plan, finding: &Finding, transcript: &Transc
 fn variables(family: Family, plan: &Plan, transcript: &Transcript) -> String {
     let (conditions, mut text) = (&plan.conditions, String::new());
     let set = |name: &str, value: &str| format!("setenv({}, {}, 1);", literal(name), literal(value));
+    let (since, filling) =
+        (allocator::FILLED_SINCE.replace('.', ", "), set(allocator::VARIABLE, &allocator::tunables(true)));
+    writeln!(
+        text,
+        "\t/* glibc fills new and freed memory. */\n\tif (fi_version() >= FI_VERSION({since}))\n\t\t{filling}"
+    )
+    .ok();
     let steps = plan.steps.iter().filter_map(|text| Step::parse(text).ok());
     let crosses =
         steps.filter_map(|step| step.subject.zip(step.peer())).any(|(from, to)| (from.rank + to.rank) % 2 == 1);

@@ -29,6 +29,7 @@ pub enum Action {
     Remove,
     Lookup,
     StrAddr,
+    Read,
     Sread,
     Signal,
     ReadErr,
@@ -62,7 +63,7 @@ impl Action {
 
 /// The keys of `setup` and `open`, besides hints and options.
 const SETUP: &str = "api device memory local_mr desc share until insert format wait cq_size cqs batch err_data \
-                     threshold selective counters counter_wait av av_count";
+                     threshold selective counters counter_wait av av_count promised";
 const REGISTER: &str = "as size iov access buffer key flags expect";
 
 /// Each action with its keys. The first key takes the words that have no `=`, if it is `what`.
@@ -84,7 +85,7 @@ pub(super) const ACTIONS: &[(&str, Action, &str)] = &[
     ("mr_regattr", Action::Register(RegisterForm::Regattr), REGISTER),
     ("remap", Action::Remap, "what"),
     ("cancel", Action::Cancel, "what"),
-    ("getinfo", Action::GetInfo, "api flags local_mr expect"),
+    ("getinfo", Action::GetInfo, "api flags local_mr opened expect"),
     ("getopt", Action::GetOpt, "what len value expect"),
     ("setopt", Action::SetOpt, "what len value expect"),
     ("setopsflag", Action::OpsFlag, "flags"),
@@ -93,6 +94,7 @@ pub(super) const ACTIONS: &[(&str, Action, &str)] = &[
     ("av_remove", Action::Remove, "what expect"),
     ("av_lookup", Action::Lookup, "what len"),
     ("av_straddr", Action::StrAddr, "what len"),
+    ("cq_read", Action::Read, "cq"),
     ("cq_sread", Action::Sread, "cq timeout signal threshold expect"),
     ("cq_signal", Action::Signal, "cq"),
     ("cq_readerr", Action::ReadErr, "cq"),

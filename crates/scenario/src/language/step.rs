@@ -51,6 +51,7 @@ const WORDS: &[(&str, &[&str])] = &[
     ("share", &["nothing", "domain", "av", "cq", "all"]),
     ("until", &["created", "bound", "enabled"]),
     ("full", &["retry", "stop"]),
+    ("opened", &["fabric", "domain", "nothing"]),
     ("cq", &["tx", "rx"]),
     ("fabric_attr.name", &[]),
     ("domain_attr.name", &[]),

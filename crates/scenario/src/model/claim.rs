@@ -1,7 +1,5 @@
 //! What a finding holds against a run, in a form that a program without the model can check.
 
-use std::ops::RangeInclusive;
-
 use super::{Model, Op};
 use crate::wire::{Id, Place};
 
@@ -30,10 +28,10 @@ pub enum Claim {
         at: Place,
         wanted: u8,
     },
-    Count {
+    /// Its value and its errors are not these. The right ones may depend on a race.
+    OtherCount {
         counter: Id,
-        errors: bool,
-        allowed: RangeInclusive<u64>,
+        read: [u64; 2],
     },
     /// No result of the latest `fi_getinfo` has this value.
     OtherInfo {

@@ -281,8 +281,8 @@ impl Model {
         self.check_flags(
             index,
             completion,
-            abi::REMOTE_WRITE | abi::REMOTE_CQ_DATA,
-            family | if consumes { abi::RECV } else { 0 },
+            family | abi::REMOTE_WRITE | abi::REMOTE_CQ_DATA,
+            if consumes { abi::RECV } else { 0 },
         );
         self.check_field(index, Rule::Data, "the target's data", entry.data, data);
         self.check_field(index, Rule::Length, "the target's len", entry.len.filter(|_| family == abi::RMA), len);

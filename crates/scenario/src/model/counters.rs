@@ -89,7 +89,7 @@ impl Model {
             let wanted = since(if low { *allowed[which].start() } else { *allowed[which].end() });
             let (what, unit) = (&self.objects[&id].what, ["successes", "errors"][which]);
             let came = format!("{what} has counted {} {unit}, not {wanted}", since(counter.read[which]));
-            let claim = Claim::Count { counter: id, errors: which == 1, allowed: allowed[which].clone() };
+            let claim = Claim::OtherCount { counter: id, read: counter.read };
             Some(Finding::new(Rule::Counter, &self.step, came).claiming(claim))
         })
     }

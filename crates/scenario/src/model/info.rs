@@ -1,8 +1,8 @@
 //! Judges a result of `fi_getinfo`, against its hints and against itself.
 
-use super::{Claim, Model, Rule};
+use super::{Claim, Endpoint, Model, Rule};
 use crate::abi::{self, Table};
-use crate::wire::Info;
+use crate::wire::{Info, NOT_OPEN, OPENED};
 
 const PRIMARY: u64 = abi::MSG
     | abi::RMA
@@ -79,6 +79,35 @@ impl Model {
             self.find(Rule::Hints, format!("{path} is {}, and {strong} was asked for", info.number(path)));
         }
         self.check_consistency(info);
+    }
+
+    /// Judges the open fabric and domain to which a result refers: the one in the hints, or else the first of its name.
+    pub fn referred(&mut self, rank: usize, hints: &Info, info: &Info) {
+        const NAMES: [&str; 3] = ["fabric_attr.prov_name", "fabric_attr.name", "domain_attr.name"];
+        let is_hinted = |path: &str| hints.number(path) != 0;
+        let judged = |(_, path): &(usize, &str)| is_hinted(path) || !OPENED.into_iter().any(is_hinted);
+        for (which, path) in OPENED.into_iter().enumerate().filter(judged) {
+            let is_named = |endpoint: &&Endpoint| {
+                endpoint.name.rank == rank
+                    && NAMES[..2 + which].iter().all(|name| endpoint.info.text(name) == info.text(name))
+            };
+            let named =
+                self.endpoints.iter().filter(is_named).map(|endpoint| [endpoint.fabric, endpoint.domain][which]);
+            let open: Vec<_> = named.filter(|id| self.objects.contains_key(id)).map(u64::from).collect();
+            let (hint, found) = (hints.number(path), info.number(path));
+            let show = |id: u64| match id {
+                0 => "NULL".to_owned(),
+                NOT_OPEN => "nothing that is open".to_owned(),
+                _ => self.objects[&(id as u32)].what.clone(),
+            };
+            let wanted = if hint == 0 { open.first().copied().unwrap_or(0) } else { hint };
+            if hint != 0 && !open.contains(&hint) {
+                self.find(Rule::Hints, format!("{path} was {}, and a result has another name", show(hint)));
+            } else if found != wanted && (wanted != 0 || found == NOT_OPEN) {
+                // A layered provider opens objects of its own, so one that has no name here may still be given.
+                self.find(Rule::Hints, format!("{path} is {}, not {}", show(found), show(wanted)));
+            }
+        }
     }
 
     fn check_consistency(&mut self, info: &Info) {

@@ -35,8 +35,9 @@ impl Model {
         let op = &self.ops[index];
         match completion.err() {
             Some(abi::ECANCELED) if op.cancelled => {
-                let (wanted, multi) = (op.verb.family() | abi::RECV, op.flags & abi::MULTI_RECV);
-                self.check_flags(index, completion, wanted, multi);
+                // Only the flag tells the application that a multi-receive buffer is its own again.
+                let wanted = op.verb.family() | abi::RECV | op.flags & abi::MULTI_RECV;
+                self.check_flags(index, completion, wanted, 0);
                 self.ops[index].state = State::Failed;
             }
             Some(err) if op.is_peek() => {

@@ -4,7 +4,7 @@ use super::world::{Result, World, skip};
 use crate::abi;
 use crate::language::Step;
 use crate::model::Object;
-use crate::wire::{Call, Id, Info, InfoAt, Memory, Reply};
+use crate::wire::{Call, Id, Info, InfoAt, Memory, OPENED, Reply};
 
 /// What the queues are asked to hold by default. efa takes three times as long to open an endpoint of its own sizes.
 const QUEUE_SIZE: u64 = 256;
@@ -85,6 +85,26 @@ impl World<'_> {
             self.accepted("fi_getinfo", rc)?;
         }
         Ok((rc, id, infos))
+    }
+
+    /// The step `getinfo`.
+    pub fn info_step(&mut self, step: &Step) -> Result<()> {
+        let (rank, step) = (step.subject.map_or(0, |name| name.rank), &self.configured(&[], step));
+        self.start(rank)?;
+        let mut hints = self.hints(step, 0);
+        if let Some(which) = ["fabric", "domain"].iter().position(|&word| step.get("opened") == Some(word)) {
+            let endpoint = &self.model.endpoints[self.open_subject(step)?];
+            hints.numbers.insert(OPENED[which].to_owned(), [endpoint.fabric, endpoint.domain][which].into());
+        }
+        let (rc, _, infos) = self.get_info(rank, step, &hints, None)?;
+        self.model.stated(step.expected().as_deref(), rc);
+        if self.number(step, "flags").unwrap_or(0) & abi::PROV_ATTR_ONLY == 0 {
+            infos.iter().for_each(|info| self.model.offered(&hints, info));
+        }
+        if step.get("opened").is_some() {
+            infos.iter().for_each(|info| self.model.referred(rank, &hints, info));
+        }
+        Ok(())
     }
 
     pub fn choose_info(&mut self, rank: usize, step: &Step) -> Result<(InfoAt, Info)> {

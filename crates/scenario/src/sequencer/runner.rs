@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::ranks::Ranks;
 use super::world::{Config, Known, Result, Stop, Trouble, World};
 use crate::language::{Action, RANKS, Scenario, Step};
-use crate::model::{Finding, Op, Stage};
+use crate::model::{Finding, Op, Rule, Stage};
 
 /// After this many failures the rest are not run: they mostly have one cause, and each costs new processes.
 const MAX_FAILURES: usize = 3;
@@ -85,7 +85,11 @@ fn run_together(
         };
         let mut outcome = Outcome::default();
         if let Err(Stop::Skip(why)) = end {
-            outcome.skipped = Some(why);
+            if world.is_set(&scenario.setup, "promised") {
+                world.model.find(Rule::Stated, format!("it is promised, and {why}"));
+            } else {
+                outcome.skipped = Some(why);
+            }
             end = Ok(());
         }
         if !goes_on {

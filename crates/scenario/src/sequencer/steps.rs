@@ -48,7 +48,7 @@ impl World<'_> {
             Action::GetOpt | Action::SetOpt => self.option_step(step),
             Action::OpsFlag => self.set_op_flags(step),
             Action::QueryAtomic => self.query_atomic(step),
-            Action::Sread | Action::TryWait | Action::Signal | Action::ReadErr => self.queue_step(step),
+            Action::Read | Action::Sread | Action::TryWait | Action::Signal | Action::ReadErr => self.queue_step(step),
             Action::CounterWait | Action::CounterChange { .. } => self.counter_step(step),
         }?;
         self.review()
@@ -99,18 +99,6 @@ impl World<'_> {
                 self.model.find(Rule::Accepted, format!("fi_cancel returned {}", abi::returned(rc)));
             }
             self.model.ops[index].cancelled = true;
-        }
-        Ok(())
-    }
-
-    fn info_step(&mut self, step: &Step) -> Result<()> {
-        let (rank, step) = (step.subject.map_or(0, |name| name.rank), &self.configured(&[], step));
-        self.start(rank)?;
-        let hints = self.hints(step, 0);
-        let (rc, _, infos) = self.get_info(rank, step, &hints, None)?;
-        self.model.stated(step.expected().as_deref(), rc);
-        if self.number(step, "flags").unwrap_or(0) & abi::PROV_ATTR_ONLY == 0 {
-            infos.iter().for_each(|info| self.model.offered(&hints, info));
         }
         Ok(())
     }
@@ -221,7 +209,7 @@ impl World<'_> {
             (if step.get("cq") == Some("tx") { endpoint.tx_cq } else { endpoint.rx_cq }, endpoint.fabric);
         let Some(state) = self.model.queues.get(&cq) else { return self.invalid("the queue is closed") };
         let (queue, threshold) = (state.read, self.number(step, "threshold"));
-        if step.action != Action::ReadErr && !state.waits {
+        if !matches!(step.action, Action::Read | Action::ReadErr) && !state.waits {
             return self.invalid("the queue has no wait object: give it one by `wait=`");
         }
         match step.action {
@@ -243,7 +231,11 @@ impl World<'_> {
                 self.must(rank, vec![Call::Signal { cq }]).map(drop)
             }
             _ => {
-                let Reply::Polled { mut events, .. } = self.ask(rank, Call::ReadErr { queue })? else { return Ok(()) };
+                let call = match step.action {
+                    Action::Read => Call::Poll { queues: vec![queue], counters: Vec::new(), ms: 0 },
+                    _ => Call::ReadErr { queue },
+                };
+                let Reply::Polled { mut events, .. } = self.ask(rank, call)? else { return Ok(()) };
                 events.retain(|event| !matches!(event, Event::Returned { rc, .. } if abi::is(*rc, &[abi::EAGAIN])));
                 self.observe(rank, &events)
             }

@@ -29,6 +29,10 @@ pub type Id = u32;
 /// The byte that fills an output before libfabric is called.
 pub const UNWRITTEN: u8 = 0xa5;
 
+/// The numbers of an [`Info`] that name an open object by its [`Id`]. 0 is NULL, and [`NOT_OPEN`] any other pointer.
+pub const OPENED: [&str; 2] = ["fabric_attr.fabric", "domain_attr.domain"];
+pub const NOT_OPEN: u64 = u64::MAX;
+
 /// An address in a buffer.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Place {

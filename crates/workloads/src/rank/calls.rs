@@ -55,16 +55,25 @@ fn waited(wait: impl FnOnce() -> Result<bool>) -> Result<Reply> {
     Ok(Reply::Waited { rc, ready, us: start.elapsed().as_micros() as u64 })
 }
 
-fn to_hints(given: &wire::Info) -> Result<Info> {
+fn to_hints(open: &Objects, given: &wire::Info) -> Result<Info> {
     let mut hints = Info::hints()?;
-    given.numbers.iter().try_for_each(|(path, &value)| hints.set_number(path, value))?;
+    for (path, &value) in &given.numbers {
+        match wire::OPENED.contains(&path.as_str()) {
+            true => hints.refer_to(path, open.object(value as wire::Id)?),
+            false => hints.set_number(path, value),
+        }?;
+    }
     given.texts.iter().try_for_each(|(path, text)| hints.set_text(path, text))?;
     Ok(hints)
 }
 
-fn to_wire(info: &Info) -> wire::Info {
+fn to_wire(open: &Objects, info: &Info) -> wire::Info {
+    let opened = wire::OPENED.into_iter().filter(|path| !info.refers_to(path, None).unwrap_or(true)).map(|path| {
+        let id = open.find(|object| info.refers_to(path, Some(object)).unwrap_or(false));
+        (path, id.map_or(wire::NOT_OPEN, u64::from))
+    });
     wire::Info {
-        numbers: info.numbers().map(|(path, value)| (path.into(), value)).collect(),
+        numbers: info.numbers().chain(opened).map(|(path, value)| (path.into(), value)).collect(),
         texts: info.texts().map(|(path, text)| (path.into(), text)).collect(),
     }
 }
@@ -131,9 +140,9 @@ impl Rank {
             }
 
             Call::GetInfo { id, version, ref node, ref service, flags, ref hints, limit } => {
-                let hints = hints.as_ref().map(to_hints).transpose()?;
+                let hints = hints.as_ref().map(|given| to_hints(open, given)).transpose()?;
                 let list = Info::get(version, node.as_deref(), service.as_deref(), flags, hints.as_ref())?;
-                let infos = list.iter().take(limit as usize).map(to_wire).collect();
+                let infos = list.iter().take(limit as usize).map(|info| to_wire(open, info)).collect();
                 open.add(id, list).map(|()| Reply::Infos { rc: 0, library: library_version(), infos })
             }
             Call::Fabric { id, info } => done(open.add(id, Fabric::open(open.info(info)?)?)),

@@ -59,6 +59,10 @@ impl Objects {
         self.by_id.get(&id).and_then(|(_, any)| as_object(&**any)).ok_or_else(|| missing::<dyn Object>(id))
     }
 
+    pub fn find(&self, test: impl Fn(&dyn Object) -> bool) -> Option<Id> {
+        self.by_id.iter().find(|(_, (_, any))| as_object(&**any).is_some_and(&test)).map(|(&id, _)| id)
+    }
+
     pub fn info(&self, InfoAt { list, index }: InfoAt) -> Result<&Info> {
         let entry = self.get::<Vec<Info>>(list)?.get(index as usize);
         entry.ok_or_else(|| Error::Invalid(format!("list {list} has no entry {index}")))

@@ -5,7 +5,7 @@ use fabcheck_scenario::abi::*;
 use fabcheck_scenario::language::{RANKS, Spec};
 use fabcheck_scenario::model::{Finding, Rule};
 use fabcheck_scenario::sequencer::{self, Answer, Config, Outcome, Ranks};
-use fabcheck_scenario::wire::{Call, Entry, ErrorEntry, Event, Form, Post, Reply, Verb};
+use fabcheck_scenario::wire::{Call, Entry, ErrorEntry, Event, Form, NOT_OPEN, OPENED, Post, Reply, Verb};
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{Receiver, Sender, channel};
@@ -215,4 +215,46 @@ fn a_failure_is_confirmed_in_new_processes_and_names_the_manual() {
         "step: b recv\ncame: len is 65, not 64\n\
          rule `length`: `len` is the number of bytes received. See fi_cq(3) COMPLETION FIELDS"
     );
+}
+
+#[test]
+fn a_skip_fails_where_the_feature_is_promised() {
+    let mut ranks = Local { children: Default::default(), heard: channel(), broken: Break::Nothing };
+    assert!(run(&mut ranks, "", "a send size=max_size+1", None).skipped.is_some());
+    let promised = run(&mut ranks, "promised=yes tx_attr.iov_limit=1<<30", "a getname", None);
+    assert!(promised.failures[0].came.starts_with("it is promised, and fi_getinfo offers nothing"), "{promised:?}");
+}
+
+#[test]
+fn an_info_that_refers_to_a_closed_fabric_is_caught() {
+    let broken = Break::Reply(|reply| {
+        if let Reply::Infos { infos, .. } = reply {
+            infos[0].numbers.insert(OPENED[0].into(), NOT_OPEN);
+        }
+    });
+    let mut ranks = Local { children: Default::default(), heard: channel(), broken };
+    let outcome = run(&mut ranks, "", "a getinfo opened=nothing", None);
+    assert!(outcome.failures[0].came.starts_with("fabric_attr.fabric is nothing that is open"), "{outcome:?}");
+}
+
+/// What libfabric may do, and `explore` has seen it do.
+#[test]
+fn what_the_manual_allows_is_no_finding() {
+    #[rustfmt::skip]
+    let allowed = [
+        // A queue may have no descriptor.
+        ("wait=FI_WAIT_UNSPEC", "a trywait", Break::Reply(|reply| if let Reply::Waited { rc, .. } = reply { *rc = -(ENODATA as i64) })),
+        // A signal may end a read that would not have blocked.
+        ("wait=FI_WAIT_UNSPEC", "a cq_signal; a cq_sread timeout=0", Break::Events(|events| for event in events { if let Event::Returned { rc, .. } = event { *rc = -(ECANCELED as i64) } })),
+        // Writes with the same data may arrive in either order.
+        ("", "a writedata size=8 data=1; a writedata size=9 data=1; a progress ms=100", Break::Events(|events| events.reverse())),
+        // A receive may be held by the start of a message whose sender has left.
+        ("", "b trecv size=64M; b trecv; a tsend size=64M; b progress ms=0; a exit; c tsend", Break::Nothing),
+    ];
+    for (setup, steps, broken) in allowed {
+        let outcome = run(&mut Local { children: Default::default(), heard: channel(), broken }, setup, steps, None);
+        let of_the_model = |finding: &&Finding| matches!(finding.rule, Rule::Wakes | Rule::Length | Rule::Order);
+        let of_old_rxm = |finding: &&Finding| finding.came.starts_with("the target's len is 0");
+        assert_eq!(outcome.failures.iter().filter(of_the_model).find(|own| !of_old_rxm(own)), None, "{steps}");
+    }
 }
