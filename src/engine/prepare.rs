@@ -81,7 +81,7 @@ impl Needs {
             build_name: case.axes.get(&matrix::libfabric_key(role.side)).cloned(),
             fabtests: case.program.fabtests(role.side),
             built_in: !matches!(case.program, Program::Command { .. }),
-            env: case.env[role.side].clone(),
+            env: case.env_of(role.side),
             unchecked_env: case.unchecked_env.clone(),
             may_lack_variables: case.may_lack_variables,
             ..idle

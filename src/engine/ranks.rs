@@ -81,6 +81,7 @@ impl<'a> Processes<'a> {
             provider: case.provider.clone().unwrap_or_default(),
             setup: setup.map(|(key, value)| (key.into(), value.into())).collect(),
             addresses: std::array::from_fn::<_, RANKS, _>(|rank| Some(addresses[side_of(rank)].clone())),
+            devices: std::array::from_fn(|rank| case.device(side_of(rank)).map(str::to_owned)),
             x87: hosts.server.facts.arch == "x86_64",
             patience: PATIENCE.min(case.timeout / 4),
         };

@@ -49,6 +49,7 @@ impl Testbed {
         if let HostSource::Lab(lab) = &mut site {
             pairs_of_a_type = lab.pairs.into();
             lab.pairs = cases.iter().map(|case| case.hosts_needed().div_ceil(2)).fold(lab.pairs, u16::max);
+            lab.devices += u32::from(cases.iter().any(|case| case.wants_several_devices()));
         }
         let pool = Pool::open(if let Pick::Named(names) = pick { site.wanting_nodes(names) } else { site }, cancel)?;
         let listed = &pool.listed;

@@ -23,6 +23,9 @@ pub struct LabOptions {
     /// More variables for every host.
     #[serde(skip)]
     pub env: Env,
+    /// How many devices a host without an instance type has.
+    #[serde(skip)]
+    pub devices: u32,
 }
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
@@ -37,7 +40,8 @@ pub struct Broken {
 
 impl Default for LabOptions {
     fn default() -> Self {
-        Self { pairs: 1, instance_types: Vec::new(), faults: Faults::default(), broken: Vec::new(), env: Env::new() }
+        let (instance_types, faults, broken, env) = Default::default();
+        Self { pairs: 1, instance_types, faults, broken, env, devices: 1 }
     }
 }
 

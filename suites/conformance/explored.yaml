@@ -249,3 +249,60 @@ cases:
         - a tsend to=b2 size=4M+1
         - progress
         - b2 trecv size=4M+1
+
+  - name: emulated-read-with-one-credit
+    matrix: {target: [efa]}
+    client_env: {FI_EFA_TX_MIN_CREDITS: 1}
+    scenario:
+      setup: FI_OPT_EFA_USE_DEVICE_RDMA=no
+      steps:
+        - a read size=16346
+
+  - name: message-from-a-removed-peer
+    matrix: {target: [efa]}
+    scenario:
+      steps:
+        - a recv
+        - b send
+        - wait
+        - a av_remove b
+        - a recv
+        - b send
+
+  - name: sender-closes-before-the-receipt
+    matrix: {target: [efa]}
+    scenario:
+      setup: tx_attr.op_flags=FI_DELIVERY_COMPLETE counters=FI_RECV
+      steps:
+        - b progress
+        - b recv
+        - a send
+        - a close
+        - progress ms=50
+
+  - name: batch-larger-than-the-queue
+    matrix: {target: [efa-direct]}
+    min_libfabric: "2.3"
+    env: {FI_EFA_USE_DATA_PATH_DIRECT: 0}
+    scenario:
+      setup: tx_attr.size=16
+      steps:
+        - a writemsg times=20 flags=FI_MORE
+        - a write
+
+  - name: queue-with-a-descriptor-and-thread-completion
+    matrix: {target: [tcp]}
+    scenario:
+      setup: domain_attr.threading=FI_THREAD_COMPLETION wait=FI_WAIT_FD
+      steps:
+        - a getname
+
+  - name: tagged-messages-at-two-endpoints
+    matrix: {target: [tcp]}
+    scenario:
+      steps:
+        - b2 tsend to=b size=10
+        - b tsend to=b2 size=20
+        - progress
+        - b trecv
+        - b2 trecv

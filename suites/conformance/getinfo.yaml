@@ -41,9 +41,12 @@ cases:
     scenario:
       manual: fi_getinfo(3) DESCRIPTION
       setup: *own-sizes
-      for: {path: [ep_attr.max_msg_size, tx_attr.inject_size, tx_attr.size, rx_attr.size, tx_attr.iov_limit]}
+      for:
+        path: [ep_attr.max_msg_size, tx_attr.inject_size, tx_attr.size, rx_attr.size, tx_attr.iov_limit]
+        most: [1, 100, 1M, "0xffffffffffffffff"]
+        fabric: ["", fabric_attr.name=]
       steps:
-        - a getinfo caps=FI_MSG $path=$path expect=ok
+        - a getinfo caps=FI_MSG $path=min($path,$most) $fabric expect=ok
 
   - name: info-modes
     scenario:
@@ -177,6 +180,8 @@ cases:
           - tx_attr.msg_order=FI_ORDER_SAS
           - tx_attr.size=100 rx_attr.size=300
           - tx_attr.iov_limit=1 rx_attr.iov_limit=1
+          - addr_format=FI_SOCKADDR
+          - addr_format=FI_SOCKADDR_IN
       setup: $hint
       steps:
         - b recv size=min(max_size,300K) times=3

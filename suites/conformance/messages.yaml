@@ -131,7 +131,7 @@ cases:
     scenario:
       manual: fi_cq(3) COMPLETION FIELDS; fi_domain(3) Resource Management
       for:
-        sizes: [{n: 2, room: 0}, {n: 2, room: 1}, {n: 4000, room: 3999}, {n: 65K, room: 32K}, {n: 1M+1, room: 1M}]
+        sizes: [{n: 2, room: 0}, {n: 2, room: 1}, {n: 4000, room: 3999}, {n: 20K, room: 10K}, {n: 65K, room: 32K}, {n: 1M+1, room: 1M}]
       steps:
         - b recv size=$room
         - a senddata size=$n

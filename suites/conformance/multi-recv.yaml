@@ -63,6 +63,16 @@ cases:
         - a send size=$n times=4
         - c send size=$n times=4
 
+  - name: multi-recv-two-senders-unexpected
+    scenario:
+      manual: fi_msg(3) FLAGS
+      setup: FI_OPT_MIN_MULTI_RECV=64
+      steps:
+        - a send
+        - c send
+        - progress
+        - b recvmsg size=1K flags=FI_MULTI_RECV
+
   - name: multi-recv-cancelled
     scenario:
       manual: fi_endpoint(3) fi_cancel

@@ -247,3 +247,17 @@ cases:
         - a2 close
         - a11 recv
         - b send to=a11
+
+  - name: target-closes-after-a-silent-write
+    description: Its bytes have arrived, and it may still fail, since the initiator has not heard of that.
+    matrix: {target: [tcp]}
+    min_libfabric: "1.18"
+    env: {FI_TCP_ZEROCOPY_SIZE: 16K}
+    scenario:
+      manual: fi_endpoint(3) fi_ep_bind
+      setup: selective=FI_SEND
+      steps:
+        - a write size=64K
+        - wait
+        - a write
+        - b close

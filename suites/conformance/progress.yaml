@@ -16,6 +16,17 @@ cases:
         - a $call size=$n as=first
         - a wait first
 
+  - name: automatic-progress-of-a-receive
+    description: The receiver makes no call after it has posted, and a message of many packets still completes.
+    matrix: {target: [efa, tcp, rxm, shm]}
+    scenario:
+      manual: fi_domain(3) Progress Models
+      setup: domain_attr.data_progress=FI_PROGRESS_AUTO domain_attr.control_progress=FI_PROGRESS_AUTO
+      steps:
+        - b recv size=8M
+        - a send size=8M as=first
+        - a wait first
+
   - name: threading-models
     matrix: {target: [efa, efa-direct, tcp, rxm, shm]}
     scenario:
@@ -49,6 +60,18 @@ cases:
         - $ready
         - a $call size=8K flags=FI_MORE times=3
         - a $call size=8K
+
+  - name: batch-that-another-kind-of-call-ends
+    description: efa holds back RMA until the handshake, and lets the message that ends the batch go first.
+    matrix: {target: [efa, efa-direct, tcp, rxm, shm]}
+    scenario:
+      manual: fi_msg(3) FLAGS
+      fresh: true
+      for: {call: [writemsg, readmsg]}
+      steps:
+        - b recv
+        - a $call flags=FI_MORE times=3
+        - a send
 
   - name: default-completion-queue
     description: A queue whose size was left to the provider holds the completions of full work queues.

@@ -73,3 +73,11 @@ cases:
       steps:
         - a writedata size=2M
         - a read size=2M
+
+  - name: promised-user-identifiers
+    matrix: {target: [tcp, rxm, shm]}
+    min_libfabric: "2.1"
+    scenario:
+      manual: fi_av(3) USER IDENTIFIERS FOR ADDRESSES
+      steps:
+        - getinfo caps=FI_MSG|FI_SOURCE|FI_AV_USER_ID expect=ok

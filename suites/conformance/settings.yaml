@@ -19,6 +19,7 @@ cases:
         - {FI_EFA_CQ_SIZE: 64}
         - {FI_EFA_EFA_CQ_READ_SIZE: 1}
         - {FI_EFA_RX_COPY_UNEXP: 0}
+        - {FI_EFA_RX_COPY_OOO: 0}
         - {FI_EFA_INTER_MAX_MEDIUM_MESSAGE_SIZE: 0}
         - {FI_EFA_INTER_MAX_MEDIUM_MESSAGE_SIZE: 512K}
         - {FI_EFA_FORK_SAFE: 1}
@@ -71,6 +72,7 @@ cases:
         - {FI_EFA_USE_DEVICE_RDMA: 0}
         - {FI_EFA_ENABLE_SHM_TRANSFER: 0}
         - {FI_MR_CACHE_MONITOR: disabled}
+        - {FI_MR_CACHE_MAX_COUNT: 1}
     scenario: {<<: *traffic, setup: local_mr=no}
 
   - name: efa-later-setting
@@ -80,6 +82,7 @@ cases:
       setting:
         - {FI_EFA_USE_HUGE_PAGE: 0, since: "1.19"}
         - {FI_EFA_USE_UNSOLICITED_WRITE_RECV: 0, since: "2.0"}
+        - {FI_EFA_RECVWIN_SIZE: 1, since: "2.0"}
         - {FI_EFA_INTERNAL_RX_REFILL_THRESHOLD: 1, since: "2.0"}
         - {FI_EFA_USE_DATA_PATH_DIRECT: 0, since: "2.3"}
         - {FI_EFA_TRACK_MR: 1, since: "2.6"}
@@ -167,13 +170,17 @@ cases:
       target: [efa]
     scenario:
       manual: fi_efa(7) FI_EFA_IMPLICIT_AV_SIZE
+      for: {n: [64, 40K], later: [1, 2]}
       steps:
         - b open insert=no
-        - a2 tsend tag=1 size=40K
+        - a2 tsend tag=1 size=$n
         - progress
         - a2 close
-        - b recv
-        - a send
+        - a tsend tag=2 times=$later
+        - progress
+        - b trecv tag=2 times=$later
+        - wait
+        - b av_insert a
 
   # The traffic goes both ways, so each of these tries the setting on the sender alone and on the receiver alone.
   - &unlike-efa
@@ -265,6 +272,7 @@ cases:
         - {FI_TCP_MAX_SAVED: 0, since: "1.18"}
         - {FI_TCP_DISABLE_AUTO_PROGRESS: 1, since: "1.18"}
         - {FI_TCP_MAX_SAVED_SIZE: 16K, since: "1.19"}
+        - {FI_UNIVERSE_SIZE: 1, since: "1.18"}
     scenario: *traffic
 
   - name: tcp-unlike-buffers
@@ -314,3 +322,15 @@ cases:
         - b read size=100K to=a2
         - a recv
         - a2 send to=a
+
+  - name: each-device-alone
+    min_libfabric: "2.0"
+    device: each
+    matrix:
+      target: [efa, efa-dgram]
+    scenario:
+      manual: fi_efa(7) FI_EFA_IFACE
+      setup: promised=yes
+      steps:
+        - b recv
+        - a send

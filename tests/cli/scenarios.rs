@@ -86,6 +86,33 @@ fn a_matrix_runs_scenarios_between_unlike_versions() {
     assert!(sandbox.read("summary.md").contains("libfabric `1.22 ← 2.6 efa`"));
 }
 
+#[needs(libfabrics)]
+#[test]
+fn a_scenario_runs_on_each_device_and_fails_if_it_is_offered_another() {
+    let (sandbox, build) = (Sandbox::new(), libfabric_prefix("2.6"));
+    let suite = case(&format!("target: efa\ndevice: each\n{MESSAGE}"));
+    sandbox.run_suite(&suite, &["--libfabric", &build]).expect(0, &["on each of 2 devices"]);
+    let said = sandbox.run_suite(&suite, &["--libfabric", &build, "--wrap", "env -u FI_EFA_IFACE"]);
+    said.expect(1, &["-rdm`, and only ", "after 0 of 2 devices"]);
+}
+
+#[needs(libfabrics)]
+#[test]
+fn the_receives_that_remote_data_consumes_never_overfill_their_queue() {
+    let steps = "scenario: {setup: rx_attr.size=16, for: {n: [16, 40]}, steps: [a writedata times=$n]}";
+    let (sandbox, suite) =
+        (Sandbox::new(), format!("target: efa-direct\nenv: {{FI_EFA_USE_DATA_PATH_DIRECT: 0}}\n{steps}"));
+    sandbox.run_suite(&case(&suite), &["--libfabric", &libfabric_prefix("2.6")]).expect(0, &["1 passed"]);
+    let row = &sandbox.json("out/run.json")["cases"][0]["results"][0];
+    assert_eq!(["passed", "skipped"].map(|key| row[key].as_u64().unwrap()), [1, 1]);
+}
+
+#[test]
+fn a_lab_has_a_second_device_for_a_scenario_that_chooses_one() {
+    let steps = "target: efa\nscenario: {setup: promised=yes, steps: [a open device=1, b recv, a send]}";
+    Sandbox::new().run_suite(&case(steps), &[]).expect(0, &["1 passed"]);
+}
+
 #[test]
 fn a_mistake_in_a_scenario_names_its_line() {
     let sandbox = Sandbox::new();

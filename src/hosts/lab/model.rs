@@ -14,12 +14,12 @@ pub struct HostModel {
     pub accelerators: Accelerators,
 }
 
-impl Default for HostModel {
+impl HostModel {
     /// A host that can do everything.
-    fn default() -> Self {
+    pub fn capable(devices: u32) -> Self {
         Self {
             instance_type: None,
-            device: DeviceModel { devices: 1, pci_device: 0xefa2, rdma_read: true, rdma_write: true },
+            device: DeviceModel { devices, pci_device: 0xefa2, rdma_read: true, rdma_write: true },
             accelerators: Accelerators { cuda_devices: 2, gdrcopy: true, neuron_devices: 2 },
         }
     }
@@ -44,6 +44,7 @@ pub fn models(options: &LabOptions) -> Result<Vec<HostModel>> {
         let profile = profiles::require(name)?;
         kinds.insert(profile.name.as_str(), HostModel::from(profile));
     }
-    let kinds = if kinds.is_empty() { vec![HostModel::default()] } else { kinds.into_values().collect() };
+    let kinds =
+        if kinds.is_empty() { vec![HostModel::capable(options.devices)] } else { kinds.into_values().collect() };
     Ok(kinds.into_iter().flat_map(|model| std::iter::repeat_n(model, usize::from(options.pairs) * 2)).collect())
 }

@@ -227,6 +227,18 @@ impl Case {
         if let Some(Devices::Named(names)) = &self.devices { Some(&names[side]) } else { None }
     }
 
+    /// Whether it checks less on a host that has only one.
+    pub fn wants_several_devices(&self) -> bool {
+        let mut scenarios = self.program.scenarios().into_iter().flat_map(|own| own.list.iter());
+        matches!(self.devices, Some(Devices::Each)) || scenarios.any(|scenario| scenario.chooses_a_device())
+    }
+
+    /// That side's variables. A scenario is held to its device by the provider's own.
+    pub fn env_of(&self, side: Side) -> Env {
+        let device = self.device(side).filter(|_| self.program.scenarios().is_some());
+        self.env[side].clone().into_iter().chain(device.map(|name| ("FI_EFA_IFACE".into(), name.into()))).collect()
+    }
+
     /// `tcp` for `tcp;ofi_rxm`.
     pub fn core_provider(&self) -> Option<&str> {
         self.provider.as_deref()?.split(';').next()

@@ -52,11 +52,10 @@ pub fn devices(
     let has_domain = program.workload().is_some_and(|workload| workload.domain.is_some() || !workload.needs_provider());
     let on_efa =
         program.provider(spec.provider.as_deref())?.is_none_or(|provider| provider.eq_ignore_ascii_case("efa"));
-    let is_told =
-        program.workload().is_some() || program.mentions("device") || program.fabtests(Side::Client).is_some();
+    let is_built_in = program.workload().is_some() || program.scenarios().is_some();
+    let is_told = is_built_in || program.mentions("device") || program.fabtests(Side::Client).is_some();
     if has_domain || !on_efa || !is_told {
-        let cure =
-            "It suits a workload on efa that has no `domain`, a fabtests program, or a command with `$device` in it.";
+        let cure = "On efa, it suits a scenario, a workload without `domain`, a fabtests program, or a command with `$device` in it.";
         return Err(InputError::new("the case cannot be held to a `device`").cure(cure));
     }
     Ok(Some(if device == "each" { Devices::Each } else { Devices::Named(Sides::from_fn(|_| device.clone())) }))

@@ -32,15 +32,16 @@
     - {rule: [crash], came: in fi_av_(lookup|remove), scenario: ^av-unset-address}
 
 - reason: A message from a peer with a large FI_AV_USER_ID crashes the receiver
-  target: [rxm, shm]
+  target: [tcp, rxm, shm]
   shows:
     - {rule: [crash], came: rank b was killed by SIGSEGV, scenario: ^av-user-id.*id=0x88}
 
-- reason: After one side removes a peer and inserts it again, the sides disagree on message numbers
+- reason: After one side removes a peer, the sides disagree on message numbers
   target: [efa]
   shows:
     - {rule: [crash], came: "in progress, .* SIGABRT", scenario: ^av-remove-and-insert-again}
-    - {rule: [completes], came: a stall, scenario: ^av-remove-and-insert-again}
+    - {rule: [completes], came: a stall, scenario: ^(av-remove-and-insert-again|message-from-a-removed-peer)}
+    - {rule: [completes, wakes, counter], came: 'a stall|was due|has counted', generated: ['(?s)wait\n.*av_remove']}
     - {rule: [crash, completes, accepted], came: 'SIGABRT|a stall|EAGAIN again', generated: ['(?s)av_remove.*av_insert']}
 
 - reason: An unknown sender is given an index in the application's table, and reported as the source

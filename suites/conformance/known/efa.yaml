@@ -50,20 +50,27 @@
   before: 2.6
   shows: {rule: length, came: len is, scenario: ^send-with-prefix}
 
-- reason: A truncated message of several packets aborts or crashes the receiver, or is refused, or never completes at its sender
-  target: [efa, efa-local]
+- reason: A truncated or discarded message that is not sent eagerly never completes at its sender
+  target: [efa]
   shows:
-    - {rule: [crash, completes], came: "rank b was killed|a stall", scenario: "^t?recv-truncated.* n=(9000|65K|300K|1M)"}
-    - {rule: accepted, came: fi_trecv returned -FI_ETRUNC, scenario: ^trecv-truncated-unexpected}
-    - {rule: [crash, completes, accepted], came: 'was killed|a stall|-FI_ETRUNC', generated: ['recv.* size=\d{4,}/']}
-
-- reason: A discarded message of several packets is refused as truncated, or never completes at its sender
-  target: [efa, efa-local]
-  shows:
-    - {rule: completes, came: "a stall, with 1 pending: `a tsend size=300K", scenario: ^discard}
-    - {rule: accepted, came: returned -FI_ETRUNC, scenario: "^discard.* n=(9000|300K)"}
-    - {rule: [completes, accepted], came: 'a stall|-FI_ETRUNC', generated: ['FI_DISCARD', 'tsend.* size=\d{4}']}
+    - {rule: completes, came: 'a stall, with 1 pending: `a t?send(data)? size=(300K|1M)', scenario: '^(t?recv-truncated|discard)'}
+    - {rule: [completes], came: 'a stall', generated: ['recv.* size=\d{4,}/']}
     - {rule: [completes, counter], came: 'a stall|FI_SEND counter', generated: ['FI_DISCARD', 'DELIVERY_COMPLETE|tsend.* size=\d{4}']}
+
+- reason: A truncated message of several packets aborts or crashes the receiver
+  target: [efa, efa-local]
+  before: "2.6"
+  shows:
+    - {rule: [crash, completes], came: "rank b was killed|a stall", scenario: "^t?recv-truncated.* n=(9000|20K|65K|300K|1M)"}
+    - {rule: [crash, completes], came: 'was killed|a stall', generated: ['recv.* size=\d{4,}/']}
+
+- reason: The call that truncates or discards an unexpected message of several packets returns -FI_ETRUNC
+  fix: 9ed846697
+  target: [efa, efa-local]
+  before: "2.5"
+  shows:
+    - {rule: accepted, came: returned -FI_ETRUNC, scenario: ^(trecv-truncated-unexpected|discard)}
+    - {rule: [accepted], came: '-FI_ETRUNC', generated: ['recv.* size=\d{4,}/|FI_DISCARD']}
 
 - reason: Unexpected messages fill a multi-receive buffer out of order, or not at all
   target: [efa, efa-local]
@@ -202,3 +209,17 @@
   target: [efa, efa-direct, efa-dgram]
   before: "2.4"
   shows: {rule: hints, came: '^(fabric|domain)_attr.\w+ is NULL|a result has another name', step: opened=}
+
+- reason: RMA with FI_MORE that waits for the handshake is never started if another kind of call ends the batch
+  fix: 3b01e1417
+  target: [efa]
+  before: "2.7"
+  shows:
+    - {rule: completes, came: a stall, scenario: ^batch-that-another-kind-of-call-ends}
+    - {rule: [completes], came: 'a stall', generated: ['(write|read)msg.*FI_MORE']}
+
+- reason: FI_PROGRESS_AUTO is offered, and a receiver makes no progress by itself
+  fix: 103f94f24
+  target: [efa]
+  before: "2.1"
+  shows: {rule: completes, came: a stall, scenario: ^automatic-progress-of-a-receive}

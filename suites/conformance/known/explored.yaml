@@ -15,7 +15,7 @@
   target: [shm, efa-local]
   since: "2.0"
   shows:
-    - {rule: [crash, hang, completes], came: '.', scenario: '^two-endpoints-of-one-process\[', generated: ['(?m)- (a\d? .*to=a|b\d? .*to=b|c\d? .*to=c|d\d? .*to=d)']}
+    - {rule: [crash, hang, completes, succeeds], came: '.', scenario: '^two-endpoints-of-one-process\[', generated: ['(?m)- (a\d? .*to=a|b\d? .*to=b|c\d? .*to=c|d\d? .*to=d)']}
 
 - reason: fi_fetch_atomicmsg and fi_compare_atomicmsg crash without descriptors, although FI_MR_LOCAL is not required
   target: [efa, efa-local]
@@ -69,16 +69,18 @@
   shows:
     - {rule: [completes], came: 'a stall', scenario: '^write-data-without-unsolicited-receives\[', generated: ['UNSOLICITED_WRITE_RECV', 'mode=', 'write.*data']}
     - {rule: [once], came: 'has a context, which must be NULL', generated: ['UNSOLICITED_WRITE_RECV', 'mode=', 'write.*data']}
+    - {rule: [bytes, length, flags, match, data, source], came: '.', step: ' recv', generated: ['UNSOLICITED_WRITE_RECV', 'mode=', 'write.*data']}
 
 - reason: After a refused fi_close of an address vector, a transfer crashes
   target: [shm]
   shows:
     - {rule: [crash, hang, completes], came: '.', scenario: '^transfer-after-a-refused-close-of-the-vector\['}
 
-- reason: With FI_THREAD_COMPLETION, a counter with a wait object crashes, and so do a shared address vector and closing an unbound endpoint
+- reason: With FI_THREAD_COMPLETION, a counter or a queue with a wait object crashes, and so do a shared address vector and closing an unbound endpoint
   target: [tcp]
   shows:
     - {rule: [crash], came: 'in fi_cntr_open', scenario: '^counter-with-a-wait-object-and-thread-completion\[', generated: ['counter_wait=']}
+    - {rule: [crash], came: 'in fi_cq_open', scenario: '^queue-with-a-descriptor-and-thread-completion\[', generated: ['FI_THREAD_COMPLETION', 'wait=']}
     - {rule: [crash, hang], came: '.', generated: ['FI_THREAD_COMPLETION', 'share=|until=']}
 
 - reason: With FI_EFA_INTER_MIN_READ_MESSAGE_SIZE below inject_size, an injected buffer is read after the call has returned
@@ -155,3 +157,23 @@
   since: "2.0"
   shows:
     - {rule: [bytes], came: 'in the buffer', scenario: '^large-message-after-another-peer-was-removed\[', generated: ['DISABLE_CMA', 'av_remove']}
+
+- reason: With FI_EFA_TX_MIN_CREDITS=1, an emulated read of more than a packet stalls
+  target: [efa]
+  shows:
+    - {rule: [completes], came: 'a stall', scenario: '^emulated-read-with-one-credit\[', generated: ['TX_MIN_CREDITS: 1\b', ' read']}
+
+- reason: A receive whose sender closes before the receipt reaches it succeeds, and then also fails
+  target: [efa]
+  shows:
+    - {rule: [counter, once], came: 'FI_RECV counter .* errors|after it had completed, the error', scenario: '^sender-closes-before-the-receipt\[', generated: ['DELIVERY_COMPLETE', '(close|exit)\n']}
+
+- reason: Through verbs, a batch with FI_MORE that is larger than the send queue is accepted and dropped
+  target: [efa-direct]
+  shows:
+    - {rule: [completes], came: 'a stall', scenario: '^batch-larger-than-the-queue\[', generated: ['FI_MORE', 'tx_attr.size|FI_EFA_TX_SIZE']}
+
+- reason: A tagged receive takes an unexpected message that was sent to another endpoint of its domain
+  target: [tcp]
+  shows:
+    - {rule: [length, bytes, flags, tag, data, source, match, order, truncation, succeeds, completes], came: '.', step: 'trecv', scenario: '^tagged-messages-at-two-endpoints\[', generated: ['\w\d (open|trecv)', 'progress']}

@@ -24,3 +24,10 @@
   shows:
     - {rule: [tag], came: "tag is 0x0,", scenario: FI_OFI_RXM_ENABLE_PASSTHRU=1}
     - {rule: [crash], came: "in progress, .* SIGSEGV", scenario: FI_OFI_RXM_ENABLE_PASSTHRU=1}
+
+- reason: When an unknown sender is pushed out of the implicit vector, the newcomer's later messages are dropped in its place
+  target: [efa]
+  since: "2.3"
+  shows:
+    - {rule: [completes], came: a stall, scenario: ^efa-forgets-an-unknown-peer.*later=2}
+    - {rule: [completes], came: 'a stall', generated: ['IMPLICIT_AV_SIZE', 'insert=no|av_remove']}

@@ -11,7 +11,7 @@
 - reason: A truncated message above the inject size hangs its receiver, and a truncated unexpected one crashes it
   target: [shm, efa-local]
   shows:
-    - {rule: hang, came: rank b has not returned, scenario: "^t?recv-truncated.* n=(9000|65K|300K|1M)"}
+    - {rule: hang, came: rank b has not returned, scenario: "^t?recv-truncated.* n=(9000|20K|65K|300K|1M)"}
     - {rule: crash, came: "fi_trecv, rank b was killed", scenario: ^trecv-truncated-unexpected}
     - {rule: [completes, crash], came: "a stall|fi_trecv, rank b was killed", scenario: "^shm-without-cma.*trecv size=4K"}
     - {rule: [hang, crash, completes], came: '.', generated: ['recv.* size=\d+/']}

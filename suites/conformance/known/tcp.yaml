@@ -45,7 +45,7 @@
   shows:
     - rule: [completes, crash, hang, once, succeeds, bytes, flags, accepted, truncation]
       came: "."
-      scenario: "^t?recv-truncated.* n=(65K|300K|1M)"
+      scenario: "^t?recv-truncated.* n=(20K|65K|300K|1M)"
     - {rule: [completes, crash, hang, once, succeeds, bytes, flags, accepted, truncation], came: '.', generated: ['recv.* size=\d{4,}/']}
 
 - reason: A truncated message breaks the connection
@@ -141,3 +141,9 @@
   target: [tcp, rxm]
   before: "2.1"
   shows: {rule: flags, came: lacks FI_MULTI_RECV, scenario: ^multi-recv-cancelled, generated: [cancel]}
+
+- reason: With FI_PROGRESS_AUTO and without atomics, a rendezvous makes no progress by itself
+  fix: 6db9ee1ca
+  target: [rxm]
+  before: "2.2"
+  shows: {rule: completes, came: a stall, scenario: ^automatic-progress-of-a-receive}

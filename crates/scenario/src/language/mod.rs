@@ -191,6 +191,10 @@ impl Scenario {
             .any(|step| step.action == Action::ProgressThread || step.get("signal").or(step.get("adderr")).is_some())
     }
 
+    pub fn chooses_a_device(&self) -> bool {
+        self.steps.iter().chain([&self.setup]).any(|step| step.get("device").is_some())
+    }
+
     /// The endpoints that send to themselves.
     pub fn loopbacks(&self) -> Vec<Name> {
         let itself =

@@ -81,6 +81,14 @@ impl Model {
         self.check_consistency(info);
     }
 
+    /// efa names a domain after its device, as in `efa_0-rdm`.
+    pub fn offered_of(&mut self, device: &str, info: &Info) {
+        let name = info.text("domain_attr.name");
+        if name.rsplit_once('-').is_none_or(|(own, _)| own != device) {
+            self.find(Rule::Hints, format!("domain_attr.name is `{name}`, and only {device} was allowed"));
+        }
+    }
+
     /// Judges the open fabric and domain to which a result refers: the one in the hints, or else the first of its name.
     pub fn referred(&mut self, rank: usize, hints: &Info, info: &Info) {
         const NAMES: [&str; 3] = ["fabric_attr.prov_name", "fabric_attr.name", "domain_attr.name"];

@@ -263,6 +263,9 @@ impl Model {
                 }
                 let op = Op { payload: Vec::new(), ..op.clone() };
                 self.lose_track_of(&op);
+            } else if towards && op.is_pending() && op.fate == Fate::Succeeds {
+                // Its bytes have arrived, but it writes no completion, so its initiator may not know that yet.
+                op.fate = Fate::Either;
             }
         }
     }

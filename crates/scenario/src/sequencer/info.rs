@@ -57,6 +57,7 @@ impl World<'_> {
         }
         hints.numbers.insert("caps".to_owned(), caps);
         hints.numbers.retain(|_, value| *value != 0);
+        hints.texts.retain(|_, text| !text.is_empty());
         hints
     }
 
@@ -78,6 +79,9 @@ impl World<'_> {
         self.ranks[rank].library = library;
         if version.is_some_and(|version| version > library) {
             return skip("the library is older than the API version");
+        }
+        if let Some(device) = &self.config.devices[rank] {
+            infos.iter().for_each(|info| self.model.offered_of(device, info));
         }
         if rc == 0 {
             self.model.objects.insert(id, Object { rank, what: "a list of fi_info".to_owned(), uses: Vec::new() });

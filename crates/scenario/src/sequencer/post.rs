@@ -126,6 +126,11 @@ impl World<'_> {
         {
             return skip("with FI_RX_CQ_DATA, remote data would consume the scenario's own receives");
         }
+        // A batch's receives are all posted before its first write.
+        let at_once = self.number(step, "times").unwrap_or(1).min(BATCH);
+        if at_once > self.model.endpoints[target].info.number("rx_attr.size") {
+            return skip("with FI_RX_CQ_DATA, these writes would need more receives than the target's queue holds");
+        }
         self.join(name.rank)?;
         let text = format!("{name} recv, for the data of `{}`", step.text);
         let step = Step {

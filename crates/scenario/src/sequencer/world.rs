@@ -21,6 +21,8 @@ pub struct Config {
     pub setup: Vec<(String, String)>,
     /// The IP address of each rank's host, for the providers that need one.
     pub addresses: [Option<String>; RANKS],
+    /// The only EFA device that each rank may be offered, if its variables name one.
+    pub devices: [Option<String>; RANKS],
     /// The hosts are x86, and so is their `long double`.
     pub x87: bool,
     /// How long nothing may happen before that is a stall.

@@ -121,7 +121,14 @@ fn run(ranks: &mut Local, setup: &str, steps: &str, known: Option<Rule>) -> Outc
     let spec = Spec { setup: Some(setup), steps: steps.split(';').collect(), ..Spec::default() };
     let addresses = std::array::from_fn(|_| Some("127.0.0.1".into()));
     let (x87, patience) = (cfg!(target_arch = "x86_64"), Duration::from_secs(30));
-    let config = Config { provider: "tcp;ofi_rxm".into(), setup: Vec::new(), addresses, x87, patience };
+    let config = Config {
+        provider: "tcp;ofi_rxm".into(),
+        setup: Vec::new(),
+        addresses,
+        devices: Default::default(),
+        x87,
+        patience,
+    };
     // A slow start is no hang.
     let known = |_: &_, finding: &Finding| Some(finding.rule) == known && !finding.step.ends_with("open");
     sequencer::run(ranks, &config, &known, &spec.expand().unwrap()).unwrap().remove(0)
