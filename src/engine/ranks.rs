@@ -121,7 +121,7 @@ fn side_of(rank: usize) -> Side {
 
 fn how_it_ended(rank: &Finished) -> String {
     let (text, crash) = (rank.stderr.text(), rank.crash());
-    let words = sanitizers::report(&text).map(|report| report.summary.to_owned()).or_else(|| rank.stderr.last_line());
+    let words = sanitizers::report(&text).map(|report| report.summary).or_else(|| rank.stderr.last_line());
     let place = crash
         .and_then(|(_, stack)| {
             stack.frames.iter().find(|frame| !frame.contains("libc.so") && !frame.contains("libfabcheck_stacks"))

@@ -306,3 +306,30 @@ cases:
         - progress
         - b trecv
         - b2 trecv
+
+  # No other case has this value, so none inherits the damaged processes.
+  - name: discard-a-rendezvous
+    matrix: {target: [tcp]}
+    min_libfabric: "1.19"
+    env: {FI_TCP_MAX_SAVED_SIZE: 20K}
+    scenario:
+      steps:
+        - a tsend size=180K
+        - b trecvmsg size=0 flags=FI_PEEK|FI_CLAIM as=p
+        - b trecvmsg size=0 flags=FI_CLAIM|FI_DISCARD claim=p
+
+  - name: count-a-send-to-a-closed-peer
+    matrix: {target: [tcp]}
+    scenario:
+      setup: counters=FI_SEND
+      steps:
+        - a sendmsg flags=FI_DELIVERY_COMPLETE
+        - b close
+
+  - name: text-of-an-error-after-the-close
+    matrix: {target: [rxm]}
+    scenario:
+      steps:
+        - a recv
+        - b send size=1025
+        - a close

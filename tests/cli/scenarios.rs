@@ -10,11 +10,8 @@ const MESSAGE: &str = "scenario: {for: {n: [0, 9000, 1M]}, steps: [b trecv size=
 fn conforms(flags: &[&str], newer_targets: &[&str]) {
     // No such folder is in the sandbox, so this is the suite that ships inside fabcheck.
     let sandbox = Sandbox::new();
-    // The whole suite would take too long here.
-    let topics = ["completions", "getinfo", "messages", "multi-recv", "tagged"]
-        .map(|topic| format!("suites/conformance/{topic}.yaml"));
-    let run = ["run", "--lab", "-q", "-j", "2", "--out", "out", "--markdown", "summary.md"];
-    sandbox.run(&[&run[..], &topics.each_ref().map(String::as_str), flags].concat()).expect(0, &[", 0 failed"]);
+    let run = ["run", "suites/conformance", "--lab", "-q", "-j", "2", "--out", "out", "--markdown", "summary.md"];
+    sandbox.run(&[&run[..], flags].concat()).expect(0, &[", 0 failed"]);
     let record = sandbox.json("out/run.json");
     for &target in ["efa", "efa-local", "efa-dgram", "rxm", "shm"].iter().chain(newer_targets) {
         let cases = record["cases"].as_array().unwrap().iter().filter(|case| case["axes"]["target"] == target);

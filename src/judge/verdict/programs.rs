@@ -100,8 +100,9 @@ impl Process {
     /// The line that explains its ending, after a colon.
     fn said(&self) -> String {
         let output = self.finished.output.text();
-        let telling = output::wrong_data(&output).or_else(|| Some(sanitizers::report(&output)?.summary));
-        telling.map(str::to_owned).or_else(|| self.explanation()).map(|words| format!(": {words}")).unwrap_or_default()
+        let telling =
+            output::wrong_data(&output).map(str::to_owned).or_else(|| Some(sanitizers::report(&output)?.summary));
+        telling.or_else(|| self.explanation()).map(|words| format!(": {words}")).unwrap_or_default()
     }
 
     fn explanation(&self) -> Option<String> {

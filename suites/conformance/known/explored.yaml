@@ -45,7 +45,7 @@
 - reason: With unexpected messages at two endpoints of a domain, a receive that is posted for one does not complete
   target: [tcp]
   shows:
-    - {rule: [completes], came: 'a stall', step: ' recv', scenario: '^unexpected-messages-at-two-endpoints\[', generated: ['\w\d (open|recv)', '(?m) recv\w*( |$)']}
+    - {rule: [completes], came: 'a stall', scenario: '^unexpected-messages-at-two-endpoints\[', generated: ['\w\d (open|recv)', '(?m) recv\w*( |$)']}
 
 - reason: A cancelled untagged receive has FI_TAGGED, left from an earlier operation
   target: [tcp]
@@ -120,10 +120,11 @@
   shows:
     - {rule: [once], came: 'FI_ENOTCONN .* and no context', scenario: '^peer-closes-before-the-handshake\[', generated: ['(close|exit)\n']}
 
-- reason: A refused atomic is counted as an error of a send
+- reason: A refused atomic or write is counted as an error of a send
   target: [rxm]
   shows:
     - {rule: [counter], came: 'counter', scenario: '^count-a-refused-atomic\[', generated: ['atomic.*(key=wrong|expect=refused)']}
+    - {rule: [counter], came: 'FI_SEND counter .* errors', generated: ['write.*(key=wrong|expect=refused)']}
 
 - reason: fi_trywait crashes on a queue that a closed endpoint was bound to
   target: [rxm]
@@ -177,3 +178,20 @@
   target: [tcp]
   shows:
     - {rule: [length, bytes, flags, tag, data, source, match, order, truncation, succeeds, completes], came: '.', step: 'trecv', scenario: '^tagged-messages-at-two-endpoints\[', generated: ['\w\d (open|trecv)', 'progress']}
+
+- reason: Discarding a rendezvous message writes its bytes to freed memory
+  target: [tcp]
+  since: "1.19"
+  shows:
+    - {rule: [crash, hang], came: '.', scenario: '^discard-a-rendezvous\[', generated: ['MAX_SAVED_SIZE', 'FI_DISCARD']}
+
+- reason: A send that fails because its peer has closed is not counted as an error
+  target: [tcp]
+  shows:
+    - {rule: [counter], came: 'FI_SEND counter .* 0 errors', scenario: '^count-a-send-to-a-closed-peer\[', generated: ['(close|exit)\n']}
+
+- reason: fi_cq_strerror crashes once the queue's last endpoint has closed
+  target: [rxm]
+  shows:
+    - {rule: [crash], came: 'in progress, .* SIGSEGV', scenario: '^text-of-an-error-after-the-close\['}
+    - {rule: [crash], came: 'rxm_cq_strerror|in progress, .* SIGSEGV', generated: ['close\n', 'size=\d+/|key=wrong|expect=refused']}

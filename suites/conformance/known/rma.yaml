@@ -81,6 +81,7 @@
   target: [rxm]
   shows:
     - {rule: [once], came: FI_EACCES .* no context, scenario: ^(atomic-refused|count-a-refused-atomic)}
+    - {rule: [succeeds], came: 'FI_EACCES with flags 0x0', step: inject, generated: ['atomic.*(key=wrong|expect=refused)']}
     - {rule: [completes], came: a stall, scenario: ^(atomic-refused|count-a-refused-atomic)}
     - {rule: [once, completes], came: 'no context|a stall', generated: ['atomic.*(key=wrong|expect=refused)']}
 

@@ -156,7 +156,10 @@ static void read_error(struct queue *queue)
 		return;
 	if (queue->err_data_size)
 		check_output("err_data");
-	printf("An error entry: %s\n", fi_strerror(error.err));
+	char text[512] = "";
+	const char *detail = fi_cq_strerror(queue->cq, error.prov_errno, error.err_data_size ? error.err_data : NULL,
+					    text, sizeof text);
+	printf("An error entry: %s (%.100s)\n", fi_strerror(error.err), detail ? detail : "");
 	note((struct entry) { .err = error.err, .flags = error.flags, .len = error.len, .data = error.data,
 			      .tag = error.tag, .olen = error.olen }, error.op_context);
 }
