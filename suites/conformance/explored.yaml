@@ -333,3 +333,13 @@ cases:
         - a recv
         - b send size=1025
         - a close
+
+  - name: discard-a-segmented-message
+    matrix: {target: [rxm]}
+    env: {FI_OFI_RXM_BUFFER_SIZE: 4096}
+    scenario:
+      steps:
+        - a tsend size=16383
+        - b trecvmsg flags=FI_PEEK|FI_DISCARD
+        - a tsend tag=1 size=16384
+        - b trecv tag=1 size=16384

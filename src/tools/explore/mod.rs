@@ -26,7 +26,7 @@ use crate::engine::schedule::{Assignment, Event};
 use crate::engine::testbed::Testbed;
 use crate::judge::verdict::Verdict;
 use crate::spec::plan::{Case, Overrides};
-use crate::spec::scenario::Target;
+use crate::spec::scenario::{Target, known};
 use crate::spec::workload::word;
 use crate::store::shard::Shard;
 
@@ -81,6 +81,7 @@ pub fn run(
     status: &mut dyn FnMut(&str),
     emit: &mut dyn FnMut(Event<'_>) -> Result<()>,
 ) -> Result<()> {
+    let known = known::load(known::SHIPPED.as_ref())?;
     let (mut grounds, mut begun) = (Vec::new(), Vec::new());
     for (case, pairs) in assignments {
         let outcome = testbed.run(case, &testbed.pairs[pairs[0]], cancel, on_wait)?;
@@ -92,7 +93,7 @@ pub fn run(
         }
     }
     let (began, ledger) = (Instant::now(), Mutex::new(Ledger::new(grounds.len())));
-    let search = Search { request, testbed, grounds, ledger, began, cancel, on_wait };
+    let search = Search { request, testbed, grounds, known, ledger, began, cancel, on_wait };
     let (found, findings) = mpsc::channel();
     let stored = std::thread::scope(|scope| {
         for pair in (0..testbed.pairs.len()).flat_map(|pair| std::iter::repeat_n(pair, request.jobs)) {

@@ -1,7 +1,7 @@
 //! The search itself. It goes in batches: a few plans under one draw of conditions, in one set of processes.
 
 use std::collections::BTreeSet;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
 use fabcheck_explore::alike::{self, Signature};
@@ -22,6 +22,7 @@ use crate::engine::machine::OnWait;
 use crate::engine::testbed::Testbed;
 use crate::spec::plan::{Case, Overrides};
 use crate::spec::scenario::Target;
+use crate::spec::scenario::known::Fault;
 use crate::store::outcome::Outcome;
 
 /// Enough to spread the cost of starting processes, and few enough that a minute sees many conditions.
@@ -41,6 +42,8 @@ pub struct Search<'a> {
     pub request: &'a Request,
     pub testbed: &'a Testbed,
     pub grounds: Vec<Ground>,
+    /// Read once, so that their files may be edited while the search goes on.
+    pub known: Vec<Arc<Fault>>,
     pub ledger: Mutex<Ledger>,
     pub began: Instant,
     pub cancel: &'a Cancel,
@@ -49,8 +52,14 @@ pub struct Search<'a> {
 
 impl Ground {
     pub fn new(case: &Case, pairs: &[usize], testbed: &Testbed, cancel: &Cancel, on_wait: OnWait<'_>) -> Result<Self> {
-        let place =
-            Place { testbed, pair: &testbed.pairs[pairs[0]], overrides: &Overrides::default(), cancel, on_wait };
+        let place = Place {
+            testbed,
+            pair: &testbed.pairs[pairs[0]],
+            overrides: &Overrides::default(),
+            known: &[],
+            cancel,
+            on_wait,
+        };
         let (_, prepared) = place.prepare(case, &mut Lease::default())?;
         Ok(Self {
             target: case.program.scenarios().and_then(|own| own.target).expect("a planned case has a target"),
@@ -87,7 +96,14 @@ impl Search<'_> {
     /// Runs batches on one pair, until the search is over or the pair is lost.
     pub fn work(&self, pair: usize, found: &dyn Fn(Outcome)) {
         let Self { request, testbed, cancel, on_wait, .. } = *self;
-        let place = Place { testbed, pair: &testbed.pairs[pair], overrides: &request.overrides, cancel, on_wait };
+        let place = Place {
+            testbed,
+            pair: &testbed.pairs[pair],
+            overrides: &request.overrides,
+            known: &self.known,
+            cancel,
+            on_wait,
+        };
         let own: Vec<_> = (0..self.grounds.len()).filter(|at| self.grounds[*at].pairs.contains(&pair)).collect();
         let weighted: Vec<_> = own.iter().flat_map(|&at| std::iter::repeat_n(at, self.grounds[at].weight())).collect();
         while !own.is_empty() {

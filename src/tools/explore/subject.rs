@@ -48,20 +48,20 @@ impl Subject {
         plan
     }
 
-    /// The text of a suite of one case. A stall is a quarter of its timeout.
+    /// The text of a suite of one case, with the known faults.
     pub fn suite(&self, name: &str, plan: &Plan) -> String {
-        let keys = format!(
-            "target: {}\ntimeout: 20s\nknown_faults_from: {}\n{}",
-            word(&self.target),
-            known::SHIPPED,
-            plan.yaml()
-        );
+        format!("{}    known_faults_from: {}\n", self.bare_suite(name, plan), known::SHIPPED)
+    }
+
+    /// A stall is a quarter of its timeout.
+    fn bare_suite(&self, name: &str, plan: &Plan) -> String {
+        let keys = format!("target: {}\ntimeout: 20s\n{}", word(&self.target), plan.yaml());
         keys.lines().fold(format!("cases:\n  - name: {name}\n"), |text, line| format!("{text}    {line}\n"))
     }
 
-    /// It is read from [`Subject::suite`], so what runs here is what a finding's file replays.
+    /// It is read from a suite's text, so what runs here is what a finding's file replays.
     pub fn case(&self, plan: &Plan, overrides: &Overrides) -> Result<Case> {
-        let variant = yaml::parse(&self.suite("explore", plan)).and_then(suite::from_tree)?.remove(0);
+        let variant = yaml::parse(&self.bare_suite("explore", plan)).and_then(suite::from_tree)?.remove(0);
         let case = Case::new(variant, Path::new("explore"), overrides)?;
         Ok(Case { libfabric: self.builds.clone(), may_lack_variables: true, ..case })
     }

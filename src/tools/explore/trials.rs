@@ -1,5 +1,6 @@
 //! Runs plans on one pair of hosts.
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use fabcheck_explore::Plan;
@@ -29,6 +30,7 @@ pub struct Place<'a> {
     pub testbed: &'a Testbed,
     pub pair: &'a Pair,
     pub overrides: &'a Overrides,
+    pub known: &'a [Arc<Fault>],
     pub cancel: &'a Cancel,
     pub on_wait: OnWait<'a>,
 }
@@ -39,6 +41,8 @@ pub struct Trials<'a> {
     team: &'a Team,
     pub processes: Processes<'a>,
     config: Config,
+    /// Those of its target and releases.
+    known: Vec<&'a Fault>,
     /// With the hosts and their libfabric.
     begun: Outcome,
     cancel: &'a Cancel,
@@ -77,18 +81,19 @@ impl Place<'_> {
         let envs = Sides::from_fn(|side| &prepared[Role::from(side)].1.env);
         let mut begun = case::begun(&case, &team);
         attempt::record_preparation(&prepared, &mut begun.record);
-        let (mut processes, config) = Processes::new(&case, &team, envs, &begun.record.versions(), self.cancel)?;
+        let versions = begun.record.versions();
+        let (mut processes, config) = Processes::new(&case, &team, envs, &versions, self.cancel)?;
+        let applies = |fault: &&Fault| fault.target.contains(&subject.target) && fault.is_in(&versions);
+        let known = self.known.iter().map(|fault| &**fault).filter(applies).collect();
         processes.takes_stacks = false;
-        work(&mut Trials { case: &case, team: &team, processes, config, begun, cancel: self.cancel })
+        work(&mut Trials { case: &case, team: &team, processes, config, known, begun, cancel: self.cancel })
     }
 }
 
 impl Trials<'_> {
     /// A finding that `is_expected` is still new, but is not waited out if it is a stall.
     pub fn run(&mut self, plan: &Plan, is_expected: &dyn Fn(&Finding) -> bool) -> Result<Tried> {
-        let (text, versions) = (plan.yaml(), self.begun.record.versions());
-        let faults = self.case.program.scenarios().into_iter().flat_map(|own| &own.known);
-        let faults: Vec<_> = faults.filter(|fault| fault.is_in(&versions)).collect();
+        let (text, faults) = (plan.yaml(), &self.known);
         let known = |finding: &Finding| faults.iter().find(|fault| fault.explains(Origin::Generated(&text), finding));
         self.processes.deadline = Instant::now() + 4 * self.case.timeout;
         let mut recorder = Recorder::new(&mut self.processes);

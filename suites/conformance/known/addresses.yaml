@@ -41,7 +41,7 @@
   shows:
     - {rule: [crash], came: "in progress, .* SIGABRT", scenario: ^av-remove-and-insert-again}
     - {rule: [completes], came: a stall, scenario: ^(av-remove-and-insert-again|message-from-a-removed-peer)}
-    - {rule: [completes, wakes, counter], came: 'a stall|was due|has counted', generated: ['(?s)wait\n.*av_remove']}
+    - {rule: [completes, wakes, counter], came: 'a stall|was due|has counted|never finds', generated: ['(?s)wait\n.*av_remove']}
     - {rule: [crash, completes, accepted], came: 'SIGABRT|a stall|EAGAIN again', generated: ['(?s)av_remove.*av_insert']}
 
 - reason: An unknown sender is given an index in the application's table, and reported as the source

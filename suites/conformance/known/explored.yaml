@@ -195,3 +195,8 @@
   shows:
     - {rule: [crash], came: 'in progress, .* SIGSEGV', scenario: '^text-of-an-error-after-the-close\['}
     - {rule: [crash], came: 'rxm_cq_strerror|in progress, .* SIGSEGV', generated: ['close\n', 'size=\d+/|key=wrong|expect=refused']}
+
+- reason: After a message of several segments was discarded, the endpoint hangs
+  target: [rxm]
+  shows:
+    - {rule: [hang, crash, completes, succeeds, once], came: '.', scenario: '^discard-a-segmented-message\[', generated: ['FI_DISCARD', 'tsend.* size=\d{4}']}

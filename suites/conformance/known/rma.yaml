@@ -22,6 +22,7 @@
     - rule: [crash, succeeds]
       came: in progress, .* SIGABRT|FI_ECANCELED with flags FI_RMA
       scenario: ^rma-data.* size=70001|^efa-unlike-unsolicited-writes.* n=(70|300|1100)K
+    - {rule: [crash, succeeds], came: 'SIGABRT|FI_ECANCELED|FI_ENOTCONN', generated: ['MIN_READ_WRITE_SIZE', 'write.*data']}
     - rule: [crash, succeeds]
       came: SIGABRT|FI_ECANCELED|FI_ENOTCONN
       scenario: ^options-of-efa-on-one-side.*UNSOLICITED_WRITE_RECV=no, n=2M

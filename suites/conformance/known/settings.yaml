@@ -11,7 +11,7 @@
   before: "2.7"
   shows:
     - {rule: [once, completes, flags, data, length], came: ".", scenario: FI_EFA_TRACK_MR=1}
-    - {rule: [crash, hang, accepted, completes, succeeds, once, order, match, truncation, bytes, guard, length, flags, data, tag, source, counter], came: '.', generated: ['FI_EFA_TRACK_MR']}
+    - {rule: [crash, hang, accepted, completes, succeeds, once, order, match, truncation, bytes, guard, length, flags, data, tag, source, counter, queue, silent], came: '.', generated: ['FI_EFA_TRACK_MR']}
 
 - reason: A long message stalls if its window has more packets than tx_attr.size
   target: [efa]

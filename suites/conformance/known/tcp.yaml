@@ -128,7 +128,9 @@
 
 - reason: fi_cq_read crashes while an endpoint that is bound to the queue is not enabled
   target: [rxm]
-  shows: {rule: crash, came: SIGSEGV, scenario: ^read-before-enable.*until=bound}
+  shows:
+    - {rule: crash, came: SIGSEGV, scenario: ^read-before-enable.*until=bound}
+    - {rule: [crash], came: 'SIGSEGV', generated: ['share=(all|cq)', 'until=', 'bind\n']}
 
 - reason: At the target, fi_writedata completes without FI_RMA
   fix: 23e44b2ba

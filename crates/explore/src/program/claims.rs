@@ -81,6 +81,11 @@ impl Writer<'_> {
                     None => format!("count({owner}) == 0"),
                 });
             }
+            Some(Claim::Queue { subject, cq }) => {
+                let (owner, process) = (self.arguments(self.owner(subject)), self.owner(subject).0);
+                let check = self.fail_if(&format!("entry({owner}, count({owner}) - 1)->cq != cq{cq}"));
+                self.on(process, &[check]);
+            }
             Some(Claim::Byte { at, wanted }) => {
                 let check = self.fail_if(&format!("(unsigned char) buf{}[{}] != {wanted:#x}", at.buffer, at.offset));
                 self.on(self.process_of(at.buffer), &[check]);

@@ -30,6 +30,7 @@ enum { STALL_MS = 5000, HANG_MS = 15000, USUAL_MS = 1500 };
 
 /* A completion. `op` is the number of the operation that its context names: 0 for no context, -1 for a wrong one. */
 struct entry {
+	struct fid_cq *cq;
 	int rank, op, err;
 	uint64_t flags, len, data, tag, source, olen;
 };
@@ -160,7 +161,7 @@ static void read_error(struct queue *queue)
 	const char *detail = fi_cq_strerror(queue->cq, error.prov_errno, error.err_data_size ? error.err_data : NULL,
 					    text, sizeof text);
 	printf("An error entry: %s (%.100s)\n", fi_strerror(error.err), detail ? detail : "");
-	note((struct entry) { .err = error.err, .flags = error.flags, .len = error.len, .data = error.data,
+	note((struct entry) { .cq = queue->cq, .err = error.err, .flags = error.flags, .len = error.len, .data = error.data,
 			      .tag = error.tag, .olen = error.olen }, error.op_context);
 }
 
@@ -177,7 +178,7 @@ static ssize_t read_queue(struct queue *queue, int *timeout_ms)
 	for (ssize_t at = 0; at < got; at++) {
 		struct fi_cq_tagged_entry one = { 0 };
 		memcpy(&one, out + at * queue->entry_size, queue->entry_size);
-		note((struct entry) { .flags = one.flags, .len = one.len, .data = one.data, .tag = one.tag,
+		note((struct entry) { .cq = queue->cq, .flags = one.flags, .len = one.len, .data = one.data, .tag = one.tag,
 				      .source = sources[at] }, one.op_context);
 	}
 	if (got == -FI_EAVAIL)

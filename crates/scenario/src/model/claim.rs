@@ -24,6 +24,11 @@ pub enum Claim {
     },
     /// Its latest completion is not there, or is another.
     OtherEntry(Subject),
+    /// Its completions come on this queue.
+    Queue {
+        subject: Subject,
+        cq: Id,
+    },
     Byte {
         at: Place,
         wanted: u8,
@@ -42,7 +47,7 @@ pub enum Claim {
 
 impl Model {
     /// The operation's own completion, or with `at_target` the one for its remote data.
-    pub(super) fn subject(&self, op: &Op, at_target: bool) -> Subject {
+    pub(crate) fn subject(&self, op: &Op, at_target: bool) -> Subject {
         let ep = op.peer.filter(|_| at_target).unwrap_or(op.ep);
         Subject { rank: self.endpoints[ep].name.rank, context: op.context.filter(|_| !at_target) }
     }

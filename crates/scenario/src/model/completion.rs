@@ -96,6 +96,8 @@ impl Model {
                 Rule::Queue,
                 format!("{} came on {}", completion.describe(), self.objects[&completion.cq].what),
             );
+            let op = &self.ops[index];
+            self.claim(Claim::Queue { subject: self.subject(op, false), cq: self.queue_of(op) });
         }
         let op = &self.ops[index];
         if op.for_data {

@@ -7,7 +7,7 @@ use super::shape::{MAX_TIMES, Shape};
 use super::world::{Result, Stop, World, skip};
 use crate::abi;
 use crate::language::{Action, Step, call_name};
-use crate::model::{Fate, Finding, Op, Rule, Stage, State};
+use crate::model::{Claim, Fate, Finding, Op, Rule, Stage, State};
 use crate::wire::{Call, Form, Memory, Post, Span, Verb};
 
 /// How many operations go in one line.
@@ -207,7 +207,13 @@ impl World<'_> {
             let came = format!("it never finds `{}`", self.model.ops[message].step);
             let finding = Finding::new(Rule::Completes, &step.text, came);
             if self.has_lasted(&finding, since) {
-                self.model.findings.push(finding);
+                let subject = self.model.subject(&self.model.ops[index], false);
+                self.model.findings.push(finding.claiming(Claim::Field {
+                    subject,
+                    name: "err",
+                    mask: 0xffff,
+                    wanted: 0,
+                }));
                 return Err(Stop::Found);
             }
             self.round(&ranks, tries.min(20))?;
