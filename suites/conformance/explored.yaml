@@ -343,3 +343,12 @@ cases:
         - b trecvmsg flags=FI_PEEK|FI_DISCARD
         - a tsend tag=1 size=16384
         - b trecv tag=1 size=16384
+
+  - name: sread-after-an-endpoint-has-closed
+    matrix: {target: [shm]}
+    scenario:
+      setup: share=all wait=FI_WAIT_YIELD
+      steps:
+        - a close
+        - a open
+        - a cq_sread timeout=10

@@ -200,3 +200,8 @@
   target: [rxm]
   shows:
     - {rule: [hang, crash, completes, succeeds, once], came: '.', scenario: '^discard-a-segmented-message\[', generated: ['FI_DISCARD', 'tsend.* size=\d{4}']}
+
+- reason: A blocking read of a queue uses an endpoint that was bound to it and has closed
+  target: [shm]
+  shows:
+    - {rule: [crash, hang], came: 'fi_cq_sread|has not returned', scenario: '^sread-after-an-endpoint-has-closed\[', generated: ['share=(all|cq)', 'close\n', 'cq_sread']}
