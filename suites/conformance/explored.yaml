@@ -352,3 +352,23 @@ cases:
         - a close
         - a open
         - a cq_sread timeout=10
+
+  - name: region-before-a-second-endpoint
+    matrix: {target: [tcp]}
+    scenario:
+      setup: domain_attr.threading=FI_THREAD_COMPLETION desc=yes
+      steps:
+        - a trecv
+        - b tsend
+        - wait
+        - b2 open
+
+  - name: source-at-an-endpoint-that-joins-a-vector
+    matrix: {target: [tcp]}
+    scenario:
+      setup: caps=FI_SOURCE share=av domain_attr.threading=FI_THREAD_COMPLETION
+      steps:
+        - a2 close
+        - a2 open
+        - a2 trecv
+        - b tsend to=a2

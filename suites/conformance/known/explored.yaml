@@ -179,11 +179,12 @@
   shows:
     - {rule: [length, bytes, flags, tag, data, source, match, order, truncation, succeeds, completes], came: '.', step: 'trecv', scenario: '^tagged-messages-at-two-endpoints\[', generated: ['\w\d (open|trecv)', 'progress']}
 
-- reason: Discarding a rendezvous message writes its bytes to freed memory
+- reason: Discarding a message that has not wholly arrived writes its bytes to freed memory
   target: [tcp]
   since: "1.19"
   shows:
     - {rule: [crash, hang], came: '.', scenario: '^discard-a-rendezvous\[', generated: ['MAX_SAVED_SIZE', 'FI_DISCARD']}
+    - {rule: [crash], came: 'heap-use-after-free', scenario: '^discard\[.* n=300K', generated: ['FI_DISCARD', 'tsend.* size=\d{5}']}
 
 - reason: A send that fails because its peer has closed is not counted as an error
   target: [tcp]
@@ -205,3 +206,15 @@
   target: [shm]
   shows:
     - {rule: [crash, hang], came: 'fi_cq_sread|has not returned', scenario: '^sread-after-an-endpoint-has-closed\[', generated: ['share=(all|cq)', 'close\n', 'cq_sread']}
+
+- reason: With FI_THREAD_COMPLETION, a region that is open when a second endpoint is enabled keeps the fabric from closing
+  target: [tcp]
+  since: "2.0"
+  shows:
+    - {rule: [accepted], came: 'fi_close of the fabric .* -FI_EBUSY', scenario: '^region-before-a-second-endpoint\[', generated: ['FI_THREAD_COMPLETION', '\w\d open']}
+
+- reason: With FI_THREAD_COMPLETION, an endpoint that joins a used address vector does not know its senders
+  target: [tcp]
+  since: "2.0"
+  shows:
+    - {rule: [source], came: 'the source is -1', scenario: '^source-at-an-endpoint-that-joins-a-vector\[', generated: ['FI_THREAD_COMPLETION', 'share=(av|all)']}

@@ -11,7 +11,7 @@
   shows:
     - {rule: [match, order], came: "no message that was sent|out of order", scenario: '^recv-directed\['}
     - {rule: [length, bytes, order, match, source], came: ".", scenario: ^unknown-peer-inserted-later.*send=send}
-    - {rule: [match, order, length, bytes, source], came: '.', generated: [' recv\w* .*from=']}
+    - {rule: [match, order, length, bytes, source, flags, data, truncation, succeeds], came: '.', generated: [' recv\w* .*from=']}
 
 - reason: A message that is truncated to nothing never completes
   target: [tcp]

@@ -111,7 +111,10 @@ impl Model {
                 _ => (rc < 0 && !abi::is(rc, &[abi::EAGAIN])).then_some("in place of 0 or -FI_EAGAIN"),
             }
         } else {
-            let earlier = self.queues.get_mut(&object).is_some_and(|queue| std::mem::take(&mut queue.signalled));
+            // A read that returned without waiting may have left an earlier signal for the next.
+            let left = rc == 1 || timeout_ms == 0 && abi::is(rc, &[abi::EAGAIN]);
+            let earlier = self.queues.get(&object).is_some_and(|queue| queue.signalled);
+            self.queues.entry(object).and_modify(|queue| queue.signalled &= left);
             match rc {
                 1 => None,
                 // The manual has -FI_EAGAIN for a signal, and some providers give -FI_ECANCELED.

@@ -253,6 +253,8 @@ fn what_the_manual_allows_is_no_finding() {
         ("wait=FI_WAIT_UNSPEC", "a trywait", Break::Reply(|reply| if let Reply::Waited { rc, .. } = reply { *rc = -(ENODATA as i64) })),
         // A signal may end a read that would not have blocked.
         ("wait=FI_WAIT_UNSPEC", "a cq_signal; a cq_sread timeout=0", Break::Events(|events| for event in events { if let Event::Returned { rc, .. } = event { *rc = -(ECANCELED as i64) } })),
+        // And it may outlast one.
+        ("wait=FI_WAIT_UNSPEC", "a cq_signal; a cq_sread timeout=0; a cq_sread timeout=40", Break::Reply(|reply| if let Reply::Polled { us, .. } = reply { *us = 0 })),
         // Writes with the same data may arrive in either order.
         ("", "a writedata size=8 data=1; a writedata size=9 data=1; a progress ms=100", Break::Events(|events| events.reverse())),
         // A receive may be held by the start of a message whose sender has left.
