@@ -36,12 +36,13 @@
   shows:
     - {rule: [crash], came: rank b was killed by SIGSEGV, scenario: ^av-user-id.*id=0x88}
 
-- reason: After one side removes a peer, the sides disagree on message numbers
+- reason: After one side removes a peer that it has talked to, their later messages and atomics are lost, or abort it
   target: [efa]
   shows:
     - {rule: [crash], came: "in progress, .* SIGABRT", scenario: ^av-remove-and-insert-again}
     - {rule: [completes], came: a stall, scenario: ^(av-remove-and-insert-again|message-from-a-removed-peer)}
     - {rule: [completes, wakes, counter], came: 'a stall|was due|has counted|never finds', generated: ['(?s)wait\n.*av_remove']}
+    - {rule: [bytes], came: 'in the target', step: atomic, generated: ['(?s)wait\n.*av_remove']}
     - {rule: [crash, completes, accepted], came: 'SIGABRT|a stall|EAGAIN again', generated: ['(?s)av_remove.*av_insert']}
 
 - reason: An unknown sender is given an index in the application's table, and reported as the source

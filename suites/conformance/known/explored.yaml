@@ -120,11 +120,11 @@
   shows:
     - {rule: [once], came: 'FI_ENOTCONN .* and no context', scenario: '^peer-closes-before-the-handshake\[', generated: ['(close|exit)\n']}
 
-- reason: A refused atomic or write is counted as an error of a send
+- reason: A refused RMA or atomic is counted as an error of a send
   target: [rxm]
   shows:
     - {rule: [counter], came: 'counter', scenario: '^count-a-refused-atomic\[', generated: ['atomic.*(key=wrong|expect=refused)']}
-    - {rule: [counter], came: 'FI_SEND counter .* errors', generated: ['write.*(key=wrong|expect=refused)']}
+    - {rule: [counter], came: 'FI_SEND counter .* errors', generated: ['(read|write).*(key=wrong|expect=refused)']}
 
 - reason: fi_trywait crashes on a queue that a closed endpoint was bound to
   target: [rxm]
@@ -195,12 +195,12 @@
   target: [rxm]
   shows:
     - {rule: [crash], came: 'in progress, .* SIGSEGV', scenario: '^text-of-an-error-after-the-close\['}
-    - {rule: [crash], came: 'rxm_cq_strerror|in progress, .* SIGSEGV', generated: ['close\n', 'size=\d+/|key=wrong|expect=refused']}
+    - {rule: [crash], came: 'rxm_cq_strerror', generated: ['close\n']}
 
 - reason: After a message of several segments was discarded, the endpoint hangs
   target: [rxm]
   shows:
-    - {rule: [hang, crash, completes, succeeds, once], came: '.', scenario: '^discard-a-segmented-message\[', generated: ['FI_DISCARD', 'tsend.* size=\d{4}']}
+    - {rule: [hang, crash, completes, succeeds, once, accepted], came: '.', scenario: '^discard-a-segmented-message\[', generated: ['FI_DISCARD', 'tsend.* size=\d{4}']}
 
 - reason: A blocking read of a queue uses an endpoint that was bound to it and has closed
   target: [shm]
