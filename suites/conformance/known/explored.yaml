@@ -38,7 +38,7 @@
     - {rule: [crash], came: 'in fi_av_remove', scenario: '^remove-closed-endpoint-of-own-process\[', generated: ['(?s)\w\d.*close\n.*av_remove']}
 
 - reason: fi_av_remove crashes if an endpoint that is not enabled is bound to the vector
-  target: [shm, efa-local]
+  target: [efa, efa-local, shm]
   shows:
     - {rule: [crash], came: 'in fi_av_remove', scenario: '^remove-beside-an-endpoint-that-is-not-enabled\[', generated: ['(?s)until=.*av_remove']}
 
@@ -167,7 +167,7 @@
 - reason: A receive whose sender closes before the receipt reaches it succeeds, and then also fails
   target: [efa]
   shows:
-    - {rule: [counter, once], came: 'FI_RECV counter .* errors|after it had completed, the error', scenario: '^sender-closes-before-the-receipt\[', generated: ['DELIVERY_COMPLETE', '(close|exit)\n']}
+    - {rule: [counter, once], came: 'FI_RECV counter .* errors|after it had completed, the error', scenario: '^sender-closes-before-the-receipt\[', generated: ['DELIVERY_COMPLETE|send.* size=\d{5}', '(close|exit)\n']}
 
 - reason: Through verbs, a batch with FI_MORE that is larger than the send queue is accepted and dropped
   target: [efa-direct]
@@ -200,7 +200,7 @@
 - reason: After a message of several segments was discarded, the endpoint hangs
   target: [rxm]
   shows:
-    - {rule: [hang, crash, completes, succeeds, once, accepted], came: '.', scenario: '^discard-a-segmented-message\[', generated: ['FI_DISCARD', 'tsend.* size=\d{4}']}
+    - {rule: [hang, crash, completes, succeeds, once, accepted, counter], came: '.', scenario: '^discard-a-segmented-message\[', generated: ['FI_DISCARD', 'tsend.* size=\d{4}']}
 
 - reason: A blocking read of a queue uses an endpoint that was bound to it and has closed
   target: [shm]

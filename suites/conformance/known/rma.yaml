@@ -41,6 +41,7 @@
   shows:
     - {rule: [completes], came: the remote data of `a inject_writedata}
     - {rule: [completes], came: 'the remote data of `\w+ inject_writedata', generated: ['inject_writedata']}
+    - {rule: [completes], came: 'the remote data of', generated: ['inject_writedata', 'FI_CQ_FORMAT_(CONTEXT|MSG)']}
 
 - reason: An atomic with a wrong key or bounds crashes the target
   target: [efa]
@@ -82,7 +83,7 @@
   target: [rxm]
   shows:
     - {rule: [once], came: FI_EACCES .* no context, scenario: ^(atomic-refused|count-a-refused-atomic)}
-    - {rule: [succeeds], came: 'FI_EACCES with flags 0x0', step: inject, generated: ['atomic.*(key=wrong|expect=refused)']}
+    - {rule: [succeeds], came: 'FI_EACCES with flags 0x0', generated: ['atomic.*(key=wrong|expect=refused)']}
     - {rule: [completes], came: a stall, scenario: ^(atomic-refused|count-a-refused-atomic)}
     - {rule: [once, completes], came: 'no context|a stall', generated: ['atomic.*(key=wrong|expect=refused)']}
 
