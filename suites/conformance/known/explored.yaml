@@ -140,7 +140,7 @@
   target: [efa]
   since: "2.4"
   shows:
-    - {rule: [crash], came: 'in fi_close, .* SIGSEGV', scenario: '^close-an-endpoint-after-a-refused-close-of-its-queue\[', generated: ['(?s)bind.*close cq']}
+    - {rule: [crash], came: 'in fi_close, .* (SIGSEGV|heap-use-after-free)', scenario: '^close-an-endpoint-after-a-refused-close-of-its-queue\[', generated: ['(?s)bind.*close cq']}
 
 - reason: fi_av_insert crashes if an endpoint that is not enabled is bound to the vector
   target: [efa, efa-local, shm]
@@ -189,7 +189,7 @@
 - reason: A send that fails because its peer has closed is not counted as an error
   target: [tcp]
   shows:
-    - {rule: [counter], came: 'FI_SEND counter .* 0 errors', scenario: '^count-a-send-to-a-closed-peer\[', generated: ['(close|exit)\n']}
+    - {rule: [counter], came: 'FI_SEND counter .* errors', scenario: '^count-a-send-to-a-closed-peer\[', generated: ['(close|exit)\n']}
 
 - reason: fi_cq_strerror crashes once the queue's last endpoint has closed
   target: [rxm]

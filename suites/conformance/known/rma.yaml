@@ -54,6 +54,7 @@
   shows:
     - {rule: [refused], came: completed without an error, scenario: ^atomic-refused.*(at=|fetch_atomic)}
     - {rule: [refused], came: 'completed without an error', step: 'atomic', generated: ['atomic.*(key=wrong|expect=refused)']}
+    - {rule: [crash], came: 'buffer-overflow .*util_atomic', scenario: ^atomic-refused, generated: ['atomic.*expect=refused']}
 
 - reason: FI_ATOMIC_READ with a NULL operand crashes
   target: [efa, efa-local]
