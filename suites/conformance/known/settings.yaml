@@ -32,9 +32,9 @@
     - {rule: [completes], came: a stall, scenario: ^efa-forgets-an-unknown-peer.*later=2}
     - {rule: [completes], came: 'a stall', generated: ['IMPLICIT_AV_SIZE', 'insert=no|av_remove']}
 
-- reason: With FI_OFI_RXM_USE_RNDV_WRITE, a receive may complete before its bytes have been written
+- reason: With FI_OFI_RXM_USE_RNDV_WRITE, a receive may complete before its bytes have been written, or never
   fix: 13dc82038
   target: [rxm]
   before: "2.2"
   shows:
-    - {rule: [bytes], came: 'at the completion, .* in the buffer', scenario: USE_RNDV_WRITE=1, generated: ['USE_RNDV_WRITE']}
+    - {rule: [bytes, completes, counter, crash], came: 'in the buffer|a stall|has counted|in progress', scenario: USE_RNDV_WRITE=1, generated: ['USE_RNDV_WRITE']}
