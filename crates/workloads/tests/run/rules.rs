@@ -227,7 +227,7 @@ fn a_failure_is_confirmed_in_new_processes_and_names_the_manual() {
 #[test]
 fn a_skip_fails_where_the_feature_is_promised() {
     let mut ranks = Local { children: Default::default(), heard: channel(), broken: Break::Nothing };
-    assert!(run(&mut ranks, "", "a send size=max_size+1", None).skipped.is_some());
+    assert!(run(&mut ranks, "tx_attr.iov_limit=1<<30", "a getname", None).skipped.is_some());
     let promised = run(&mut ranks, "promised=yes tx_attr.iov_limit=1<<30", "a getname", None);
     assert!(promised.failures[0].came.starts_with("it is promised, and fi_getinfo offers nothing"), "{promised:?}");
 }
