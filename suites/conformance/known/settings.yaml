@@ -38,3 +38,5 @@
   before: "2.2"
   shows:
     - {rule: [bytes, completes, counter, crash], came: 'in the buffer|a stall|has counted|in progress', scenario: USE_RNDV_WRITE=1, generated: ['USE_RNDV_WRITE']}
+    # With two senders, the confused state also breaks the connection.
+    - {rule: [succeeds, once, accepted, hang, crash, flags, length], came: '.', scenario: ^senders-take-turns.*USE_RNDV_WRITE=1}
