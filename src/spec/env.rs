@@ -14,6 +14,11 @@ pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Env, D::Error> 
     checked.collect::<Result<_, _>>().map_err(serde::de::Error::custom)
 }
 
+/// Whether the variable is set to one of libfabric's words for no.
+pub fn is_off(env: &Env, name: &str) -> bool {
+    env.get(name).is_some_and(|value| super::de::truth(value) == Some(false))
+}
+
 /// Reads `NAME=VALUE`.
 pub fn assignment(text: &str) -> Result<(String, String), String> {
     let (name, value) = text.split_once('=').ok_or_else(|| format!("`{text}` is not NAME=VALUE"))?;

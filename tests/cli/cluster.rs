@@ -83,6 +83,9 @@ fn counters_that_prove_nothing_leave_their_device_untested() {
     let sandbox = Sandbox::new();
     let lab = json!({"broken": [{"host": "b", "faults": {"counter-stale": true}}]});
     cluster(&sandbox, lab, &[]).expect(3, &["UNTESTED b ", "stale", "0 suspects"]);
+    // With no good partner, each is tested with itself.
+    let broken = ["a", "b"].map(|host| json!({"host": host, "faults": {"counter-stale": true}}));
+    cluster(&sandbox, json!({"broken": broken}), &[]).expect(3, &["UNTESTED a ", "UNTESTED b ", "0 suspects"]);
 }
 
 #[test]

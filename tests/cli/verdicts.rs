@@ -224,7 +224,9 @@ fn a_pass_on_efa_has_gone_through_the_device() {
         .expect(1, &["did not go through the EFA device of a", "same_host"]);
     sandbox.run_suite(&case(&format!("{ON_EFA}\nsame_host: true")), &[]).expect(0, &[]);
     sandbox.run_suite(&case(ON_EFA), &["--on", "a,a", "-e", "FI_EFA_ENABLE_SHM_TRANSFER=0"]).expect(0, &[]);
-    sandbox.run_suite(&case(&format!("{ON_EFA}\nfaults: {{counter-stale: true}}")), &[]).expect(3, &["are stale"]);
+    let stale = case(&format!("{ON_EFA}\nfaults: {{counter-stale: true}}"));
+    sandbox.run_suite(&stale, &[]).expect(3, &["are stale"]);
+    sandbox.run_suite(&stale, &["--on", "a,a", "-e", "FI_EFA_ENABLE_SHM_TRANSFER=0"]).expect(3, &["are stale"]);
 }
 
 #[needs(libfabrics)]

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::{Protocol, Shown, Traffic, infer};
 use crate::base::side::Sides;
 use crate::judge::counters::Delta;
-use crate::spec::env::Env;
+use crate::spec::env::{self, Env};
 use crate::spec::expr::{Check, number_to_json};
 
 fn number(count: u128) -> serde_json::Value {
@@ -86,9 +86,7 @@ pub fn hint(expected: Option<Protocol>, shown: &Shown, traffic: &Traffic, env: &
         (_, RdmaWrite) => "the device wrote every byte",
         (_, Shm | Any) => "the data did not pass the device",
     };
-    let is_off = |name: &str| {
-        env.get(name).is_some_and(|value| matches!(value.to_ascii_lowercase().as_str(), "0" | "false" | "no" | "off"))
-    };
+    let is_off = |name: &str| env::is_off(env, name);
     // Assertions name no protocol, but a case that sets a runt size is about runts.
     let why = match (expected.or(env.contains_key("FI_EFA_RUNT_SIZE").then_some(Runtread)), found) {
         (Some(Longread | Runtread | RdmaWrite), Eager | Medium | Longcts) if is_off("FI_EFA_USE_DEVICE_RDMA") => {

@@ -18,7 +18,7 @@ use crate::judge::counters::Delta;
 use crate::judge::counters::doubt::{self, Doubt};
 use crate::judge::protocol::{self, Protocol, Shown};
 use crate::judge::results::{self, Row};
-use crate::spec::env::Env;
+use crate::spec::env::{self, Env};
 use crate::spec::expr::{Assertion, Check};
 use crate::spec::plan::{Case, Name, Topology};
 
@@ -186,13 +186,14 @@ fn bypassed_device(case: &Case, evidence: &Evidence, results: &[Row]) -> Option<
         return None;
     }
     let largest = results.iter().filter_map(results::bytes).max().unwrap_or(0);
+    let shares_memory = evidence.one_host && !env::is_off(&evidence.env, "FI_EFA_ENABLE_SHM_TRANSFER");
     evidence.hosts.iter().find_map(|(role, host)| {
         let delta = &evidence.counters[role];
         let bytes = doubt::most_bytes(delta);
         let bypassed = format!("the data did not go through the EFA device of {host}, which counted {bytes} bytes");
         match doubt::saw_packets(delta) {
             Some(true) if bytes >= largest.into() => None,
-            _ if evidence.one_host => Some(Judgement::of(Verdict::Fail, bypassed).with_hint(
+            _ if shares_memory => Some(Judgement::of(Verdict::Fail, bypassed).with_hint(
                 "Both sides are on one host, where efa uses shared memory. If that is meant, set `same_host: true`.",
             )),
             Some(true) => Some(Judgement::of(Verdict::Fail, format!("{bypassed} for messages of {largest}"))),

@@ -143,7 +143,7 @@ impl Answer<'_> {
         for (test, (link, seen)) in tests.iter().enumerate() {
             last.extend(link.map(|part| (part, test)));
             let Seen::Sound { speeds: [forth, back], .. } = seen else { continue };
-            let (speed, norm) = (forth.min(*back), norms.of(*link));
+            let (speed, norm) = (forth.min(*back), norms.of(*link).filter(|norm| norm.compares(*link)));
             for part in link {
                 let own = best.entry(*part).or_default();
                 if norm.is_some() && own.1.is_none() || speed > own.0 && norm.is_some() == own.1.is_some() {

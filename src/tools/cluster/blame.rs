@@ -64,11 +64,16 @@ impl Inquiry<'_> {
     pub fn fault(&self, test: usize) -> Option<Fault> {
         match &self.tests[test] {
             (_, Seen::Faulty(fault, _)) => Some(*fault),
-            (link, Seen::Sound { speeds: [forth, back], .. }) if !self.drifted => {
-                self.norms.of(*link).filter(|norm| norm.is_slow(forth.min(*back))).map(|_| Fault::Slow)
+            (link, _) if !self.drifted && self.norms.of(*link).is_some_and(|norm| norm.compares(*link)) => {
+                self.is_slow(test).then_some(Fault::Slow)
             }
             _ => None,
         }
+    }
+
+    fn is_slow(&self, test: usize) -> bool {
+        let (link, Seen::Sound { speeds: [forth, back], .. }) = &self.tests[test] else { return false };
+        self.norms.of(*link).is_some_and(|norm| norm.is_slow(forth.min(*back)))
     }
 
     fn has_passed(&self, test: usize) -> bool {
@@ -107,7 +112,7 @@ impl Inquiry<'_> {
         let (controls, new): (Vec<_>, _) =
             (first..self.tests.len()).partition(|test| Some(self.tests[*test].0) == control);
         self.learn_norms(run);
-        self.drifted |= controls.into_iter().any(|test| self.fault(test) == Some(Fault::Slow));
+        self.drifted |= controls.into_iter().any(|test| self.is_slow(test));
         new
     }
 

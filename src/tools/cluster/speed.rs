@@ -1,6 +1,6 @@
 //! What speed is usual for a kind of link, and what is slow beside that. It is pure.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::fleet::{Fleet, Link, Seen};
 
@@ -21,6 +21,8 @@ pub struct Norm {
     /// In MB/s. It is the upper quartile, which stays put unless three in four are slow.
     pub usual: f64,
     slow_share: f64,
+    /// Set if all of its tests were of this link.
+    only_of: Option<Link>,
 }
 
 pub struct Norms<'a> {
@@ -36,6 +38,11 @@ fn quantile(values: &mut [f64], share: f64) -> f64 {
 impl Norm {
     pub fn is_slow(self, speed: f64) -> bool {
         speed < self.usual * self.slow_share
+    }
+
+    /// A link that is its own measure can vary, but has no like to be slower than.
+    pub fn compares(self, link: Link) -> bool {
+        self.only_of != Some(link)
     }
 
     pub fn is_noisy(self) -> bool {
@@ -56,23 +63,27 @@ impl<'a> Norms<'a> {
 
     /// Sets the norm of each kind that has none yet, and of which there are enough tests.
     pub fn learn(&mut self, tests: &[(Link, Seen)]) {
-        let mut measured = BTreeMap::<_, (Vec<f64>, Vec<f64>)>::new();
+        let mut measured = BTreeMap::<_, (Vec<f64>, Vec<f64>, BTreeSet<Link>)>::new();
         for (link, seen) in tests {
             if let Seen::Sound { speeds, spread } = seen
                 && self.of(*link).is_none()
             {
-                let (all, spreads) = measured.entry(self.kind(*link)).or_default();
+                let (all, spreads, links) = measured.entry(self.kind(*link)).or_default();
                 all.extend(speeds);
                 spreads.push(*spread);
+                links.insert(*link);
             }
         }
-        for (kind, (mut speeds, mut spreads)) in measured.into_iter().filter(|(_, own)| own.1.len() >= FEWEST_TESTS) {
+        measured.retain(|_, (_, spreads, _)| spreads.len() >= FEWEST_TESTS);
+        for (kind, (mut speeds, mut spreads, links)) in measured {
             let usual = quantile(&mut speeds, 0.75);
             // Noise shows within a test, and among the fast links, which no slow part can move. For normal noise
             // either term is about four standard deviations.
             let among_fast = quantile(&mut speeds, 0.9) / usual - 1.0;
             let noise = f64::max(2.5 * quantile(&mut spreads, 0.5), 6.0 * among_fast);
-            self.of_kind.insert(kind, Norm { usual, slow_share: (1.0 - noise).clamp(LOWEST_SHARE, SLOW_SHARE) });
+            let slow_share = (1.0 - noise).clamp(LOWEST_SHARE, SLOW_SHARE);
+            let only_of = links.first().copied().filter(|_| links.len() == 1);
+            self.of_kind.insert(kind, Norm { usual, slow_share, only_of });
         }
     }
 

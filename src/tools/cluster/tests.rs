@@ -176,3 +176,13 @@ fn a_host_with_fewer_devices_than_its_like_is_a_suspect() {
     nodes[1].devices.pop();
     assert_eq!(blamed(&answer(&Fleet::new(nodes), |_| sound(100.0))), ["n0001 MissingDevices"]);
 }
+
+#[test]
+fn a_device_is_not_slow_beside_its_own_other_tests() {
+    let mut speeds = [40.0, 100.0, 100.0].into_iter().chain(std::iter::repeat(40.0));
+    let cluster = answer(&fleet(2, 1), |link| match link.iter().any(|part| part.node == 1) {
+        true => Seen::Faulty(Fault::Dead, "refused".into()),
+        false => sound(speeds.next().unwrap()),
+    });
+    assert_eq!(blamed(&cluster), ["n0001 Dead"]);
+}
