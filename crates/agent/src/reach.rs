@@ -9,8 +9,7 @@ const DIAL_LIMIT: Duration = Duration::from_secs(2);
 
 /// Equal for two processes that have the same network interfaces.
 pub fn network() -> String {
-    let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
-    format!("{} {}", boot.trim(), fs::read_link("/proc/self/ns/net").unwrap_or_default().display())
+    format!("{} {}", fabcheck_agent::sysfs::boot_id(), fs::read_link("/proc/self/ns/net").unwrap_or_default().display())
 }
 
 /// The addresses in the kernel's `fib_trie` and `if_inet6` that mean something to another host.

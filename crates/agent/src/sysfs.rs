@@ -60,9 +60,12 @@ pub fn snapshot(root: &Path) -> io::Result<Snapshot> {
 
 /// Equal for two readers of the same sysfs: the boot's id, then the root's.
 pub fn identity(root: &Path) -> io::Result<String> {
-    let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_else(|_| hostname());
     let root = fs::metadata(root)?;
-    Ok(format!("{}/{}/{}", boot.trim(), root.dev(), root.ino()))
+    Ok(format!("{}/{}/{}", boot_id(), root.dev(), root.ino()))
+}
+
+pub fn boot_id() -> String {
+    fs::read_to_string("/proc/sys/kernel/random/boot_id").map_or_else(|_| hostname(), |id| id.trim().into())
 }
 
 pub fn hostname() -> String {

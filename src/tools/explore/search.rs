@@ -12,7 +12,7 @@ use super::Request;
 use super::finding::Inquiry;
 use super::ledger::{Group, Ledger};
 use super::subject::Subject;
-use super::trials::{Place, Tried};
+use super::trials::{self, Place, Tried};
 use crate::base::cancel::Cancel;
 use crate::base::error::{Error, Result};
 use crate::base::role::Role;
@@ -20,7 +20,7 @@ use crate::base::side::Sides;
 use crate::engine::lease::Lease;
 use crate::engine::machine::OnWait;
 use crate::engine::testbed::Testbed;
-use crate::spec::plan::{Case, Overrides};
+use crate::spec::plan::Case;
 use crate::spec::scenario::Target;
 use crate::spec::scenario::known::Fault;
 use crate::store::outcome::Outcome;
@@ -52,15 +52,8 @@ pub struct Search<'a> {
 
 impl Ground {
     pub fn new(case: &Case, pairs: &[usize], testbed: &Testbed, cancel: &Cancel, on_wait: OnWait<'_>) -> Result<Self> {
-        let place = Place {
-            testbed,
-            pair: &testbed.pairs[pairs[0]],
-            overrides: &Overrides::default(),
-            known: &[],
-            cancel,
-            on_wait,
-        };
-        let (_, prepared) = place.prepare(case, &mut Lease::default())?;
+        let first = (testbed, &testbed.pairs[pairs[0]]);
+        let (_, prepared) = trials::prepare(first, case, &mut Lease::default(), (cancel, on_wait))?;
         Ok(Self {
             target: case.program.scenarios().and_then(|own| own.target).expect("a planned case has a target"),
             build: case.libfabric.client.clone(),

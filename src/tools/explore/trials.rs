@@ -60,15 +60,20 @@ pub struct Tried {
     pub outcome: Outcome,
 }
 
-impl Place<'_> {
-    pub fn prepare(&self, case: &Case, lease: &mut Lease) -> Result<(Team, Preparation)> {
-        let team = self.testbed.connect(&self.testbed.place(case, self.pair).map_err(Error::Harness)?, self.cancel)?;
-        match attempt::prepare_team(case, &team, (lease, Access::Shared), self.cancel, self.on_wait)? {
-            (_, Some(lack)) => Err(Error::Harness(lack.reason.unwrap_or_default())),
-            (prepared, None) => Ok((team, prepared)),
-        }
+pub fn prepare(
+    (testbed, pair): (&Testbed, &Pair),
+    case: &Case,
+    lease: &mut Lease,
+    (cancel, on_wait): (&Cancel, OnWait<'_>),
+) -> Result<(Team, Preparation)> {
+    let team = testbed.connect(&testbed.place(case, pair).map_err(Error::Harness)?, cancel)?;
+    match attempt::prepare_team(case, &team, (lease, Access::Shared), cancel, on_wait)? {
+        (_, Some(lack)) => Err(Error::Harness(lack.reason.unwrap_or_default())),
+        (prepared, None) => Ok((team, prepared)),
     }
+}
 
+impl Place<'_> {
     /// The processes end with `work`.
     pub fn with_trials<T>(
         &self,
@@ -77,7 +82,7 @@ impl Place<'_> {
         work: impl FnOnce(&mut Trials<'_>) -> Result<T>,
     ) -> Result<T> {
         let (case, mut lease) = (subject.case(plan, self.overrides)?, Lease::default());
-        let (team, prepared) = self.prepare(&case, &mut lease)?;
+        let (team, prepared) = prepare((self.testbed, self.pair), &case, &mut lease, (self.cancel, self.on_wait))?;
         let envs = Sides::from_fn(|side| &prepared[Role::from(side)].1.env);
         let mut begun = case::begun(&case, &team);
         attempt::record_preparation(&prepared, &mut begun.record);

@@ -177,7 +177,7 @@
 - reason: A tagged receive takes an unexpected message that was sent to another endpoint of its domain
   target: [tcp]
   shows:
-    - {rule: [length, bytes, flags, tag, data, source, match, order, truncation, succeeds, completes], came: '.', step: 'trecv', scenario: '^tagged-messages-at-two-endpoints\[', generated: ['\w\d (open|trecv)', 'progress']}
+    - {rule: [length, bytes, flags, tag, data, source, match, order, truncation, succeeds, completes], came: '.', step: 'trecv', scenario: '^tagged-messages-at-two-endpoints\[', generated: ['t(send|inject).* to=\w\d|\w\d trecv', 'progress']}
 
 - reason: Discarding a message that has not wholly arrived writes its bytes to freed memory
   target: [tcp]

@@ -74,13 +74,10 @@ pub fn write(family: Family, plan: &Plan, finding: &Finding, transcript: &Transc
 fn variables(family: Family, plan: &Plan, transcript: &Transcript) -> String {
     let (conditions, mut text) = (&plan.conditions, String::new());
     let set = |name: &str, value: &str| format!("setenv({}, {}, 1);", literal(name), literal(value));
-    let (since, filling) =
-        (allocator::FILLED_SINCE.replace('.', ", "), set(allocator::VARIABLE, &allocator::tunables(true)));
-    writeln!(
-        text,
-        "\t/* glibc fills new and freed memory. */\n\tif (fi_version() >= FI_VERSION({since}))\n\t\t{filling}"
-    )
-    .ok();
+    let since = allocator::FILLED_SINCE.replace('.', ", ");
+    let [filling, keeping] = [true, false].map(|filled| set(allocator::VARIABLE, &allocator::tunables(filled)));
+    writeln!(text, "\t/* glibc fills new and freed memory. */\n\tif (fi_version() >= FI_VERSION({since}))").ok();
+    writeln!(text, "\t\t{filling}\n\telse\n\t\t{keeping}").ok();
     let steps = plan.steps.iter().filter_map(|text| Step::parse(text).ok());
     let crosses =
         steps.filter_map(|step| step.subject.zip(step.peer())).any(|(from, to)| (from.rank + to.rank) % 2 == 1);

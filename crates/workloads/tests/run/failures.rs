@@ -101,6 +101,27 @@ fn bad_usage_is_status_1() {
 }
 
 #[test]
+fn a_host_without_libfabric_says_so() {
+    // An auditor of the loader, which lets no search find the library.
+    const HIDER: &str = "#include <string.h>
+        unsigned la_version(unsigned version) { return version; }
+        char *la_objsearch(char *name, void *cookie, unsigned flag) { return strstr(name, \"libfabric\") ? 0 : name; }";
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("hider.c"), HIDER).unwrap();
+    let mut cc = std::process::Command::new("cc");
+    assert!(
+        cc.args(["-shared", "-fPIC", "hider.c", "-o", "hider.so"]).current_dir(&folder).status().unwrap().success()
+    );
+    let hider = folder.path().join("hider.so");
+    let variables = [("LD_AUDIT", hider.to_str().unwrap())];
+    let probe = run("probe", &variables).json();
+    assert!(probe["libfabric"].is_null() && probe["problem"].as_str().unwrap().contains("no libfabric"), "{probe}");
+    for side in run_pair("latency --provider tcp", &variables) {
+        side.assert_failed(61, "no libfabric");
+    }
+}
+
+#[test]
 fn a_libfabric_that_cannot_be_loaded_is_a_fault() {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("libfabric.so.1"), "").unwrap();
