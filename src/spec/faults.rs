@@ -22,7 +22,7 @@ enum Takes {
     Time,
 }
 
-const KNOWN: [(&str, Takes); 17] = [
+const KNOWN: [(&str, Takes); 18] = [
     ("seed", Takes::Count),
     ("reorder", Takes::Probability),
     ("rnr", Takes::Probability),
@@ -40,6 +40,7 @@ const KNOWN: [(&str, Takes); 17] = [
     ("count-refused-sends", Takes::Switch),
     ("no-p2p", Takes::Switch),
     ("retransmit", Takes::Probability),
+    ("largest-region", Takes::Size),
 ];
 
 /// Faults for the software device, by name.

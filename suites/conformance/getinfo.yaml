@@ -96,6 +96,13 @@ cases:
       steps:
         - getinfo $hint expect=FI_ENODATA
 
+  - name: info-for-addresses
+    scenario:
+      manual: fi_getinfo(3) src_addr, dest_addr
+      for: {hint: [src_addr=a, dest_addr=b, src_addr=a dest_addr=b]}
+      steps:
+        - a getinfo caps=FI_MSG $hint expect=ok
+
   - name: info-of-open-objects
     scenario:
       manual: fi_fabric(3) fabric; fi_domain(3) domain

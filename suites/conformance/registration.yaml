@@ -110,6 +110,35 @@ cases:
         - b mr_reg as=new buffer=x
         - a read region=new size=300K
 
+  - name: buffer-that-cannot-be-registered
+    description: >-
+      A buffer in one piece is too large for the device, and one in four is not. The side that cannot register gives up
+      the read, before or after the other has begun it.
+    matrix: {target: [efa], FI_EFA_RUNT_SIZE: [0, 30K]}
+    min_libfabric: "1.20"
+    requires: [rdma-read]
+    env: {FI_EFA_USE_DEVICE_RDMA: 1}
+    faults: {largest-region: 12M}
+    scenario:
+      manual: fi_mr(3) FI_MR_LOCAL
+      setup: local_mr=no counters=FI_SEND|FI_RECV
+      for:
+        how:
+          - {early: b trecv size=13M, send: tsendv iov=4, late: ""}
+          - {early: "", send: tsendmsg iov=4 data=7, late: b trecv size=13M}
+          - {early: b trecv size=13M, send: tsendmsg iov=4 flags=FI_DELIVERY_COMPLETE, late: ""}
+          - {early: b trecvv size=13M iov=4, send: tsenddata, late: ""}
+      steps:
+        - b trecv
+        - a tsend
+        - wait
+        - $early
+        - a $send size=13M
+        - progress ms=2
+        - $late
+        - b trecv
+        - a tsend
+
   - name: fork
     env: {FI_EFA_FORK_SAFE: 1}
     scenario:

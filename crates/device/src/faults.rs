@@ -4,7 +4,7 @@ use std::time::Duration;
 
 const NAMES: &str = "seed, reorder, rnr, read-error, corrupt, unresponsive, counter-reset, \
     counter-stale, foreign-traffic, no-rdma-read, no-rdma-write, rate, port-down, other-zone, \
-    count-refused-sends, no-p2p, retransmit";
+    count-refused-sends, no-p2p, retransmit, largest-region";
 const MAX_FOREIGN_TRAFFIC_MS: u64 = 600_000;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -28,6 +28,8 @@ pub struct Faults {
     pub count_refused_sends: bool,
     pub no_p2p: bool,
     pub retransmit: f64,
+    /// In bytes.
+    pub largest_region: Option<u64>,
 }
 
 impl Faults {
@@ -75,6 +77,7 @@ impl Faults {
             "count-refused-sends" => self.count_refused_sends = switch()?,
             "no-p2p" => self.no_p2p = switch()?,
             "retransmit" => self.retransmit = probability()?,
+            "largest-region" => self.largest_region = Some(number()?),
             _ => return Err(format!("one of {NAMES}")),
         }
         Ok(())

@@ -83,6 +83,9 @@ const TEXTS: &[Field] =
 
 const OBJECTS: &[Field] = fields! {; fabric_attr: fi_fabric_attr { fabric } domain_attr: fi_domain_attr { domain } };
 
+/// Each has its length in the number of its name and `len`.
+const ADDRESSES: &[Field] = fields! { src_addr dest_addr; };
+
 fn numbers() -> impl Iterator<Item = &'static Field> {
     NUMBERS.iter().chain(ODD_NUMBERS)
 }
@@ -182,6 +185,31 @@ impl Info {
         let (at, text) = (self.locate(find(TEXTS.iter(), path)?)?, c_string(text)?);
         // SAFETY: the field owns a string from `malloc`, or null, and `fi_freeinfo` frees the new one.
         unsafe { libc::free(at.cast::<*mut c_char>().replace(libc::strdup(text.as_ptr())).cast()) };
+        Ok(())
+    }
+
+    /// `src_addr` and `dest_addr`, unless they are NULL.
+    pub fn addresses(&self) -> impl Iterator<Item = (&'static str, Vec<u8>)> {
+        ADDRESSES.iter().filter_map(|field| {
+            let (at, len) = (self.locate(field).ok()?, self.number(&format!("{}len", field.path)).ok()?);
+            // SAFETY: a pointer lies there, which is null or has that many bytes behind it.
+            let bytes = unsafe {
+                NonNull::slice_from_raw_parts(NonNull::new(at.cast::<*mut u8>().read())?, len as usize).as_ref()
+            };
+            Some((field.path, bytes.to_vec()))
+        })
+    }
+
+    pub fn set_address(&mut self, path: &str, bytes: &[u8]) -> Result<()> {
+        let at = self.locate(find(ADDRESSES.iter(), path)?)?;
+        let len = self.locate(find(numbers(), &format!("{path}len"))?)?;
+        // SAFETY: the field owns memory from `malloc`, or null, and `fi_freeinfo` frees the new one, which has room.
+        unsafe {
+            let copy = NonNull::new(libc::malloc(bytes.len())).ok_or_else(|| Error::Setup("out of memory".into()))?;
+            copy.cast::<u8>().as_ptr().copy_from(bytes.as_ptr(), bytes.len());
+            libc::free(at.cast::<*mut libc::c_void>().replace(copy.as_ptr()));
+            len.cast::<usize>().write(bytes.len());
+        }
         Ok(())
     }
 

@@ -64,6 +64,17 @@ fn registered_pages_count_against_a_lowered_memlock() {
 }
 
 #[test]
+fn a_region_above_the_largest_is_refused() {
+    in_lab("largest-region=16777216", || unsafe {
+        let a = Endpoint::new(0, Options::default());
+        let mut memory = vec![0u8; (16 << 20) + 1];
+        let mut register = |bytes| ibv_reg_mr((*a.mr).pd, memory.as_mut_ptr().cast(), bytes, 0);
+        assert!(!register(16 << 20).is_null());
+        assert_eq!((register((16 << 20) + 1).is_null(), errno()), (true, libc::ENOMEM));
+    });
+}
+
+#[test]
 fn unmapped_memory_does_not_crash_the_device() {
     in_lab("", || unsafe {
         let (a, b) = pair(Options::default());

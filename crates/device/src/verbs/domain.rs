@@ -118,8 +118,11 @@ unsafe fn register(
             return Err(UNSUPPORTED);
         }
         let (view, limit) = (locate(writers != 0)?, memlock_bytes());
-        if view.is_some() && runtime::with(|nic| Ok(nic.faults(model.gid).no_p2p))? {
+        let faults = runtime::with(|nic| Ok(nic.faults(model.gid)))?;
+        if view.is_some() && faults.no_p2p {
             return Err(Errno(libc::EFAULT));
+        } else if faults.largest_region.is_some_and(|largest| length as u64 > largest) {
+            return Err(Errno(libc::ENOMEM));
         }
         let address = view.as_ref().map_or(addr as usize, |view| view.address);
         let region = Region { pd: domain, address, iova, bytes: length as u64, access, view };

@@ -85,7 +85,7 @@ pub(super) const ACTIONS: &[(&str, Action, &str)] = &[
     ("mr_regattr", Action::Register(RegisterForm::Regattr), REGISTER),
     ("remap", Action::Remap, "what"),
     ("cancel", Action::Cancel, "what"),
-    ("getinfo", Action::GetInfo, "api flags local_mr opened expect"),
+    ("getinfo", Action::GetInfo, "api flags local_mr opened src_addr dest_addr expect"),
     ("getopt", Action::GetOpt, "what len value expect"),
     ("setopt", Action::SetOpt, "what len value expect"),
     ("setopsflag", Action::OpsFlag, "flags"),

@@ -134,7 +134,7 @@ impl Step {
             return Err(unknown("key of this step", key, known));
         }
         match (key, WORDS.iter().find(|words| words.0 == key)) {
-            ("to" | "from", _) => drop(endpoint(value)?),
+            ("to" | "from" | "src_addr" | "dest_addr", _) => drop(endpoint(value)?),
             ("expect", _) => value.split('|').try_for_each(|word| Expected::parse(word).map(drop))?,
             ("key", _) if matches!(self.action, Action::Post(..)) && value == "wrong" => {}
             ("key", _) if matches!(self.action, Action::Post(..)) => return Err(unknown("value", value, ["wrong"])),
@@ -191,7 +191,8 @@ impl Step {
     /// The endpoints whose addresses the step is about.
     pub fn addressed(&self) -> Vec<Name> {
         let about = matches!(self.action, Action::Insert | Action::Remove | Action::Lookup | Action::StrAddr);
-        self.what.iter().filter(|_| about).filter_map(|word| Name::parse(word)).collect()
+        let hinted = ["src_addr", "dest_addr"].into_iter().filter_map(|key| self.get(key));
+        self.what.iter().filter(|_| about).map(String::as_str).chain(hinted).filter_map(Name::parse).collect()
     }
 }
 

@@ -81,6 +81,24 @@ impl Model {
         self.check_consistency(info);
     }
 
+    /// Judges a result for the addresses of these endpoints. A provider may drop a source's port, but not its device.
+    pub fn addressed(&mut self, source: Option<&Endpoint>, destination: Option<&Endpoint>, info: &Info) {
+        let domain = info.text("domain_attr.name");
+        if let Some(wanted) = source.map(|own| own.info.text("domain_attr.name")).filter(|wanted| *wanted != domain) {
+            self.find(Rule::Hints, format!("domain_attr.name is `{domain}`, and src_addr is of `{wanted}`"));
+        }
+        let Some(peer) = destination else { return };
+        // Padding may be left out.
+        let unpadded =
+            |bytes: &[u8]| bytes[..bytes.iter().rposition(|byte| *byte != 0).map_or(0, |at| at + 1)].to_vec();
+        match info.addresses.get("dest_addr") {
+            None => self.find(Rule::Hints, "dest_addr is NULL"),
+            Some(found) if unpadded(found) != unpadded(&peer.address) => self
+                .find(Rule::Hints, format!("dest_addr is {found:02x?}, and {} has {:02x?}", peer.name, peer.address)),
+            Some(_) => {}
+        }
+    }
+
     /// efa names a domain after its device, as in `efa_0-rdm`.
     pub fn offered_of(&mut self, device: &str, info: &Info) {
         let name = info.text("domain_attr.name");
@@ -123,6 +141,12 @@ impl Model {
             let more = info.number(path) & PRIMARY & !info.number("caps");
             if more != 0 {
                 self.find(Rule::Consistent, format!("{path} has {}, which caps lacks", abi::bits(more, CAPS)));
+            }
+        }
+        for path in ["src_addr", "dest_addr"] {
+            let len = info.number(&format!("{path}len"));
+            if len == 0 && info.addresses.contains_key(path) {
+                self.find(Rule::Consistent, format!("{path} is set, and its length is 0"));
             }
         }
         let (inject, most) = (info.number("tx_attr.inject_size"), info.number("ep_attr.max_msg_size"));

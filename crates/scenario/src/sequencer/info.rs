@@ -2,8 +2,8 @@
 
 use super::world::{Result, World, skip};
 use crate::abi;
-use crate::language::Step;
-use crate::model::Object;
+use crate::language::{Name, Step};
+use crate::model::{Endpoint, Object};
 use crate::wire::{Call, Id, Info, InfoAt, Memory, OPENED, Reply};
 
 /// What the queues are asked to hold by default. efa takes three times as long to open an endpoint of its own sizes.
@@ -100,8 +100,16 @@ impl World<'_> {
             let endpoint = &self.model.endpoints[self.open_subject(step)?];
             hints.numbers.insert(OPENED[which].to_owned(), [endpoint.fabric, endpoint.domain][which].into());
         }
+        let (source, destination) = (self.hinted(step, "src_addr")?, self.hinted(step, "dest_addr")?);
+        // As a source, efa takes only the address from its own fi_info, which has no queue pair.
+        let own = |endpoint: &Endpoint| endpoint.info.addresses.get("src_addr").unwrap_or(&endpoint.address).clone();
+        hints.addresses.extend(source.iter().map(|endpoint| ("src_addr".to_owned(), own(endpoint))));
+        hints.addresses.extend(destination.iter().map(|endpoint| ("dest_addr".to_owned(), endpoint.address.clone())));
+        let formats = source.iter().chain(&destination).map(|endpoint| endpoint.info.number("addr_format"));
+        hints.numbers.extend(formats.map(|format| ("addr_format".to_owned(), format)));
         let (rc, _, infos) = self.get_info(rank, step, &hints, None)?;
         self.model.stated(step.expected().as_deref(), rc);
+        infos.iter().for_each(|info| self.model.addressed(source.as_ref(), destination.as_ref(), info));
         if self.number(step, "flags").unwrap_or(0) & abi::PROV_ATTR_ONLY == 0 {
             infos.iter().for_each(|info| self.model.offered(&hints, info));
         }
@@ -109,6 +117,15 @@ impl World<'_> {
             infos.iter().for_each(|info| self.model.referred(rank, &hints, info));
         }
         Ok(())
+    }
+
+    /// The endpoint that a key names for its address.
+    fn hinted(&self, step: &Step, key: &str) -> Result<Option<Endpoint>> {
+        let Some(name) = step.get(key).and_then(Name::parse) else { return Ok(None) };
+        match &self.model.endpoints[self.endpoint(name)?] {
+            endpoint if endpoint.address.is_empty() => self.invalid("an endpoint has no address before it is enabled"),
+            endpoint => Ok(Some(endpoint.clone())),
+        }
     }
 
     pub fn choose_info(&mut self, rank: usize, step: &Step) -> Result<(InfoAt, Info)> {

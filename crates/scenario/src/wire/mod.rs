@@ -66,6 +66,8 @@ pub struct Info {
     pub numbers: BTreeMap<String, u64>,
     /// `fabric_attr.prov_name`, `fabric_attr.name` and `domain_attr.name`.
     pub texts: BTreeMap<String, String>,
+    /// `src_addr` and `dest_addr`, unless they are NULL.
+    pub addresses: BTreeMap<String, Vec<u8>>,
 }
 
 /// One entry of the list that [`Call::GetInfo`] kept.

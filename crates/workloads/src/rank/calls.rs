@@ -64,6 +64,7 @@ fn to_hints(open: &Objects, given: &wire::Info) -> Result<Info> {
         }?;
     }
     given.texts.iter().try_for_each(|(path, text)| hints.set_text(path, text))?;
+    given.addresses.iter().try_for_each(|(path, bytes)| hints.set_address(path, bytes))?;
     Ok(hints)
 }
 
@@ -75,6 +76,7 @@ fn to_wire(open: &Objects, info: &Info) -> wire::Info {
     wire::Info {
         numbers: info.numbers().chain(opened).map(|(path, value)| (path.into(), value)).collect(),
         texts: info.texts().map(|(path, text)| (path.into(), text)).collect(),
+        addresses: info.addresses().map(|(path, bytes)| (path.into(), bytes)).collect(),
     }
 }
 

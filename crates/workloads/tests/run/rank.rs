@@ -59,7 +59,8 @@ impl Rank {
             ("domain_attr.mr_mode", FI_MR_VIRT_ADDR | (hmem * FI_MR_HMEM)),
         ];
         let numbers = numbers.map(|(path, value)| (path.into(), value)).into();
-        let hints = Some(Info { numbers, texts: [("fabric_attr.prov_name".into(), "shm".into())].into() });
+        let hints =
+            Some(Info { numbers, texts: [("fabric_attr.prov_name".into(), "shm".into())].into(), ..Info::default() });
         let (info, domain) = (InfoAt { list: LIST, index: 0 }, DOMAIN);
         let (access, spans) = (FI_SEND | FI_RECV | FI_REMOTE_READ | FI_REMOTE_WRITE, vec![span(0, 4096)]);
         let replies = self.calls(&[

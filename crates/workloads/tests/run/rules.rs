@@ -8,6 +8,7 @@ use fabcheck_scenario::sequencer::{self, Answer, Config, Outcome, Ranks};
 use fabcheck_scenario::wire::{Call, Entry, ErrorEntry, Event, Form, NOT_OPEN, OPENED, Post, Reply, Verb};
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, Command, Stdio};
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::Duration;
 
@@ -242,6 +243,30 @@ fn an_info_that_refers_to_a_closed_fabric_is_caught() {
     let mut ranks = Local { children: Default::default(), heard: channel(), broken };
     let outcome = run(&mut ranks, "", "a getinfo opened=nothing", None);
     assert!(outcome.failures[0].came.starts_with("fabric_attr.fabric is nothing that is open"), "{outcome:?}");
+}
+
+#[test]
+fn an_info_for_another_address_is_caught() {
+    let wrong = |step: &str, change: fn(&mut Reply)| {
+        let mut ranks = Local { children: Default::default(), heard: channel(), broken: Break::Nothing };
+        let sound = run(&mut ranks, "", step, None);
+        assert!(sound.failures.is_empty() && sound.skipped.is_none(), "{sound:?}");
+        let mut ranks = Local { children: Default::default(), heard: channel(), broken: Break::Reply(change) };
+        run(&mut ranks, "", step, None).failures.remove(0).came
+    };
+    let came = wrong("a getinfo dest_addr=b expect=ok", |reply| {
+        if let Reply::Infos { infos, .. } = reply {
+            infos[0].addresses.entry("dest_addr".into()).and_modify(|address| address[2] ^= 1);
+        }
+    });
+    assert!(came.starts_with("dest_addr is ["), "{came}");
+    let came = wrong("a getinfo src_addr=a expect=ok", |reply| {
+        if let Reply::Infos { infos, .. } = reply {
+            static CALLS: AtomicU32 = AtomicU32::new(0);
+            infos[0].texts.insert("domain_attr.name".into(), CALLS.fetch_add(1, Ordering::Relaxed).to_string());
+        }
+    });
+    assert!(came.contains("and src_addr is of"), "{came}");
 }
 
 /// What libfabric may do, and `explore` has seen it do.
