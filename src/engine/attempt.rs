@@ -75,7 +75,7 @@ pub fn record_preparation(prepared: &Preparation, record: &mut CaseRecord) {
 impl Attempt<'_> {
     pub fn run(mut self, lease: &mut Lease, on_wait: OnWait<'_>) -> Result<Judgement> {
         let Self { case, team, cancel, .. } = self;
-        let (one_host, counts) = (is_one_host(team), !case.counters().is_empty());
+        let one_host = is_one_host(team);
         // When both sides share a host, only the counters show whether efa used the device, so hold it exclusively.
         let access =
             if case.runs_alone() || case.crosses_efa() && one_host { Access::Exclusive } else { Access::Shared };
@@ -84,27 +84,40 @@ impl Attempt<'_> {
         if let Some(lack) = lack {
             return Ok(lack);
         }
-        if let Some(list) = case.program.scenarios() {
-            let envs = Sides::from_fn(|side| &prepared[Role::from(side)].1.env);
-            return scenarios::run(case, list, team, envs, cancel, self.outcome);
+        let envs = || Sides::from_fn(|side| &prepared[Role::from(side)].1.env);
+        if let Some(list) = case.program.scenarios().filter(|_| case.assertions.is_empty()) {
+            return scenarios::run(case, list, team, envs(), cancel, self.outcome);
         }
 
         let measurement = self.start_measuring(&prepared)?;
         if let Some(doubt) = measurement.doubt() {
             return Ok(Judgement::of(Verdict::Error, format!("{doubt}, before the case has started")));
         }
+        if let Some(list) = case.program.scenarios() {
+            let judgement = scenarios::run(case, list, team, envs(), cancel, self.outcome)?;
+            if judgement.verdict != Verdict::Pass {
+                return Ok(judgement);
+            }
+            let evidence = self.evidence(&measurement, &prepared, GroupResult::default())?;
+            return Ok(verdict::judge_after_scenarios(case, &evidence, judgement));
+        }
         let ran = self.programs(&prepared)?;
-        let (counters, doubt) = self.finish_measuring(&measurement)?;
-        if counts {
+        let evidence = self.evidence(&measurement, &prepared, ran)?;
+        let judgement = verdict::judge(case, &evidence);
+        verify::what_ran(judgement, &evidence.ran, team, &prepared, &mut self.outcome.record, cancel)
+    }
+
+    /// Takes the last read, and records the counters if the verdict depends on them.
+    fn evidence(&mut self, measurement: &Measurement, prepared: &Preparation, ran: GroupResult) -> Result<Evidence> {
+        let (counters, doubt) = self.finish_measuring(measurement)?;
+        if !self.case.counters().is_empty() {
             self.outcome.record.counters = counters.map(|_, delta| delta.totals());
         }
-        let (client, prepared_client) = team.first(Side::Client).zip(prepared.first(Side::Client)).unzip();
+        let (client, prepared_client) = self.team.first(Side::Client).zip(prepared.first(Side::Client)).unzip();
         let login = client.into_iter().flat_map(|host| host.facts.env.clone());
         let env = login.chain(prepared_client.into_iter().flat_map(|(_, prepared)| prepared.env.clone())).collect();
         let (hosts, emulated) = (self.outcome.record.hosts.clone(), self.outcome.record.emulated);
-        let evidence = Evidence { hosts, one_host, env, ran, counters, doubt, emulated };
-        let judgement = verdict::judge(case, &evidence);
-        verify::what_ran(judgement, &evidence.ran, team, &prepared, &mut self.outcome.record, cancel)
+        Ok(Evidence { hosts, one_host: is_one_host(self.team), env, ran, counters, doubt, emulated })
     }
 
     /// Runs every role, and records their commands, endings, logs and packets.

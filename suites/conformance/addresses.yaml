@@ -84,6 +84,21 @@ cases:
         - a recv
         - b send
 
+  - name: av-remove-ends-the-connection
+    matrix: {target: [tcp, rxm]}
+    min_libfabric: "1.18"
+    env: {FI_AV_REMOVE_CLEANUP: 1}
+    scenario:
+      manual: fi_av(3) fi_av_remove
+      steps:
+        - b recv
+        - a send
+        - wait
+        - a av_remove b
+        - progress ms=20
+        - b2 recv
+        - a send to=b2
+
   - name: av-index-is-reused
     matrix: {target: [efa, efa-local, efa-direct, tcp, rxm, shm]}
     description: Messages go to, and are said to come from, the peer that has the index now.

@@ -146,8 +146,9 @@ cases:
           - caps=FI_MSG mode=0 local_mr=no domain_attr.cq_data_size=4
           - caps=FI_MSG tx_attr.op_flags=FI_DELIVERY_COMPLETE
           - caps=FI_MSG domain_attr.threading=FI_THREAD_SAFE
+        fabric: ["", fabric_attr.name=]
       steps:
-        - getinfo $hints expect=ok
+        - getinfo $hints $fabric expect=ok
 
   - name: info-promised-of-efa-direct
     matrix: {target: [efa-direct]}

@@ -144,6 +144,29 @@ cases:
         - $first size=$n times=10
         - $second size=$n times=10
 
+  - name: efa-direct-wide-descriptors
+    description: A larger inject size needs a wider descriptor, which only some devices have.
+    min_libfabric: "2.6"
+    matrix: {target: [efa-direct], FI_EFA_USE_DATA_PATH_DIRECT: [0, 1]}
+    scenario:
+      manual: fi_endpoint(3) inject_size
+      setup: tx_attr.inject_size=$most tx_attr.size=16
+      for: {most: [33, 80], n: [1, 33, inject_size]}
+      steps:
+        - b recv size=$n times=41
+        - a injectdata size=$n times=20
+        - a sendmsg size=$n flags=FI_INJECT times=20
+        - a sendv size=$n iov=2
+        - a inject_write size=$n times=20
+        - a writemsg size=$n flags=FI_INJECT
+        - a read size=$n
+
+  - name: efa-direct-hardware-counters
+    min_libfabric: "2.6"
+    env: {FI_EFA_USE_HW_CNTR: 1}
+    matrix: {target: [efa-direct]}
+    scenario: {<<: *direct-traffic, setup: counters=FI_SEND|FI_RECV|FI_READ|FI_WRITE}
+
   - name: efa-few-unknown-peers
     description: More senders than the provider keeps track of before they are inserted.
     min_libfabric: "2.3"
@@ -256,6 +279,20 @@ cases:
         - progress ms=3
         - $late
 
+  - name: shm-discards-segments
+    env: {FI_SHM_DISABLE_CMA: 1}
+    matrix:
+      target: [shm]
+    scenario:
+      manual: fi_tagged(3) FLAGS
+      for: {n: [8K, 2M]}
+      steps:
+        - a tsend size=$n
+        - progress
+        - b trecvmsg size=0 iov=0 flags=FI_PEEK|FI_DISCARD
+        - b trecv size=$n
+        - a tsend size=$n
+
   - name: tcp-setting
     min_libfabric: $since
     matrix:
@@ -300,6 +337,22 @@ cases:
         - {FI_OFI_RXM_MSG_TX_SIZE: 4, FI_OFI_RXM_MSG_RX_SIZE: 4, since: "1.17"}
         - {FI_OFI_RXM_NUM_MSG_EPS: 3, since: "2.7"}
     scenario: *traffic
+
+  - name: rxm-order-over-several-connections
+    description: It is skipped unless the provider still advertises the order.
+    min_libfabric: "2.7"
+    env: {FI_OFI_RXM_NUM_MSG_EPS: 3}
+    matrix:
+      target: [rxm]
+    scenario:
+      manual: fi_endpoint(3) msg_order
+      setup: tx_attr.msg_order=FI_ORDER_RMA_RAW
+      steps:
+        - b mr_reg as=m size=4M
+        - a write region=m size=64 at=64*i times=3
+        - wait
+        - a write region=m size=4M
+        - a read region=m size=64 at=4M-64
 
   - name: rxm-unlike-segments
     client_env: {FI_OFI_RXM_SAR_LIMIT: 256K, FI_OFI_RXM_USE_SRX: 0}

@@ -61,6 +61,21 @@ fn a_device_that_corrupts_fails_a_scenario_unless_that_very_fault_is_known() {
 }
 
 #[test]
+fn scenarios_that_pass_are_held_to_the_counters() {
+    let sandbox = Sandbox::new();
+    let run = |keys: &str| {
+        let read = "target: efa\nenv: {FI_EFA_USE_DEVICE_RDMA: 1}\nscenario: {steps: [a read size=4K]}";
+        sandbox.run_suite(&case(&format!("{read}\n{keys}")), &[])
+    };
+    run("assert: client.rdma_read_bytes == 4KiB").expect(0, &["1 passed"]);
+    assert_eq!(sandbox.json("out/run.json")["cases"][0]["results"][0]["passed"], 1);
+    run("assert: client.rdma_read_bytes == 0").expect(1, &["left 4096, right 0"]);
+    run("assert: client.rdma_read_bytes == 0\nfaults: {counter-stale: true}").expect(3, &["are stale"]);
+    run("assert: client.rdma_read_bytes == 4KiB\nfaults: {corrupt: 1}").expect(1, &["rule `bytes`"]);
+    sandbox.assert_nothing_left();
+}
+
+#[test]
 fn what_is_not_advertised_is_skipped_and_the_rest_runs() {
     let sandbox = Sandbox::new();
     let inject = "scenario: {for: {n: [8, inject_size+1]}, steps: [b recv size=$n, a inject size=$n]}";
@@ -118,7 +133,7 @@ fn a_mistake_in_a_scenario_names_its_line() {
         ("provider: tcp\nscenario:\n  steps:\n    - b recv\n    - a sned".into(), "suite.yaml:7: in `a sned`"),
         (MESSAGE.into(), "needs a `provider` or a `target`"),
         (format!("provider: tcp\ntarget: efa\n{MESSAGE}"), "that of the `target` is `efa`"),
-        (format!("provider: efa\nassert: client.send_bytes > 0\n{MESSAGE}"), "takes no workload"),
+        (format!("provider: efa\nprotocol: eager\n{MESSAGE}"), "takes no workload"),
         (format!("provider: tcp\nknown_faults_from: known.yaml\n{MESSAGE}"), "known.yaml:3: an empty pattern"),
     ] {
         sandbox.run_suite(&case(&keys), &[]).expect(2, &[message]);

@@ -92,10 +92,21 @@ pub fn judge(case: &Case, evidence: &Evidence) -> Judgement {
     let emulated = evidence.emulated || results.iter().any(stand_in);
     let judgement = (evidence.ran.judge())
         .or_else(|| no_results(case, &results))
-        .or_else(|| evidence.doubt.as_ref().map(in_doubt))
-        .or_else(|| bypassed_device(case, evidence, &results))
-        .unwrap_or_else(|| by_assertions(case, evidence, &results, emulated));
+        .unwrap_or_else(|| by_counters(case, evidence, &results, emulated));
     Judgement { results, emulated, started: true, ..judgement }
+}
+
+/// Holds scenarios that have `passed` to the case's assertions.
+pub fn judge_after_scenarios(case: &Case, evidence: &Evidence, passed: Judgement) -> Judgement {
+    let Judgement { verdict, reason, hint, assertions, .. } =
+        by_counters(case, evidence, &passed.results, evidence.emulated);
+    Judgement { verdict, reason, hint, assertions, ..passed }
+}
+
+fn by_counters(case: &Case, evidence: &Evidence, results: &[Row], emulated: bool) -> Judgement {
+    (evidence.doubt.as_ref().map(in_doubt))
+        .or_else(|| bypassed_device(case, evidence, results))
+        .unwrap_or_else(|| by_assertions(case, evidence, results, emulated))
 }
 
 /// The clients' rows, or the server's if they have none. Where a server has several, a column says whose it is.

@@ -51,14 +51,13 @@ impl Program {
         let own = Sides { server: &spec.server_command, client: &spec.client_command };
         let mut argv = Sides::from_fn(|side| own[side].clone().or_else(|| spec.command.clone()));
         if let Some(written) = &spec.scenario {
-            let counts = !spec.assert.is_empty() || spec.protocol.is_some();
             if spec.workload.is_some()
                 || argv.iter().any(|(_, argv)| argv.is_some())
-                || counts
+                || spec.protocol.is_some()
                 || spec.clients.is_some()
             {
                 return Err(InputError::new(
-                    "a case with a `scenario` takes no workload, command, `assert`, `protocol` or `clients`",
+                    "a case with a `scenario` takes no workload, command, `protocol` or `clients`",
                 ));
             }
             let same_host = spec.same_host == Some(true);

@@ -133,6 +133,7 @@
   target: [efa-direct]
   shows:
     - {rule: counter, came: FI_(READ|WRITE) counter, scenario: ^count-without-completions}
+    - {rule: counter, came: FI_READ counter .* 0 errors, scenario: '^reads-fail.*selective=FI_SEND, call=readv? '}
     - {rule: counter, came: FI_(READ|WRITE) counter, scenario: ^rma-selective-completion.*readmsg}
     - {rule: [counter], came: 'FI_(READ|WRITE) counter', generated: ['selective=']}
 
@@ -223,3 +224,14 @@
   target: [efa]
   before: "2.1"
   shows: {rule: completes, came: a stall, scenario: ^automatic-progress-of-a-receive}
+
+- reason: A transfer of which several packets or reads fail gets an error for each, and closing its endpoint may crash
+  fix: 5799accf1
+  target: [efa]
+  before: "2.4"
+  shows:
+    - {rule: once, came: after it had completed, scenario: &failing '^(peer-never-answers|peer-falls-silent|reads-fail|read-of-a-message-fails)\['}
+    - {rule: counter, came: 'counted [1-9]\d* errors', scenario: *failing}
+    - {rule: crash, came: in fi_close, scenario: *failing}
+    # The extra entry has the context of whatever was posted next.
+    - {rule: succeeds, came: FI_RMA.FI_READ, step: a send, scenario: ^reads-fail}

@@ -10,6 +10,7 @@
   target: [efa]
   shows:
     - {rule: [crash], came: 'SIGABRT', scenario: '^peer-closes-before-the-handshake\[', generated: ['(close|exit)\n']}
+    - {rule: [crash], came: 'SIGABRT.*efa_base_ep_write_eq_error', scenario: '^peer-never-answers.*call=(write|read)'}
 
 - reason: Two endpoints of one process that transfer both ways crash it
   target: [shm, efa-local]
@@ -101,7 +102,7 @@
 - reason: An atomic that fails because its target has closed is not counted as an error
   target: [efa]
   shows:
-    - {rule: [counter], came: 'counter .* 0 errors', scenario: '^count-an-atomic-to-a-closed-peer\[', generated: ['(close|exit)\n']}
+    - {rule: [counter], came: 'counter .* 0 errors', scenario: '^(count-an-atomic-to-a-closed-peer\[|peer-never-answers.*atomic)', generated: ['(close|exit)\n']}
 
 - reason: RMA by the device fails once the target has removed the initiator's address
   target: [efa]
@@ -118,6 +119,9 @@
   target: [efa]
   before: "2.6"
   shows:
+    - {rule: [once], came: 'FI_RMA.FI_WRITE .* and no context', scenario: '^peer-never-answers\['}
+    # The operation that asked for the handshake then waits for ever.
+    - {rule: [completes, accepted], came: 'a stall|EAGAIN again', scenario: '^peer-never-answers.*call=(tsendv|sendmsg|write|read|atomic|fetch)'}
     - {rule: [once], came: 'FI_ENOTCONN .* and no context', scenario: '^peer-closes-before-the-handshake\[', generated: ['(close|exit)\n']}
 
 - reason: A refused RMA or atomic is counted as an error of a send
