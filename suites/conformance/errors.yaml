@@ -113,3 +113,62 @@ cases:
         - wait
         - b recv
         - a send
+
+  - name: close-while-packets-are-refused
+    description: They wait to be sent again, and their peer is being backed off from.
+    faults: {rnr: 0.7}
+    matrix: {target: [efa]}
+    scenario:
+      manual: fi_endpoint(3) fi_close
+      for: {call: [tsend times=8, tsend size=40K, write size=40K, fetch_atomic times=8]}
+      setup: share=cq FI_OPT_EFA_USE_DEVICE_RDMA=no
+      steps:
+        - a2 $call
+        - progress ms=2
+        - a2 close
+        - a progress ms=20
+
+  - name: close-with-unread-errors
+    matrix: {target: [efa, efa-direct, tcp, rxm, shm]}
+    scenario:
+      manual: fi_endpoint(3) fi_close; fi_cq(3) fi_close
+      setup: share=cq
+      steps:
+        - a2 read
+        - wait
+        - a2 read key=wrong times=3
+        - b progress ms=20
+        - a2 close
+        - a progress
+        - a read to=b2
+
+  - name: close-before-the-handshake
+    matrix: {target: [efa, efa-local, tcp, rxm, shm]}
+    scenario:
+      manual: fi_endpoint(3) fi_close
+      for: {call: [write, read size=2M, tsend size=2M, sendmsg flags=FI_DELIVERY_COMPLETE, compare_atomic]}
+      setup: share=cq
+      steps:
+        # Older efa waits in fi_close until the peer has taken its packets, for which that must have polled once.
+        - b progress ms=1
+        - a2 $call
+        - a2 close
+        - a progress
+
+  - name: error-after-an-error
+    description: A failed transfer leaves nothing behind that harms the next.
+    matrix: {target: [efa, efa-direct]}
+    requires: [rdma-read, rdma-write]
+    min_libfabric: "1.18"
+    env: {FI_EFA_USE_DEVICE_RDMA: 1}
+    scenario:
+      manual: fi_cq(3) fi_cq_readerr
+      setup: tx_attr.size=16 cq_size=16 batch=$batch err_data=$batch*64
+      for: {batch: [1, 8], call: [read, writemsg flags=FI_DELIVERY_COMPLETE]}
+      steps:
+        - a $call
+        - wait
+        - a $call key=wrong times=40
+        - a $call times=4
+        - a $call key=wrong
+        - a $call times=20

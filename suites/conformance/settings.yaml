@@ -146,7 +146,7 @@ cases:
 
   - name: efa-direct-wide-descriptors
     description: A larger inject size needs a wider descriptor, which only some devices have.
-    min_libfabric: "2.6"
+    min_libfabric: "2.7"
     matrix: {target: [efa-direct], FI_EFA_USE_DATA_PATH_DIRECT: [0, 1]}
     scenario:
       manual: fi_endpoint(3) inject_size

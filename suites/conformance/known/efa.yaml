@@ -31,7 +31,9 @@
   fix: 4fb7a7066
   target: [efa-direct, efa-dgram]
   before: 2.7
-  shows: {rule: overrun, came: fi_cq_readerr's err_data}
+  shows:
+    - {rule: overrun, came: fi_cq_readerr's err_data}
+    - {rule: error-entry, came: 'err_data_size is 1024, for a buffer of 512', scenario: ^error-after-an-error}
 
 - reason: Reading a datagram queue that has a small format crashes
   target: [efa-dgram]

@@ -100,7 +100,7 @@
   target: [rxm]
   shows:
     - {rule: accepted, came: fi_close of the domain .* -FI_EBUSY, scenario: "^close-with-unexpected.*n=(40K|2M)"}
-    - {rule: accepted, came: fi_close of the domain of a returned -FI_EBUSY, scenario: ^(peer-has-left|large-and-left-unexpected)}
+    - {rule: accepted, came: fi_close of the domain of a returned -FI_EBUSY, scenario: ^(peer-has-left|large-and-left-unexpected|close-before-the-handshake.*tsend)}
     - {rule: [accepted], came: 'fi_close of the domain .* -FI_EBUSY', generated: ['(close|exit)\n']}
 
 - reason: fi_close of a queue or a domain that is in use frees it before refusing
