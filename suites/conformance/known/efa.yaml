@@ -176,7 +176,7 @@
   target: [efa, efa-local, efa-direct, efa-dgram]
   shows:
     - rule: [busy, crash]
-      came: "returned 0|was killed"
+      came: "returned 0|was killed|heap-use-after-free"
       scenario: ^close-(in-use.*what=(av|domain)|counter-in-use|domain-with-region)
     - {rule: accepted, came: fi_av_insert, scenario: ^close-in-use.*what=av}
 
@@ -237,3 +237,9 @@
     - {rule: crash, came: in fi_close, scenario: *failing}
     # The extra entry has the context of whatever was posted next.
     - {rule: succeeds, came: FI_RMA.FI_READ, step: a send, scenario: ^reads-fail}
+
+- reason: With wide descriptors on the direct data path, a read copies 128 bytes from 64 on the stack. Only a sanitizer shows it
+  target: [efa-direct]
+  since: "2.7"
+  shows:
+    - {rule: crash, came: stack-buffer-overflow .* in mmio_memcpy_x64, step: ' read', scenario: ^efa-direct-wide-descriptors, generated: ['inject_size']}

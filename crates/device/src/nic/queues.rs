@@ -177,9 +177,8 @@ impl Nic {
         let is_direct = self.qps.get(&completion.qp).is_some_and(Qp::is_direct);
         let (full, event) = match cq.ring.as_mut().filter(|_| is_direct) {
             Some(ring) => {
-                let full = ring.is_full();
                 ring.push(&completion);
-                (full, cq.channel.is_some() && ring.take_event())
+                (false, cq.channel.is_some() && ring.take_event())
             }
             None => {
                 let full = cq.entries.len() >= cq.depth as usize;

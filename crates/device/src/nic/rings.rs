@@ -174,14 +174,8 @@ impl CompletionRing {
         Self { ring, signalled: None }
     }
 
-    /// Whether the next entry would overwrite one that is unread, as far as the program has told.
-    pub(super) fn is_full(&self) -> bool {
-        let doorbell = self.ring.doorbell.load(Ordering::Relaxed);
-        let unread = (self.ring.position as u16).wrapping_sub(doorbell as u16);
-        doorbell != NEVER_RUNG && u32::from(unread) == self.ring.entries
-    }
-
-    /// Like hardware, it goes round whether or not the program has kept up.
+    /// Like hardware, it goes round whether or not the program has kept up. The doorbell cannot tell: libfabric leaves
+    /// it alone after a poll that has emptied the queue.
     pub(super) fn push(&mut self, completion: &Completion) {
         let is_receive = completion.opcode & sys::IBV_WC_RECV != 0;
         let flags = (self.ring.lap() ^ 1)

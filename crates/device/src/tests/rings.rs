@@ -79,6 +79,8 @@ impl Direct {
 fn sends_go_round_the_rings_and_are_counted_and_traced() {
     let body = || {
         let [mut a, mut b] = Direct::pair(Options::default());
+        // A program need not say again how far it has read.
+        ring(b.cq.doorbell, 0);
         for round in 0..5 * DEPTH as u16 {
             // Either may come first.
             a.post(SEND, &b, &[a.own.sge(round.into())]);
@@ -88,7 +90,8 @@ fn sends_go_round_the_rings_and_are_counted_and_traced() {
         }
         assert_eq!(a.own.bytes(300), b.own.bytes(300));
     };
-    in_lab_then("", body, |root, _| {
+    in_lab_then("", body, |root, output| {
+        assert_eq!(String::from_utf8_lossy(&output.stderr), "");
         assert_eq!([counter(root, 0, "send_wrs"), counter(root, 1, "recv_wrs")], [320, 320]);
         assert!(std::fs::read_to_string(root.join("trace")).unwrap().contains(r#""direct":true"#));
     });
