@@ -348,11 +348,13 @@ cases:
       manual: fi_endpoint(3) msg_order
       setup: tx_attr.msg_order=FI_ORDER_RMA_RAW
       steps:
-        - b mr_reg as=m size=4M
-        - a write region=m size=64 at=64*i times=3
+        - b mr_reg as=m size=16M
+        # This makes the connections.
+        - a read region=m size=64 times=6
         - wait
-        - a write region=m size=4M
-        - a read region=m size=64 at=4M-64
+        - progress ms=20
+        - a write region=m size=16M
+        - a read region=m size=64 at=16M-64
 
   - name: rxm-unlike-segments
     client_env: {FI_OFI_RXM_SAR_LIMIT: 256K, FI_OFI_RXM_USE_SRX: 0}
