@@ -267,6 +267,12 @@ fn an_info_for_another_address_is_caught() {
         }
     });
     assert!(came.contains("and src_addr is of"), "{came}");
+    let came = wrong("a getinfo dest_addr=b", |reply| {
+        if let Reply::Infos { infos, .. } = reply {
+            infos[0].numbers.insert("dest_addrlen".into(), 0);
+        }
+    });
+    assert_eq!(came, "dest_addr is set, and its length is 0");
 }
 
 /// What libfabric may do, and `explore` has seen it do.
