@@ -38,6 +38,8 @@ cases:
       manual: fi_domain(3) Resource Management, Unreachable EP
       setup: counters=FI_SEND
       steps:
+        # Until a rank has polled it refuses packets, and each try would count towards the fault.
+        - progress ms=1
         - b recv
         - a send
         - a recv
@@ -86,6 +88,11 @@ cases:
         - b recv times=2
         - a send
         - wait
+        # 1.17 emulates a read until the handshake has come.
+        - a recv
+        - b send
+        - wait
+        - progress ms=20
         - a $call times=3 expect=refused
         - wait
         - a send

@@ -64,7 +64,9 @@ fn a_device_that_corrupts_fails_a_scenario_unless_that_very_fault_is_known() {
 fn scenarios_that_pass_are_held_to_the_counters() {
     let sandbox = Sandbox::new();
     let run = |keys: &str| {
-        let read = "target: efa\nenv: {FI_EFA_USE_DEVICE_RDMA: 1}\nscenario: {steps: [a read size=4K]}";
+        // 1.17 emulates a read until the handshake has come.
+        let read = "target: efa\nenv: {FI_EFA_USE_DEVICE_RDMA: 1}\n\
+                    scenario: {steps: [b recv, a send, wait, a recv, b send, wait, progress ms=200, a read size=4K]}";
         sandbox.run_suite(&case(&format!("{read}\n{keys}")), &[])
     };
     run("assert: client.rdma_read_bytes == 4KiB").expect(0, &["1 passed"]);

@@ -21,7 +21,7 @@ pub struct Norm {
     /// In MB/s. It is the upper quartile, which stays put unless three in four are slow.
     pub usual: f64,
     slow_share: f64,
-    /// Set if all of its tests were of this link.
+    /// Set if all of its tests were of one device with itself.
     only_of: Option<Link>,
 }
 
@@ -40,7 +40,7 @@ impl Norm {
         speed < self.usual * self.slow_share
     }
 
-    /// A link that is its own measure can vary, but has no like to be slower than.
+    /// A device that is its own measure can vary, but has no like to be slower than.
     pub fn compares(self, link: Link) -> bool {
         self.only_of != Some(link)
     }
@@ -82,7 +82,7 @@ impl<'a> Norms<'a> {
             let among_fast = quantile(&mut speeds, 0.9) / usual - 1.0;
             let noise = f64::max(2.5 * quantile(&mut spreads, 0.5), 6.0 * among_fast);
             let slow_share = (1.0 - noise).clamp(LOWEST_SHARE, SLOW_SHARE);
-            let only_of = links.first().copied().filter(|_| links.len() == 1);
+            let only_of = links.first().copied().filter(|[a, b]| a == b && links.len() == 1);
             self.of_kind.insert(kind, Norm { usual, slow_share, only_of });
         }
     }

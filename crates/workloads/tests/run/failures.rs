@@ -105,7 +105,9 @@ fn a_host_without_libfabric_says_so() {
     // An auditor of the loader, which lets no search find the library.
     const HIDER: &str = "#include <string.h>
         unsigned la_version(unsigned version) { return version; }
-        char *la_objsearch(char *name, void *cookie, unsigned flag) { return strstr(name, \"libfabric\") ? 0 : name; }";
+        char *la_objsearch(char *name, void *cookie, unsigned flag) {
+            return strstr(name, \"libfabric\") ? \"/absent/libfabric.so.1\" : name;
+        }";
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("hider.c"), HIDER).unwrap();
     let mut cc = std::process::Command::new("cc");
