@@ -19,6 +19,8 @@
   target: [efa]
   since: "2.0"
   shows:
+    # Another transfer may meet the aborted target before its end is seen.
+    - {rule: succeeds, came: 'FI_ENOTCONN .*prov_errno 9:', scenario: '^efa-unlike-unsolicited-writes.* n=(70K|300K|1100K),'}
     - rule: [crash, succeeds]
       came: in progress, .* SIGABRT|FI_ECANCELED with flags FI_RMA
       scenario: ^rma-data.* size=70001|^efa-unlike-unsolicited-writes.* n=(70|300|1100)K
