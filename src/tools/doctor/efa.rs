@@ -36,9 +36,7 @@ impl Findings<'_> {
     /// The software device needs neither huge pages nor the kernel's help.
     pub fn kernel_settings(&mut self) {
         let (host, symptoms) = (self.host, &self.host.symptoms);
-        let is_on = |name: &str| {
-            symptoms.env.get(name).is_some_and(|value| !matches!(&*value.to_lowercase(), "0" | "off" | "no" | "false"))
-        };
+        let is_on = |name: &str| symptoms.env.contains_key(name) && !crate::spec::env::is_off(&symptoms.env, name);
         let forks_safely = FORK_VARIABLES.into_iter().find(|name| is_on(name));
         if let Some(name) = forks_safely.filter(|_| is_on("FI_EFA_USE_HUGE_PAGE")) {
             let what = format!("{name} and FI_EFA_USE_HUGE_PAGE are both on, for which the efa provider aborts");

@@ -175,18 +175,13 @@ impl Nic {
             return;
         };
         let is_direct = self.qps.get(&completion.qp).is_some_and(Qp::is_direct);
-        let (full, event) = match cq.ring.as_mut().filter(|_| is_direct) {
-            Some(ring) => {
-                ring.push(&completion);
-                (false, cq.channel.is_some() && ring.take_event())
-            }
-            None => {
-                let full = cq.entries.len() >= cq.depth as usize;
-                cq.entries.extend((!full).then_some(completion));
-                (full, false)
-            }
-        };
-        if full && !std::mem::replace(&mut cq.overflowed, true) {
+        let mut event = false;
+        if let Some(ring) = cq.ring.as_mut().filter(|_| is_direct) {
+            ring.push(&completion);
+            event = cq.channel.is_some() && ring.take_event();
+        } else if cq.entries.len() < cq.depth as usize {
+            cq.entries.push_back(completion);
+        } else if !std::mem::replace(&mut cq.overflowed, true) {
             complain(format_args!("a completion queue of {} entries has overflowed, and loses completions", cq.depth));
         }
         if let Some(channel) = cq.channel.as_ref().filter(|_| std::mem::take(&mut cq.armed) || event) {

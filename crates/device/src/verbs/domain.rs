@@ -7,7 +7,7 @@ use crate::memory::{Pd, Region};
 use crate::model::Gid;
 use crate::nic::Nic;
 use crate::os::{self, Mapping};
-use crate::status::{Errno, INVALID, UNSUPPORTED};
+use crate::status::{EXHAUSTED, Errno, INVALID, UNSUPPORTED};
 use crate::sys::{self, ibv_ah, ibv_context, ibv_mr, ibv_pd};
 use crate::{dma, runtime};
 use std::ffi::{c_int, c_uint, c_void};
@@ -122,7 +122,7 @@ unsafe fn register(
         if view.is_some() && faults.no_p2p {
             return Err(Errno(libc::EFAULT));
         } else if faults.largest_region.is_some_and(|largest| length as u64 > largest) {
-            return Err(Errno(libc::ENOMEM));
+            return Err(EXHAUSTED);
         }
         let address = view.as_ref().map_or(addr as usize, |view| view.address);
         let region = Region { pd: domain, address, iova, bytes: length as u64, access, view };
